@@ -1,0 +1,4 @@
+from loadaudit.auditor.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="loadaudit")
