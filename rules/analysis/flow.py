@@ -1,0 +1,220 @@
+"""Control flow in one scope. Its main question: can control leave without a release?"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import TYPE_CHECKING
+
+from loadaudit.rules.analysis.lazy import cst
+
+if TYPE_CHECKING:
+    from loadaudit.rules.analysis.site import Site
+
+Test = Callable[["cst.CSTNode"], bool]
+
+
+class Exit(Enum):
+    RETURN = "this path returns first"
+    ERROR = "an error here skips it"
+    GENERATOR_CLOSE = "the consumer can stop here"
+
+
+@dataclass(frozen=True)
+class Escape:
+    via: Exit
+    node: cst.CSTNode
+
+
+@dataclass(eq=False)
+class _Step:
+    """A simple statement, or the head of a compound one. Junctions and the exit have no node."""
+
+    node: cst.CSTNode | None = None
+    following: list[_Step] = field(default_factory=list)
+    on_error: _Step | None = None
+    on_close: _Step | None = None
+
+
+@dataclass(frozen=True)
+class _Targets:
+    returns: _Step
+    errors: _Step
+    closes: _Step
+    breaks: _Step
+    continues: _Step
+
+
+def _never(node: cst.CSTNode) -> bool:
+    return False
+
+
+class Flow:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._steps: dict[cst.CSTNode, list[_Step]] = defaultdict(list)
+        self._finals: dict[tuple[cst.Finally, _Step, _Targets], _Step] = {}
+        self._exit = leave = _Step()
+        self._block(site.body, leave, _Targets(leave, leave, leave, leave, leave))
+
+    def statement(self, node: cst.CSTNode) -> cst.CSTNode:
+        """The simple statement or compound head that runs the node."""
+        return next(outer for outer in (node, *self._site.ancestors(node)) if outer in self._steps)
+
+    def head(self, statement: cst.CSTNode) -> list[cst.CSTNode]:
+        """What the statement itself evaluates, without the blocks under it."""
+        match statement:
+            case cst.If(test=test) | cst.While(test=test) | cst.Match(subject=test):
+                return [test]
+            case cst.For():
+                return [statement.iter]
+            case cst.With():
+                return list(statement.items)
+            case cst.ExceptHandler() | cst.ExceptStarHandler():
+                return []
+        return [statement]
+
+    def after(self, start: cst.CSTNode, until: Test = _never, can_raise: Test = _never) -> list[cst.CSTNode]:
+        """The statements that can run after `start`, up to and including those that `until` accepts."""
+        return [step.node for step, _ in self._search(self._successors(start), until, can_raise) if step.node]
+
+    def escape(self, start: cst.CSTNode, releases: Test, can_raise: Test = _never) -> Escape | None:
+        """A way out after `start` that passes no release, by return, or by an error where `can_raise` allows one."""
+        return self._way_out(self._successors(start), releases, can_raise)
+
+    def escape_on_close(self, start: cst.CSTNode, releases: Test) -> Escape | None:
+        """A `yield` after `start` at which closing the generator passes no release."""
+        for step, _ in self._search(self._successors(start), releases, _never):
+            if step.node and step.on_close and not releases(step.node) and self.closing_skips(step.node, releases):
+                return Escape(Exit.GENERATOR_CLOSE, step.node)
+        return None
+
+    def closing_skips(self, pause: cst.CSTNode, releases: Test) -> bool:
+        starts = [(step.on_close, Escape(Exit.GENERATOR_CLOSE, pause)) for step in self._steps[pause] if step.on_close]
+        return self._way_out(starts, releases, _never) is not None
+
+    def pauses(self, statement: cst.CSTNode) -> bool:
+        return any(self._site.has(part, cst.Yield) for part in self.head(statement))
+
+    def _successors(self, start: cst.CSTNode) -> list[tuple[_Step, Escape]]:
+        statement = self.statement(start)
+        reason = Escape(Exit.RETURN, statement)
+        return [(following, reason) for step in self._steps[statement] for following in step.following]
+
+    def _way_out(self, starts: Iterable[tuple[_Step, Escape]], releases: Test, can_raise: Test) -> Escape | None:
+        return next((why for step, why in self._search(starts, releases, can_raise) if step is self._exit), None)
+
+    def _search(
+        self, starts: Iterable[tuple[_Step, Escape]], stops: Test, can_raise: Test
+    ) -> Iterator[tuple[_Step, Escape]]:
+        pending, seen = deque(starts), set()
+        while pending:
+            step, why = pending.popleft()
+            if step in seen:
+                continue
+            seen.add(step)
+            yield step, why
+            node = step.node
+            if node and stops(node):
+                continue
+            ordinary = why.via is Exit.RETURN
+            if node and ordinary:
+                why = Escape(Exit.ERROR if isinstance(node, cst.Raise) else Exit.RETURN, node)
+            pending.extend((following, why) for following in step.following)
+            # A second failure while the first is being cleaned up is not worth a finding.
+            if node and ordinary and step.on_error and can_raise(node):
+                via = Exit.GENERATOR_CLOSE if step.on_close else Exit.ERROR
+                pending.append((step.on_error, Escape(via, node)))
+
+    def _step(self, node: cst.CSTNode, following: list[_Step], targets: _Targets) -> _Step:
+        step = _Step(node, following, targets.errors, targets.closes if self.pauses(node) else None)
+        self._steps[node].append(step)
+        return step
+
+    def _block(self, statements: Sequence[cst.CSTNode], after: _Step, targets: _Targets) -> _Step:
+        for statement in reversed(statements):
+            after = self._statement(statement, after, targets)
+        return after
+
+    def _statement(self, node: cst.CSTNode | None, after: _Step, targets: _Targets) -> _Step:
+        match node:
+            case None:
+                return after
+            case cst.SimpleStatementLine() | cst.SimpleStatementSuite() | cst.IndentedBlock():
+                return self._block(node.body, after, targets)
+            case cst.Else():
+                return self._statement(node.body, after, targets)
+            case cst.If():
+                following = [self._statement(branch, after, targets) for branch in (node.body, node.orelse)]
+            case cst.Match():
+                following = [*(self._statement(case.body, after, targets) for case in node.cases), after]
+            case cst.With():
+                following = [self._statement(node.body, after, targets)]
+            case cst.For() | cst.While():
+                return self._loop(node, after, targets)
+            case cst.Try() | cst.TryStar():
+                return self._try(node, after, targets)
+            case cst.Return():
+                following = [targets.returns]
+            case cst.Raise():
+                following = [targets.errors]
+            case cst.Break():
+                following = [targets.breaks]
+            case cst.Continue():
+                following = [targets.continues]
+            case _:
+                following = [after]
+        return self._step(node, following, targets)
+
+    def _loop(self, loop: cst.For | cst.While, after: _Step, targets: _Targets) -> _Step:
+        head = self._step(loop, [], targets)
+        head.following.append(self._statement(loop.body, head, replace(targets, breaks=after, continues=head)))
+        ending = self._statement(loop.orelse, after, targets)
+        if not (isinstance(loop, cst.While) and self._site.code(loop.test) in ("True", "1")):
+            head.following.append(ending)
+        return head
+
+    def _try(self, node: cst.Try | cst.TryStar, after: _Step, outer: _Targets) -> _Step:
+        targets = outer
+        if final := node.finalbody:
+            after = self._finally(final, after, outer)
+            ways = (outer.returns, outer.errors, outer.closes, outer.breaks, outer.continues)
+            targets = _Targets(*(self._finally(final, way, outer) for way in ways))
+        errors, closes = _Step(), None
+        catches_all = False
+        for handler in node.handlers:
+            entry = self._step(handler, [self._statement(handler.body, after, targets)], targets)
+            caught = caught_by(self._site, handler)
+            if caught != {"GeneratorExit"}:
+                errors.following.append(entry)
+            if closes is None and caught & {"BaseException", "GeneratorExit"}:
+                closes = entry
+            catches_all = catches_all or "BaseException" in caught
+        if not catches_all:
+            errors.following.append(targets.errors)
+        inner = replace(targets, errors=errors, closes=closes or targets.closes)
+        return self._statement(node.body, self._statement(node.orelse, after, targets), inner)
+
+    def _finally(self, final: cst.Finally, then: _Step, targets: _Targets) -> _Step:
+        """One copy of the block for each way it can go on."""
+        if (final, then, targets) not in self._finals:
+            self._finals[final, then, targets] = self._statement(final.body, then, targets)
+        return self._finals[final, then, targets]
+
+
+def caught_by(site: Site, handler: cst.ExceptHandler | cst.ExceptStarHandler) -> set[str]:
+    """The names of the classes that the handler catches."""
+    return class_names(site, [handler.type]) if handler.type else {"BaseException"}
+
+
+def class_names(site: Site, expressions: Sequence[cst.BaseExpression]) -> set[str]:
+    found: set[str] = set()
+    for expression in expressions:
+        if isinstance(expression, cst.Tuple):
+            found |= class_names(site, [element.value for element in expression.elements])
+            continue
+        listed = [item for symbol in site.resolve(expression) for item in site.names.items(symbol) if isinstance(item, str)]
+        found |= {name.rpartition(".")[2] for name in listed} or {site.spelled(expression)}
+    return found
