@@ -19,7 +19,9 @@ def digest(data: bytes) -> str:
 
 
 class Files:
-    def __init__(self) -> None:
+    def __init__(self, drafts: dict[str, bytes] | None = None) -> None:
+        """`drafts` stand in for the content of files, while fixes are tried out."""
+        self._drafts = drafts or {}
         self.asked: set[str] = set()
         self._answers: dict[str, str] = {}
         self._listings: dict[str, list[str]] = {}
@@ -45,6 +47,8 @@ class Files:
         return bool(self.answer(question))
 
     def read(self, path: str) -> bytes:
+        if path in self._drafts:
+            return self._drafts[path]
         with open(path, "rb") as file:
             data = file.read(-1 if path.endswith(".ipynb") else MAX_BYTES + 1)
         self._answers[f"content:{path}"] = digest(data)

@@ -73,8 +73,15 @@ class Flow:
             case cst.With():
                 return list(statement.items)
             case cst.ExceptHandler() | cst.ExceptStarHandler():
-                return []
+                return [statement.type] if statement.type else []
         return [statement]
+
+    def evaluates(self, statement: cst.CSTNode, node: cst.CSTNode) -> bool:
+        return any(self._site.holds(part, node) for part in self.head(statement))
+
+    def reaches(self, start: cst.CSTNode, goal: cst.CSTNode, until: Test = _never) -> bool:
+        """Whether `goal` can run after `start`, also by way of an error."""
+        return self.statement(goal) in self.after(start, until, lambda statement: True)
 
     def after(self, start: cst.CSTNode, until: Test = _never, can_raise: Test = _never) -> list[cst.CSTNode]:
         """The statements that can run after `start`, up to and including those that `until` accepts."""

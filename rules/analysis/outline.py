@@ -58,7 +58,10 @@ class Scope:
     yields: list[ast.Yield | ast.YieldFrom] = field(default_factory=list)
     raises: list[ast.Raise] = field(default_factory=list)
     tables: list[ast.expr] = field(default_factory=list)
-    has_loop: bool = False
+    managed: set[ast.expr] = field(default_factory=set)
+    loops: list[ast.For | ast.AsyncFor | ast.While] = field(default_factory=list)
+    filters: list[ast.expr] = field(default_factory=list)
+    """What a comprehension with an `if` iterates over."""
 
     @property
     def name(self) -> str:
@@ -309,21 +312,24 @@ class _Builder:
         self._assign(node.target, ast.BinOp(node.target, node.op, node.value), _end(node))
 
     def _on_For(self, node: ast.For | ast.AsyncFor, depth: int) -> None:
-        self._scope.has_loop = True
+        self._scope.loops.append(node)
         self._assign(node.target, element_of(node.iter), _end(node.iter), node.end_lineno)
 
     _on_AsyncFor = _on_For
 
     def _on_While(self, node: ast.While, depth: int) -> None:
-        self._scope.has_loop = True
+        self._scope.loops.append(node)
 
     def _on_ListComp(self, node: ast.ListComp, depth: int) -> None:
         for loop in node.generators:
+            if loop.ifs:
+                self._scope.filters.append(loop.iter)
             self._assign(loop.target, element_of(loop.iter), (node.lineno, node.col_offset), node.end_lineno)
 
     _on_SetComp = _on_DictComp = _on_GeneratorExp = _on_ListComp
 
     def _on_withitem(self, node: ast.withitem, depth: int) -> None:
+        self._scope.managed.add(node.context_expr)
         if node.optional_vars:
             self._assign(node.optional_vars, node.context_expr, _end(node.context_expr))
 

@@ -7,7 +7,7 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from loadaudit.rules.analysis.flow import Flow
 from loadaudit.rules.analysis.lazy import cst
@@ -20,6 +20,12 @@ Node = TypeVar("Node", bound="cst.CSTNode")
 _LAYOUT_FIELD = re.compile(
     r"whitespace|^[lr](par|bracket|brace)$|^(comma|semicolon|colon|dot|equal|header|footer)$|lines"
 )
+
+
+class Place(NamedTuple):
+    path: str
+    line: int
+    message: str
 
 
 def site_of(names: Names, scope: Scope) -> Site:
@@ -110,6 +116,32 @@ class Site:
 
     def line(self, node: cst.CSTNode) -> int:
         return self.start(node)[0]
+
+    def place(self, node: cst.CSTNode, message: str) -> Place:
+        return Place(self.scope.source.path, self.line(node), message)
+
+    def header_lines(self, statement: cst.CSTNode) -> tuple[int, int]:
+        """The lines of a statement, without the block under it."""
+        first = self.line(statement)
+        return first, max((self.end(part)[0] for part in self.flow.head(statement)), default=first)
+
+    def header_code(self, node: cst.CSTNode) -> str:
+        """Like `code`, but an edit in the block under a compound statement does not change it."""
+        return "".join(self.code(part) for part in self.flow.head(node))
+
+    def siblings(self, node: cst.CSTNode) -> tuple[Sequence[cst.CSTNode], int]:
+        """The block that holds the node's line or compound statement, and its index there."""
+        line = next(outer for outer in (node, *self.ancestors(node)) if isinstance(outer, cst.BaseStatement))
+        block = self.parent(line)
+        statements = block.body if isinstance(block, cst.IndentedBlock) else self.body
+        return statements, next(index for index, statement in enumerate(statements) if statement is line)
+
+    def identifiers(self, within: cst.CSTNode) -> set[str]:
+        return {identifier(name) for name in self.variables(within)}
+
+    def words(self, within: cst.CSTNode) -> set[str]:
+        """The last word of each function called."""
+        return {self.spelled(call.func) for call in self.find(cst.Call, within)}
 
     def code(self, node: cst.CSTNode) -> str:
         """The node's text with all formatting taken out, for comparing."""

@@ -1,0 +1,201 @@
+"""What becomes of each patch in a scope: restored on every path, on some, or never."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from loadaudit.rules.analysis.callers import callers
+from loadaudit.rules.analysis.lazy import cst
+from loadaudit.rules.analysis.names import ANY_NAME, Made, Member
+from loadaudit.rules.analysis.outline import Scope
+from loadaudit.rules.analysis.restores import Gap, gap_before
+from loadaudit.rules.analysis.roles import is_context_manager, runs_in_worker_process
+from loadaudit.rules.analysis.site import Site
+from loadaudit.rules.analysis.targets import SETTERS, is_guarded, mocked_by
+from loadaudit.rules.analysis.writes import Write, is_restore, module_writes, replaces_nothing, writes_in
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A patch that can outlive its use. With no `gap`, nothing ever restores it."""
+
+    node: cst.CSTNode
+    name: str
+    gap: Gap | None = None
+
+
+def leaky_patches(site: Site) -> list[Patch]:
+    key = ("patches", site.scope)
+    if key not in site.names.project.memo:
+        is_own_code = is_guarded(site.names, site.names.project.layout(site.scope).package)
+        site.names.project.memo[key] = [] if is_own_code else [*_assigned(site), *_mocked(site), *_set(site)]
+    found: list[Patch] = site.names.project.memo[key]
+    return found
+
+
+def _assigned(site: Site) -> Iterator[Patch]:
+    own = writes_in(site)
+    others = module_writes(site.names, site.scope.module) if own else []
+    for write in own:
+        if write.is_deferred or is_restore(write, others) or replaces_nothing(write, others):
+            continue
+        patch = _fate(write, others)
+        if patch and not _in_worker(write):
+            yield patch
+
+
+def _fate(write: Write, others: list[Write]) -> Patch | None:
+    site = write.site
+    restores = [other for other in others if other.meets(write) and is_restore(other, others)]
+    restores = [restore for restore in restores if _can_undo(restore, write, others)]
+    if any(restore.is_deferred for restore in restores):
+        return None
+    undo_functions = {restore.site.scope for restore in restores} - {site.scope}
+    local = [*(restore.node for restore in restores if restore.site is site), *_calls_to(site, undo_functions)]
+    if local := [node for node in local if site.flow.reaches(write.node, node)]:
+        return _unless_protected(write, gap_before(site, write.node, local, [each.node for each in writes_in(site)]))
+    if not undo_functions:
+        # A restore in another branch of the same function makes it a switch: `if on: patch / else: restore`.
+        switches = any(restore.site is site and _is_saved_elsewhere(restore) for restore in restores)
+        return None if switches or _undone_in_another_file(write) else Patch(write.node, write.name)
+    return _unless_protected(write, _gap_around_pair(write, undo_functions))
+
+
+def _unless_protected(write: Write, gap: Gap | None) -> Patch | None:
+    return Patch(write.node, write.name, gap) if gap else None
+
+
+def _group(scope: Scope) -> Scope:
+    """The class or top-level function that a scope belongs to."""
+    return _group(scope.parent) if scope.parent and scope.parent.parent and not scope.is_class else scope
+
+
+def _can_undo(restore: Write, patch: Write, others: list[Write]) -> bool:
+    """False for a restore that belongs to another patch, or whose original is not saved on the way to this one."""
+    site, theirs = patch.site, restore.site.scope
+    rivals = [other for other in others if other is not patch and other.meets(restore) and not is_restore(other, others)]
+    if theirs is not site.scope:
+        if any(rival.site is restore.site and rival.site.flow.reaches(rival.node, restore.node) for rival in rivals):
+            return False
+        apart = _group(theirs) not in site.names.ancestors(_group(site.scope))
+        if apart and any(_group(rival.site.scope) is _group(theirs) for rival in rivals):
+            return False
+    saves = _saves(site, restore)
+    statement = site.flow.statement(patch.node)
+    return not saves or any(site.holds(statement, save) or site.flow.reaches(save, patch.node) for save in saves)
+
+
+def _saves(site: Site, restore: Write) -> list[cst.BaseExpression]:
+    """Where `site` reads the original into the variable that the restore writes back."""
+    variable = restore.value and restore.site.code(restore.value)
+    return [to for to, value in site.assignments() if site.code(to) == variable and restore.is_read_by(site, value)]
+
+
+def _is_saved_elsewhere(restore: Write) -> bool:
+    return restore.site.scope.is_function and not _saves(restore.site, restore)
+
+
+def _calls_to(site: Site, functions: set[Scope]) -> list[cst.CSTNode]:
+    words = {function.name for function in functions}
+    return [call for call in site.calls(*words) if functions.intersection(site.functions(call.func))]
+
+
+def _gap_around_pair(write: Write, undo_functions: set[Scope]) -> Gap | None:
+    """A patch with an undo function leaks where nobody gets the chance to call that."""
+    site, function = write.site, write.site.scope
+    if function.name == "__init__":
+        patches = [each.node for each in writes_in(site)]
+        if gap := gap_before(site, write.node, [], patches, errors_only=True):
+            return gap
+    for caller in dict.fromkeys(scope for _, scope in callers(site.names, function)):
+        outer = site.of(caller)
+        for call in _calls_to(outer, {function}):
+            undos = [undo for undo in _calls_to(outer, undo_functions) if outer.flow.reaches(call, undo)]
+            if undos and (gap := gap_before(outer, call, undos, [call])):
+                return gap
+    return None
+
+
+def _undone_in_another_file(write: Write) -> bool:
+    names, attribute = write.site.names, write.targets[0].rpartition(".")[2]
+    if not attribute.isidentifier() or attribute == ANY_NAME:
+        return False
+    stem = write.site.scope.source.path.replace("\\", "/").removesuffix("/__init__.py").rpartition("/")[2]
+    for module in names.project.modules_mentioning(stem.removesuffix(".py"), write.site.scope, (attribute,)):
+        if module is not write.site.scope.module:
+            theirs = [other for other in module_writes(names, module) if other.meets(write)]
+            if theirs and all(is_restore(other, [write, *theirs]) for other in theirs):
+                return True
+    return False
+
+
+def _in_worker(write: Write) -> bool:
+    site = write.site
+    for condition in site.conditions(write.node):
+        tested = [symbol for part in (*site.references(condition.test), *site.find(cst.Call, condition.test)) for symbol in site.resolve(part)]
+        asks = any(isinstance(symbol, Made) and str(symbol.by).endswith(".get_worker_info") for symbol in tested)
+        if asks and not site.code(condition.test).endswith("isNone") and not site.has(condition.test, cst.UnaryOperation):
+            return True
+    return runs_in_worker_process(site.names, site.scope)
+
+
+def _mocked(site: Site) -> Iterator[Patch]:
+    for start in site.calls("start"):
+        if not isinstance(start.func, cst.Attribute):
+            continue
+        patchers = [symbol for symbol in site.resolve(start.func.value) if mocked_by(site.names, symbol)]
+        if not patchers:
+            continue
+        name = mocked_by(site.names, patchers[0])[0].replace(f".{ANY_NAME}", ".*")
+        stops = [(site.of(scope), stop) for scope in _stoppers(site) for stop in _stops(site.of(scope), patchers)]
+        called = [stop for where, stop in stops if where is site and isinstance(site.parent(stop), cst.Call)]
+        returned = any(_same_call(patchers, site.names.resolve(value, site.scope)) for value in site.scope.returns)
+        if not stops and not returned:
+            yield Patch(start, name)
+        elif stops and len(called) == len(stops) and (gap := gap_before(site, start, called, site.calls("start"))):
+            yield Patch(start, name, gap)
+
+
+def _stoppers(site: Site) -> list[Scope]:
+    """The scopes that can stop a patcher started here: those of its class, or else those outside any class."""
+    owner = site.scope.owner
+    classes = [each for each in site.names.ancestors(owner) if isinstance(each, Scope)] if owner else []
+    scopes = [scope for each in classes for scope in each.walk()]
+    scopes += [scope for scope in site.scope.module.walk() if not scope.owner]
+    return [scope for scope in scopes if scope.mentions("stop", "stopall")]
+
+
+def _stops(site: Site, patchers: Sequence[object]) -> Iterator[cst.Attribute]:
+    for attribute in site.find(cst.Attribute):
+        receivers = site.resolve(attribute.value) if attribute.attr.value == "stop" else []
+        from_container = any(isinstance(each, Member) and each.name == "[]" for each in receivers)
+        looped = attribute.attr.value == "stop" and site.enclosing(attribute, cst.For) is not None
+        if attribute.attr.value == "stopall" or from_container or looped or _same_call(patchers, receivers):
+            yield attribute
+
+
+def _same_call(first: Sequence[object], second: Sequence[object]) -> bool:
+    def calls(symbols: Sequence[object]) -> set[tuple[Scope, int]]:
+        return {(each.scope, each.call.lineno) for each in symbols if isinstance(each, Made) and each.call}
+
+    return bool(calls(first) & calls(second))
+
+
+def _set(site: Site) -> Iterator[Patch]:
+    """A setter alone is a choice for the whole program. One that is later set back was meant to be temporary."""
+    setters = [call for call in site.calls(*SETTERS) if any(is_guarded(site.names, n) for n in site.external(call.func))]
+    setters = [call for call in setters if call.args and isinstance(site.parent(call), cst.Expr)]
+    for call in setters if site.scope.is_function else ():
+        word = site.spelled(call.func)
+        later = [other for other in setters if site.spelled(other.func) == word and site.line(other) > site.line(call)]
+        resets = [other for other in later if _sets_back(site, other) or is_context_manager(site.scope)]
+        resets = [other for other in resets if site.flow.reaches(call, other)]
+        if resets and not _sets_back(site, call) and (gap := gap_before(site, call, resets, setters)):
+            yield Patch(call, f"torch.{word}", gap)
+
+
+def _sets_back(site: Site, call: cst.Call) -> bool:
+    getter = SETTERS[site.spelled(call.func)]
+    makers = [symbol.by for symbol in site.resolve(call.args[0].value) if isinstance(symbol, Made)]
+    return any(getattr(maker, "name", str(maker).rpartition(".")[2]) == getter for maker in makers)

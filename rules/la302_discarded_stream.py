@@ -1,0 +1,93 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loadaudit.rules.analysis.gate import Trigger
+from loadaudit.rules.analysis.lazy import cst
+from loadaudit.rules.analysis.site import Site
+from loadaudit.rules.rule import Hit, rule
+from loadaudit.rules.analysis.openers import holds_stream, yields_streams
+from loadaudit.rules.analysis.streams import CLOSERS, Stream, opened_streams
+
+
+@rule(
+    "LA302",
+    "discarded-stream",
+    trigger=Trigger.STREAM_DISCARD,
+    confirmed_by="stream-leak",
+    remedy="close it before you drop it, or decide before you open it",
+)
+def discarded_stream(site: Site) -> Iterator[Hit]:
+    """An open stream is discarded by a filter, a `continue` or an eviction.
+
+    The stage that would have closed it never sees it. A wrapper or an archive that still refers to it keeps it open.
+
+    Example:
+        def images(paths):
+            for path in paths:
+                stream = open(path, "rb")
+                if stream.read(2) != b"BM":
+                    continue
+                yield stream
+
+    Instead:
+        def images(paths):
+            for path in paths:
+                stream = open(path, "rb")
+                if stream.read(2) != b"BM":
+                    stream.close()
+                    continue
+                yield stream
+
+    Quiet unless the code shows that the item is an open stream.
+    """
+    yield from _skipped(site)
+    yield from _filtered(site)
+    yield from _evicted(site)
+
+
+def _skipped(site: Site) -> Iterator[Hit]:
+    loops = [loop for loop in site.find(cst.For) if yields_streams(site.names, site.term(loop.iter), site.scope)]
+    received = [Stream(site, loop, site.identifiers(loop.target)) for loop in loops]
+    for stream in (*opened_streams(site), *received):
+        loop = stream.node if isinstance(stream.node, cst.For) else site.enclosing(stream.node, cst.For, cst.While)
+        if loop is None or not (site.scope.yields or "append" in site.scope.called or stream in received):
+            continue
+        for skip in site.flow.after(stream.node, stream.is_released_by):
+            if isinstance(skip, cst.Continue) and site.enclosing(skip, cst.For, cst.While) is loop:
+                # The way from the `continue` to the next round may still pass a `finally` that closes it.
+                next_round = site.flow.after(skip, lambda each, s=stream, head=loop: each is head or s.is_closed_by(each))  # type: ignore[misc]
+                if loop in next_round and not any(site.holds(each, skip) for each in _tests_for_none(stream)):
+                    yield Hit(skip, "this skips an open stream without closing it", [site.place(stream.node, "it is open from here")])
+
+
+def _tests_for_none(stream: Stream) -> list[cst.If]:
+    absent = {test for name in stream.variables for test in (f"{name}isNone", f"not{name}", f"not{name}.isOpened")}
+    return [each for each in stream.site.find(cst.If) if stream.site.code(each.test) in absent]
+
+
+def _filtered(site: Site) -> Iterator[Hit]:
+    message = "every stream that this filter rejects stays open"
+    for call in site.calls("filter", "filterfalse", "Filter"):
+        operands = [*([call.func.value] if isinstance(call.func, cst.Attribute) else []), *(each.value for each in call.args)]
+        closes = any(function.mentions(*CLOSERS) for operand in operands for function in site.functions(operand))
+        if not closes and any(yields_streams(site.names, site.term(operand), site.scope) for operand in operands):
+            yield Hit(call.func.attr if isinstance(call.func, cst.Attribute) else call, message)
+    for loop in site.find(cst.CompFor):
+        if loop.ifs and yields_streams(site.names, site.term(loop.iter), site.scope):
+            yield Hit(loop.ifs[0].test, message)
+
+
+def _evicted(site: Site) -> Iterator[Hit]:
+    if not site.scope.owner or site.scope.mentions(*CLOSERS):
+        return
+    drops: list[tuple[cst.CSTNode, cst.BaseExpression]] = [
+        (call, call.func.value)
+        for call in site.calls("pop", "popitem", "popleft", "clear")
+        if isinstance(call.func, cst.Attribute) and isinstance(site.parent(call), cst.Expr)
+    ]
+    drops += [(each, each.target.value) for each in site.find(cst.Del) if isinstance(each.target, cst.Subscript)]
+    for node, container in drops:
+        items = (item for symbol in site.resolve(container) for item in site.names.items(symbol))
+        if isinstance(container, cst.Attribute) and any(holds_stream(site.names, item) for item in items):
+            yield Hit(node, f"this evicts an open stream from `{site.label(container)}` without closing it")
