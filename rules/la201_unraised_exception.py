@@ -7,7 +7,7 @@ from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.rule import Hit, rule
 from loadaudit.rules.analysis.exceptions import built_exception, unread_locals
-from loadaudit.rules.analysis.names import Symbol
+from loadaudit.rules.analysis.names import Symbol, word_of
 from loadaudit.rules.fixes import Fix
 
 _WARNINGS = ("Warning", "UserWarning", "DeprecationWarning", "FutureWarning", "RuntimeWarning", "ResourceWarning")
@@ -56,7 +56,7 @@ def unraised_exception(site: Site) -> Iterator[Hit]:
 
 
 def _hit(site: Site, node: cst.BaseExpression, built: Symbol, fix: Fix | None) -> Hit:
-    name = getattr(built, "name", str(built).rpartition(".")[2])
+    name = word_of(built)
     if name.endswith("Warning") or site.names.inherits(built, *_WARNINGS):
         return Hit(node, f"this `{name}` is built but never shown", remedy="pass it to `warnings.warn`")
     return Hit(node, f"this `{name}` is built but never raised, so the code goes on as if nothing were wrong", fix=fix)

@@ -7,7 +7,7 @@ from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.rule import Hit, rule
 from loadaudit.rules.analysis.flow import Exit
-from loadaudit.rules.analysis.names import Made
+from loadaudit.rules.analysis.names import Made, word_of
 from loadaudit.rules.analysis.openers import opened_by
 from loadaudit.rules.analysis.roles import is_always_resumed
 from loadaudit.rules.analysis.stream_fix import into_with
@@ -92,7 +92,7 @@ def _is_stream(stream: Stream, closer: cst.Attribute) -> bool:
     made = [symbol for symbol in site.resolve(closer.value) if isinstance(symbol, Made)]
     if closer.attr.value == "autoclose" or any(opened_by(site.names, symbol) for symbol in made):
         return True
-    if any(symbol.call is None or "tqdm" in str(symbol.by) for symbol in made):
+    if any(symbol.call is None or "tqdm" in word_of(symbol.by).lower() for symbol in made):
         return False
     uses: list[cst.CSTNode] = [*(loop.iter for loop in site.find(cst.For)), *(each.item for each in site.find(cst.From))]
     uses += [call.func.value for call in site.calls(*_READS) if isinstance(call.func, cst.Attribute)]

@@ -6,8 +6,8 @@ from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.rule import Hit, rule
-from loadaudit.rules.analysis.openers import holds_stream, yields_streams
-from loadaudit.rules.analysis.streams import CLOSERS, Stream, opened_streams
+from loadaudit.rules.analysis.openers import stores_streams, yields_streams
+from loadaudit.rules.analysis.streams import CLOSERS, EVICTIONS, Stream, opened_streams
 
 
 @rule(
@@ -79,15 +79,14 @@ def _filtered(site: Site) -> Iterator[Hit]:
 
 
 def _evicted(site: Site) -> Iterator[Hit]:
-    if not site.scope.owner or site.scope.mentions(*CLOSERS):
+    if not site.scope.owner or any(closer in word for word in (site.scope.name, *site.scope.called) for closer in CLOSERS):
         return
     drops: list[tuple[cst.CSTNode, cst.BaseExpression]] = [
         (call, call.func.value)
-        for call in site.calls("pop", "popitem", "popleft", "clear")
+        for call in site.calls(*EVICTIONS)
         if isinstance(call.func, cst.Attribute) and isinstance(site.parent(call), cst.Expr)
     ]
     drops += [(each, each.target.value) for each in site.find(cst.Del) if isinstance(each.target, cst.Subscript)]
     for node, container in drops:
-        items = (item for symbol in site.resolve(container) for item in site.names.items(symbol))
-        if isinstance(container, cst.Attribute) and any(holds_stream(site.names, item) for item in items):
+        if stores_streams(site.names, site.term(container), site.scope):
             yield Hit(node, f"this evicts an open stream from `{site.label(container)}` without closing it")

@@ -9,7 +9,7 @@ from loadaudit.rules.rule import Hit, rule
 import ast
 
 from loadaudit.rules.analysis.callers import passed_to
-from loadaudit.rules.analysis.loaders import RNG_CLASSES, as_loader, dataset_being_built, fields_holding, item_readers
+from loadaudit.rules.analysis.loaders import RNG_CLASSES, as_loader, dataset_being_built, fields_holding, item_readers, loaders_of
 from loadaudit.rules.analysis.names import Literal, Parameter
 from loadaudit.rules.analysis.outline import Scope
 from loadaudit.rules.analysis.targets import GLOBAL_SEEDS
@@ -62,6 +62,9 @@ def _copied_generators(site: Site) -> Iterator[Hit]:
     if cls is None:
         return
     readers = item_readers(site.names, cls)
+    # Workers of a stream often share a seed on purpose, to agree on an order that a later stage shards.
+    if not any(reader.name.startswith("__getitem") for reader in readers) and not loaders_of(site.names, cls):
+        return
     elsewhere = [scope for scope in (*readers, *site.scope.module.walk()) if scope is not site.scope]
     for call in made:
         for field in fields_holding(site.names, cls, site.scope, site.line(call)):

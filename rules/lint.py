@@ -10,7 +10,7 @@ from loadaudit.rules.analysis.limits import NotAnalysable
 from loadaudit.rules.analysis.names import Names
 from loadaudit.rules.analysis.outline import Scope
 from loadaudit.rules.analysis.project import Project
-from loadaudit.rules.analysis.site import Place, Site, site_of
+from loadaudit.rules.analysis.site import Place, Site, release_sites, site_of
 from loadaudit.rules.fixes import Fix
 from loadaudit.rules.registry import RULES
 from loadaudit.rules.rule import Hit, Rule, Severity
@@ -49,6 +49,7 @@ def lint(project: Project, path: str, gated: bool = True) -> list[Diagnostic]:
         except RecursionError:
             too_deep = NotAnalysable("it nests too deeply for this interpreter", scope.line)
             found.append(_not_analysed(f"`{scope.qualified_name}` was not analysed", too_deep))
+    release_sites(names)
     return _one_code_per_line(found)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from loadaudit.rules.analysis.names import Names, Parameter, Symbol, argument
@@ -20,8 +21,15 @@ def neighbours(names: Names, function: Scope, also: tuple[str, ...] = ()) -> Ite
         yield from outer.walk()
         return
     # A method's name says little, so its class is what other files must mention.
-    for module in names.project.modules_mentioning(outer.name if outer.is_class else function.name, function, also):
-        yield from module.walk()
+    word = outer.name if outer.is_class else function.name
+    patterns = ["|".join(map(re.escape, also))] if also else []
+    if not outer.is_class:
+        patterns.append(rf"{word}(?<!def {word})\b(?:[,)\r\n]| as )|\.{word}\b|import \*")
+    elif not function.name.startswith("__"):
+        patterns.append(rf"\.{function.name}\b")
+    for module in names.project.modules_mentioning(word, function, *patterns):
+        if module is not function.module or module.source.text.count(word if function.name[:2] == "__" else function.name) > 1:
+            yield from module.walk()
 
 
 def callers(names: Names, function: Scope, also: tuple[str, ...] = ()) -> Iterator[Call]:
@@ -35,20 +43,21 @@ def callers(names: Names, function: Scope, also: tuple[str, ...] = ()) -> Iterat
 
 def passed_to(names: Names, function: Scope, *words: str) -> Iterator[tuple[ast.Call, Scope, str | None]]:
     """The calls that take `function` as an argument, in files that hold one of `words`, with the keyword used."""
+    own = function.parent.name if function.name == "__call__" and function.parent else function.name
     for scope in neighbours(names, function, words):
-        if not any(word in scope.source.text for word in words):
-            continue
-        own = function.parent.name if function.name == "__call__" and function.parent else function.name
-        if not scope.mentions(own) and not any(_aliases(scope, read, own) for read in scope.reads):
-            continue
-        for call in scope.calls:
+        for call in scope.calls if own in scope.references else ():
             for keyword, value in [*((None, given) for given in call.args), *((k.arg, k.value) for k in call.keywords)]:
-                if function in names.functions(value, scope):
+                if _may_name(value, own, scope) and function in names.functions(value, scope):
                     yield call, scope, keyword
 
 
-def _aliases(scope: Scope, name: str, original: str) -> bool:
-    return scope.spelled(ast.Name(name)) == original
+def _may_name(value: ast.expr, word: str, scope: Scope) -> bool:
+    """Spares resolving, and so reading other files for, every argument of every call."""
+    written = [value]
+    if isinstance(value, ast.Name):
+        written += [each.value for each in scope.bindings.get(value.id, ()) if isinstance(each.value, ast.expr)]
+    parts = (part for each in written for part in ast.walk(each) if isinstance(part, (ast.Name, ast.Attribute)))
+    return any(scope.spelled(part) == word for part in parts)
 
 
 def given(parameter: Parameter, call: ast.Call) -> ast.expr | None:

@@ -65,6 +65,11 @@ class Files:
             self._searches[tree, word] = self._search(tree, word.encode())
         return self._searches[tree, word]
 
+    def matches(self, path: str, patterns: tuple[str, ...]) -> bool:
+        """For a path from `mentioning`, whose question covers this one."""
+        data = _content(path) if patterns else b""
+        return all(re.search(pattern.encode(), data) for pattern in patterns)
+
     def _search(self, tree: str, word: bytes) -> list[str]:
         # A few searches are quicker by scanning; many would make the run quadratic without an index.
         if len(self._searches) < _DIRECT_SEARCHES:

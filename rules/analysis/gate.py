@@ -9,15 +9,16 @@ import ast
 from collections.abc import Callable
 from enum import Enum, auto
 
+from loadaudit.rules.analysis.callers import passed_to
 from loadaudit.rules.analysis.exceptions import built_exception, unread_locals
 from loadaudit.rules.analysis.handlers import may_hide_error
 from loadaudit.rules.analysis.loaders import RNG_CLASSES, dataset_being_built, loaders_in
 from loadaudit.rules.analysis.names import Names
-from loadaudit.rules.analysis.openers import opens_stream, yields_streams
+from loadaudit.rules.analysis.openers import opens_stream, stores_streams, yields_streams
 from loadaudit.rules.analysis.outline import Scope
 from loadaudit.rules.analysis.roles import data_path_entry, runs_in_thread, starts_thread
-from loadaudit.rules.analysis.streams import CLOSERS
-from loadaudit.rules.analysis.targets import IMPORT_EFFECTS, SETTERS, is_setting, mocked_by, set_by, stored_to, writes_guarded
+from loadaudit.rules.analysis.streams import CLOSERS, EVICTIONS
+from loadaudit.rules.analysis.targets import GLOBAL_SEEDS, IMPORT_EFFECTS, SETTERS, is_setting, mocked_by, set_by, stored_to, writes_guarded
 
 _SEEDS = {"seed", "manual_seed"}
 _RNG_WORDS = {dotted.rpartition(".")[2] for dotted in RNG_CLASSES}
@@ -64,7 +65,13 @@ def _import_effect(names: Names, scope: Scope) -> object:
 
 
 def _global_in_thread(names: Names, scope: Scope) -> object:
-    return (scope.called & _SEEDS or writes_guarded(names, scope)) and runs_in_thread(names, scope)
+    writes_identity = "_worker_info" in scope.source.text and writes_guarded(names, scope)
+    return (writes_identity or _seeds_globally(names, scope)) and runs_in_thread(names, scope)
+
+
+def _seeds_globally(names: Names, scope: Scope) -> bool:
+    seeds = (call for call in scope.calls if scope.spelled(call.func) in _SEEDS) if scope.called & _SEEDS else ()
+    return any(names.external(call.func, scope) & GLOBAL_SEEDS for call in seeds)
 
 
 def _dropped_exception(names: Names, scope: Scope) -> object:
@@ -74,8 +81,7 @@ def _dropped_exception(names: Names, scope: Scope) -> object:
 
 def _exit_handler(names: Names, scope: Scope) -> object:
     for statement in scope.tries:
-        final = (node for part in statement.finalbody for node in ast.walk(part))
-        if any(isinstance(node, (ast.Return, ast.Break, ast.Continue)) for node in final):
+        if any(map(_jumps_out, statement.finalbody)):
             return True
         for clause in statement.handlers if scope.yields else ():
             words = {scope.spelled(node) for node in ast.walk(clause.type) if isinstance(node, ast.expr)} if clause.type else set()
@@ -85,20 +91,33 @@ def _exit_handler(names: Names, scope: Scope) -> object:
     return scope.yields and "suppress" in scope.called and scope.reads & {"BaseException", "GeneratorExit"}
 
 
+def _jumps_out(node: ast.AST, jumps: tuple[type, ...] = (ast.Return, ast.Break, ast.Continue)) -> bool:
+    inner = (ast.Return,) if isinstance(node, (ast.For, ast.While)) else jumps
+    return isinstance(node, jumps) or any(_jumps_out(child, inner) for child in ast.iter_child_nodes(node))
+
+
 def _generator(names: Names, scope: Scope) -> object:
-    return scope.yields and (scope.called.intersection(CLOSERS) or opens_stream(names, scope))
+    if not scope.yields:
+        return False
+    closes = [call for call in scope.calls if scope.spelled(call.func) in CLOSERS] if scope.called.intersection(CLOSERS) else []
+    final = [(each.finalbody[0].lineno, each.end_lineno or 0) for each in scope.tries if each.finalbody]
+    first_pause = min(pause.lineno for pause in scope.yields)
+    exposed = [call for call in closes if call.lineno >= first_pause and not any(a <= call.lineno <= b for a, b in final)]
+    return any(scope.spelled(call.func) != "release" for call in exposed) or opens_stream(names, scope)
 
 
 def _stream_discard(names: Names, scope: Scope) -> object:
-    skipping = [loop for loop in scope.loops if any(isinstance(node, (ast.Continue, ast.If)) for node in ast.walk(loop))]
+    skipping = [loop for loop in scope.loops if any(loop.lineno <= line <= (loop.end_lineno or 0) for line in scope.skips)]
     if skipping and (scope.yields or "append" in scope.called) and opens_stream(names, scope):
         return True
     sources = [*scope.filters, *(loop.iter for loop in skipping if not isinstance(loop, ast.While))]
     if any(yields_streams(names, source, scope) for source in sources) or _takes_streams(names, scope, "filter", "filterfalse", "Filter"):
         return True
-    deletes = any(isinstance(store.ctx, ast.Del) for store in scope.stores)
-    evicts = deletes or scope.called & {"pop", "popitem", "popleft", "clear"}
-    return evicts and scope.owner and any(each.stores or "append" in each.called for each in scope.owner.children if opens_stream(names, each))
+    containers = [store.value for store in scope.stores if isinstance(store.ctx, ast.Del)]
+    if scope.called.intersection(EVICTIONS):
+        methods = [each.func for each in scope.expressions if isinstance(each, ast.Call)]
+        containers += [each.value for each in methods if isinstance(each, ast.Attribute) and each.attr in EVICTIONS]
+    return any(stores_streams(names, container, scope) for container in containers)
 
 
 def _takes_streams(names: Names, scope: Scope, *words: str) -> bool:
@@ -112,7 +131,9 @@ def _takes_streams(names: Names, scope: Scope, *words: str) -> bool:
 def _randomness(names: Names, scope: Scope) -> object:
     if scope.called & _RNG_WORDS and dataset_being_built(names, scope):
         return True
-    return scope.called & _SEEDS
+    if not _seeds_globally(names, scope):
+        return False
+    return any(loaders_in(names, scope)) or any(passed_to(names, scope, "worker_init_fn"))
 
 
 _TESTS: dict[Trigger, Callable[[Names, Scope], object]] = {

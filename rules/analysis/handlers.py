@@ -108,10 +108,11 @@ class Handler:
     def falls_back(self) -> bool:
         """Whether the same input goes on to another routine, which would raise if the input were bad."""
         site = self.site
-        second_try = [self.body] if self.body else []
+        second_try: list[cst.CSTNode] = [self.body] if self.body else []
         if site.has(self.guarded, cst.Return) and not self.has(cst.Return, cst.Continue, cst.Break):
-            block, index = site.siblings(self.statement)
-            second_try += block[index + 1 :]  # type: ignore[arg-type]
+            for outer in (self.statement, *site.ancestors(self.statement)):
+                block, index = site.siblings(outer)
+                second_try += block[index + 1 :]
         tried = self._inputs(self.guarded)
         return any(tried & self._inputs(part) for part in second_try)
 

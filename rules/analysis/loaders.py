@@ -55,21 +55,29 @@ def loaders_in(names: Names, scope: Scope) -> Iterator[Loader]:
         yield from filter(None, (as_loader(names, call, scope) for call in scope.calls))
 
 
+def loaders_of(names: Names, cls: Scope) -> list[Loader]:
+    """The loaders that the class's own file makes for it."""
+    key = ("loaders", cls.module)
+    if key not in names.project.memo:
+        loaders = [loader for scope in cls.module.walk() for loader in loaders_in(names, scope)]
+        names.project.memo[key] = [(loader, made.by) for loader in loaders for made in loader.datasets()]
+    return [loader for loader, maker in names.project.memo[key] if maker is cls]
+
+
 def dataset_being_built(names: Names, scope: Scope) -> Scope | None:
     """The dataset class whose constructor this is, or is called by, if workers may load that class."""
     cls = scope.parent
-    if cls is None or not cls.is_class or not scope.is_function:
+    if cls is None or not cls.is_class or not scope.stores:
         return None
-    constructors = [child for child in cls.children if child.name in ("__init__", "__post_init__")]
+    constructors = _constructors(cls)
     if scope not in constructors and not any(scope.name in constructor.called for constructor in constructors):
         return None
-    if not item_readers(names, cls) or scope in item_readers(names, cls):
+    bases = (base for each in getattr(cls.node, "bases", ()) for base in ast.walk(each) if isinstance(base, ast.expr))
+    if not (cls.bindings.keys() & {*ITEM_HOOKS, "__len__"} or any("Data" in cls.spelled(base) for base in bases)):
         return None
-    loaders = [loader for each in scope.module.walk() for loader in loaders_in(names, each)]
-    own = [loader for loader in loaders if any(made.by is cls for made in loader.datasets())]
-    if own:
-        return cls if any(loader.may_have_workers(1) for loader in own) else None
-    return cls if names.inherits(cls, *_DATASETS) else None
+    own = loaders_of(names, cls)
+    is_loaded = any(loader.may_have_workers(1) for loader in own) if own else names.inherits(cls, *_DATASETS)
+    return cls if is_loaded and item_readers(names, cls) and scope not in item_readers(names, cls) else None
 
 
 def item_readers(names: Names, cls: Scope) -> list[Scope]:
@@ -95,7 +103,7 @@ def fields_holding(names: Names, cls: Scope, scope: Scope, line: int) -> list[st
         here = [binding for binding in bindings if binding.scope is scope and isinstance(binding.value, ast.expr)]
         if not here or any(binding.scope not in (scope, *_constructors(cls)) for binding in bindings):
             continue
-        value = here[-1].value
+        value = max(here, key=lambda binding: binding.start).value
         assert isinstance(value, ast.expr)
         # `file["images"]` is a view that reads through the file; `file["images"][:]` is a copy.
         while isinstance(value, ast.Subscript) and isinstance(constant(value.slice), str):

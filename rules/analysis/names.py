@@ -59,6 +59,11 @@ class Literal:
 Symbol = str | Scope | Package | Parameter | Made | Member | Literal
 
 
+def word_of(symbol: Symbol) -> str:
+    """The symbol's own last name, if it has one."""
+    return symbol.rpartition(".")[2] if isinstance(symbol, str) else getattr(symbol, "name", "")
+
+
 def constant(expression: ast.expr | None) -> object:
     """The value of a constant, else Ellipsis."""
     return expression.value if isinstance(expression, ast.Constant) else ...

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from loadaudit.rules.analysis.names import Literal, Made, Member, Names, Parameter, Symbol, argument
+from loadaudit.rules.analysis.names import Literal, Made, Member, Names, Parameter, Symbol, argument, word_of
 from loadaudit.rules.analysis.outline import Scope, last_word
 
 # `with` gives the same object for these, and closes it.
@@ -91,6 +91,14 @@ def is_kept_elsewhere(names: Names, call: ast.Call, scope: Scope) -> bool:
                any(isinstance(value, (ast.Attribute, ast.Subscript)) for value in helper.returns) for helper in helpers)  # fmt: skip
 
 
+def stores_streams(names: Names, container: ast.expr, scope: Scope) -> bool:
+    """Whether the container is a field of the scope's class that open streams are put into."""
+    bindings = scope.owner.fields.get(container.attr, []) if scope.owner and isinstance(container, ast.Attribute) else []
+    filled = [each for each in bindings if isinstance(each.value, (ast.List, ast.ListComp, ast.DictComp))]
+    items = (item for each in filled for symbol in names.bound(each) for item in names.items(symbol))
+    return any(holds_stream(names, item) for item in items)
+
+
 def holds_stream(names: Names, symbol: Symbol) -> bool:
     """Whether the value is an open stream, or a tuple or dict with one in it."""
     parts = names.items(symbol) if isinstance(symbol, Literal) and isinstance(symbol.node, (ast.Tuple, ast.Dict)) else []
@@ -112,7 +120,7 @@ def _yields_streams(names: Names, symbol: Symbol, depth: int = 0) -> bool:
         case Made(by="map", call=ast.Call(args=[mapped, *_])):
             return bool(names.external(mapped, symbol.scope) & OPENERS)
         case Made(by=by, call=ast.Call(args=given)) if depth < 10:
-            word = by.name if isinstance(by, Member) else str(by).rpartition(".")[2]
+            word = word_of(by)
             sources = [by.owner] if isinstance(by, Member) else [s for each in given for s in names.resolve(each, symbol.scope)]
             return word in _STREAM_PIPES or (word in _KEEP_ITEMS and any(_yields_streams(names, s, depth + 1) for s in sources))
     return False
@@ -122,5 +130,6 @@ def opens_stream(names: Names, scope: Scope) -> bool:
     """The cheap test, on `ast`: whether the scope opens anything other than as the subject of a `with`."""
     key = ("opens", scope)
     if key not in names.project.memo:
-        names.project.memo[key] = any(call not in scope.managed and opener_of(names, call, scope) for call in scope.calls)
+        unheld = {*scope.managed, *scope.expressions}
+        names.project.memo[key] = any(opener_of(names, call, scope) for call in scope.calls if call not in unheld)
     return bool(names.project.memo[key])

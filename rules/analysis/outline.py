@@ -36,7 +36,7 @@ class Binding:
     block_end: int
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Scope:
     """A module, class or function, without the scopes nested in it."""
 
@@ -60,6 +60,8 @@ class Scope:
     tables: list[ast.expr] = field(default_factory=list)
     managed: set[ast.expr] = field(default_factory=set)
     loops: list[ast.For | ast.AsyncFor | ast.While] = field(default_factory=list)
+    skips: list[int] = field(default_factory=list)
+    """The lines of its `continue` statements."""
     filters: list[ast.expr] = field(default_factory=list)
     """What a comprehension with an `if` iterates over."""
 
@@ -112,6 +114,11 @@ class Scope:
         """The name of `self` or `cls`, in a method."""
         is_method = self.parent and self.parent.is_class and "staticmethod" not in self.decorators
         return self.parameters[0] if is_method and self.parameters else None
+
+    @cached_property
+    def references(self) -> set[str]:
+        """Every name and attribute that it reads, seen through this file's aliases."""
+        return self.attributes | self.reads | {self.spelled(ast.Name(name)) for name in self.reads}
 
     @cached_property
     def called(self) -> set[str]:
@@ -350,6 +357,8 @@ class _Builder:
 
     def _on_Call(self, node: ast.Call, depth: int) -> None:
         self._scope.calls.append(node)
+        if isinstance(node.func, ast.Attribute) and node.func.attr == "append" and node.args:
+            self._assign_field(node.func.value, ast.List(node.args, ast.Load()), _end(node))
 
     def _on_Expr(self, node: ast.Expr, depth: int) -> None:
         self._scope.expressions.append(node.value)
@@ -367,6 +376,9 @@ class _Builder:
         self._scope.yields.append(node)
 
     _on_YieldFrom = _on_Yield
+
+    def _on_Continue(self, node: ast.Continue, depth: int) -> None:
+        self._scope.skips.append(node.lineno)
 
     def _on_Raise(self, node: ast.Raise, depth: int) -> None:
         self._scope.raises.append(node)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from loadaudit.rules.analysis.callers import callers
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.names import ANY_NAME, Made, Member
+from loadaudit.rules.analysis.names import ANY_NAME, Made, Member, word_of
 from loadaudit.rules.analysis.outline import Scope
 from loadaudit.rules.analysis.restores import Gap, gap_before
 from loadaudit.rules.analysis.roles import is_context_manager, runs_in_worker_process
 from loadaudit.rules.analysis.site import Site
-from loadaudit.rules.analysis.targets import SETTERS, is_guarded, mocked_by
+from loadaudit.rules.analysis.targets import SETTERS, is_guarded, is_own_code, mocked_by
 from loadaudit.rules.analysis.writes import Write, is_restore, module_writes, replaces_nothing, writes_in
 
 
@@ -28,8 +28,7 @@ class Patch:
 def leaky_patches(site: Site) -> list[Patch]:
     key = ("patches", site.scope)
     if key not in site.names.project.memo:
-        is_own_code = is_guarded(site.names, site.names.project.layout(site.scope).package)
-        site.names.project.memo[key] = [] if is_own_code else [*_assigned(site), *_mocked(site), *_set(site)]
+        site.names.project.memo[key] = [] if is_own_code(site.names, site.scope) else [*_assigned(site), *_mocked(site), *_set(site)]
     found: list[Patch] = site.names.project.memo[key]
     return found
 
@@ -122,7 +121,7 @@ def _undone_in_another_file(write: Write) -> bool:
     if not attribute.isidentifier() or attribute == ANY_NAME:
         return False
     stem = write.site.scope.source.path.replace("\\", "/").removesuffix("/__init__.py").rpartition("/")[2]
-    for module in names.project.modules_mentioning(stem.removesuffix(".py"), write.site.scope, (attribute,)):
+    for module in names.project.modules_mentioning(stem.removesuffix(".py"), write.site.scope, attribute):
         if module is not write.site.scope.module:
             theirs = [other for other in module_writes(names, module) if other.meets(write)]
             if theirs and all(is_restore(other, [write, *theirs]) for other in theirs):
@@ -134,7 +133,7 @@ def _in_worker(write: Write) -> bool:
     site = write.site
     for condition in site.conditions(write.node):
         tested = [symbol for part in (*site.references(condition.test), *site.find(cst.Call, condition.test)) for symbol in site.resolve(part)]
-        asks = any(isinstance(symbol, Made) and str(symbol.by).endswith(".get_worker_info") for symbol in tested)
+        asks = any(isinstance(symbol, Made) and word_of(symbol.by) == "get_worker_info" for symbol in tested)
         if asks and not site.code(condition.test).endswith("isNone") and not site.has(condition.test, cst.UnaryOperation):
             return True
     return runs_in_worker_process(site.names, site.scope)
@@ -198,4 +197,4 @@ def _set(site: Site) -> Iterator[Patch]:
 def _sets_back(site: Site, call: cst.Call) -> bool:
     getter = SETTERS[site.spelled(call.func)]
     makers = [symbol.by for symbol in site.resolve(call.args[0].value) if isinstance(symbol, Made)]
-    return any(getattr(maker, "name", str(maker).rpartition(".")[2]) == getter for maker in makers)
+    return any(word_of(maker) == getter for maker in makers)

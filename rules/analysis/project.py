@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -15,7 +16,10 @@ from loadaudit.rules.analysis.source import Source, decode
 
 _ROOT_MARKERS = ("pyproject.toml", "setup.py", ".git")
 # Outlines take about 35 times their text in memory.
-_KEPT_CHARACTERS = 5_000_000
+_KEPT_CHARACTERS = 3_000_000
+# A name such as `main` is in every file. Bounding the search keeps the cost of a run linear.
+_MAX_SEARCHED = 200
+_MAX_NEIGHBOURS = 12
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,13 @@ class Project:
     def begin(self, options: Options) -> None:
         """Start on a new file. Nothing derived is carried over, so `files.asked` ends up complete for it."""
         self.options, self.memo, self.files.asked = options, {}, set()
-        if self._characters > _KEPT_CHARACTERS:
-            self._modules, self._sources, self._characters = {}, {}, 0
+        while self._characters > _KEPT_CHARACTERS:
+            oldest = next(iter(self._sources))
+            self._characters -= len(self._sources.pop(oldest).text)
+            module = self._modules.pop(oldest, None)
+            # Scopes refer to each other. Parting them frees the tree without a run of the cycle collector.
+            for scope in list(module.walk()) if isinstance(module, Scope) else ():
+                vars(scope).clear()
 
     def source(self, path: str) -> Source:
         self.files.depend_on(path)
@@ -56,6 +65,7 @@ class Project:
             except OSError as error:
                 raise NotAnalysable(f"it cannot be read ({error.strerror})") from error
             self._characters += len(self._sources[path].text)
+        self._sources[path] = self._sources.pop(path)  # The last used is the last to go.
         return self._sources[path]
 
     def module(self, path: str) -> Scope:
@@ -124,14 +134,12 @@ class Project:
     def is_importable(self, stem: str) -> bool:
         return self.files.exists(stem + ".py") or self.files.exists(stem + os.sep)
 
-    def modules_mentioning(self, word: str, near: Scope, also: tuple[str, ...] = ()) -> Iterator[Scope]:
-        """The module of `near`, then each other one that holds `word` and, if any are given, one of `also`."""
+    def modules_mentioning(self, word: str, near: Scope, *patterns: str) -> Iterator[Scope]:
+        """The module of `near`, then the nearest other ones that hold `word` and match every pattern."""
         yield near.module
-        for path in self.files.mentioning(self.layout(near).tree, word):
-            if path == near.source.path:
-                continue
-            try:
-                if not also or any(other in self.source(path).text for other in also):
-                    yield self.module(path)
-            except NotAnalysable:
-                continue  # That file gets its own LA001 when it is checked.
+        own = near.source.path
+        paths = [path for path in self.files.mentioning(self.layout(near).tree, word) if path != own]
+        paths.sort(key=lambda path: -len(os.path.commonprefix([path, own])))
+        matching = (path for path in paths[:_MAX_SEARCHED] if self.files.matches(path, patterns))
+        # A file that cannot be read gets its own LA001 when it is checked.
+        yield from filter(None, map(self.readable_module, itertools.islice(matching, _MAX_NEIGHBOURS)))

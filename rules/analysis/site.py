@@ -36,6 +36,13 @@ def site_of(names: Names, scope: Scope) -> Site:
     return site
 
 
+def release_sites(names: Names) -> None:
+    """Free the libcst trees now: the cycle collector is off during a run."""
+    for site in [each for each in names.project.memo.values() if isinstance(each, Site)]:
+        vars(site).clear()
+    names.project.memo.clear()
+
+
 class Site:
     """The scope's own statements. Nested definitions are cut out: each is a site of its own."""
 

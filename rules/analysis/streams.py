@@ -12,6 +12,7 @@ from loadaudit.rules.analysis.openers import OPENERS, is_kept_elsewhere, opener_
 from loadaudit.rules.analysis.site import Site
 
 CLOSERS = ("close", "autoclose", "aclose", "release")
+EVICTIONS = ("pop", "popitem", "popleft", "clear")
 _ADOPTS = {"enter_context", "enter_async_context", "callback", "push", "append", "appendleft", "add", "put", "setdefault"}
 _LAZY = re.compile(r"^(enumerate|zip|zip_longest|map|filter|islice|chain|tqdm|cast|closing|merge|_*[A-Z]\w*)$|reader|iter")
 
@@ -113,6 +114,8 @@ def carried(site: Site, value: cst.CSTNode) -> Iterator[cst.CSTNode]:
             inner = [value.value]
         case cst.GeneratorExp():
             inner = [value.for_in.iter]
+        case cst.Call(func=cst.Name(value="dict")):
+            inner = [given.value for given in value.args if given.keyword]
         case cst.Call() if _is_lazy(site, value):
             inner = [given.value for given in value.args]
             inner += [value.func.value] if isinstance(value.func, cst.Attribute) and "iter" in value.func.attr.value else []

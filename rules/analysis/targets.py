@@ -41,6 +41,11 @@ def is_guarded(names: Names, dotted: str) -> bool:
     return any(dotted == package or dotted.startswith(package + ".") for package in names.project.options.guarded)
 
 
+def is_own_code(names: Names, scope: Scope) -> bool:
+    """A guarded package may set its own attributes."""
+    return is_guarded(names, names.project.layout(scope).package)
+
+
 def guarded(names: Names, symbol: Symbol, follow_parameters: bool = True) -> list[str]:
     """The dotted names in a guarded package that the symbol may stand for."""
     match symbol:
@@ -121,7 +126,7 @@ def _namespace_owner(table: ast.expr) -> ast.expr | None:
 
 
 def _attributes(names: Names, owner: ast.expr, attributes: list[str], scope: Scope) -> list[str]:
-    if not _may_be_imported(owner, scope):
+    if not _may_be_imported(owner, scope) or is_own_code(names, scope):
         return []
     owners = [
         dotted

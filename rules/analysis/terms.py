@@ -40,6 +40,8 @@ def _convert(node: cst.CSTNode, inner: Callable[[cst.CSTNode], ast.expr]) -> ast
             return ast.Subscript(inner(node.value), inner(index))
         case cst.SimpleString() | cst.Integer() | cst.Float():
             return ast.Constant(node.evaluated_value)
+        case cst.FormattedString():
+            return ast.JoinedStr([])
         case cst.Tuple() | cst.List() | cst.Set():
             return ast.Tuple([inner(element.value) for element in node.elements])
         case cst.Dict():

@@ -54,6 +54,13 @@ class Write:
         return handed or self.site.enclosing(self.node, cst.Lambda) is not None
 
     @cached_property
+    def has_derived_name(self) -> bool:
+        """As in `setattr(cls, f"_old_{name}", ...)`: a backup slot, or a marker."""
+        names = self.site.resolve(self.node.args[1].value) if isinstance(self.node, cst.Call) and self.node.args[1:] else []
+        derived = any(isinstance(each, Literal) and isinstance(each.node, (ast.JoinedStr, ast.BinOp)) for each in names)
+        return derived and self.origin is Origin.ORIGINAL
+
+    @cached_property
     def origin(self) -> Origin:
         site, value = self.site, self.value
         if value is None:
@@ -61,7 +68,8 @@ class Write:
         if isinstance(value, cst.Call) and site.spelled(value.func) not in _LOOKUPS:
             return Origin.NEW
         symbols = [s for s in site.resolve(value) if not (isinstance(s, Literal) and constant(s.node) is None)]
-        if symbols and all(self._is_original(read_by(site.names, symbol)) for symbol in symbols):
+        seen_into = [each for each in symbols if not isinstance(each, Member) or read_by(site.names, each)]
+        if seen_into and all(self._is_original(read_by(site.names, symbol)) for symbol in seen_into):
             return Origin.ORIGINAL
         if isinstance(value, (cst.Subscript, cst.Call)) or site.enclosing(self.node, cst.Finally, cst.ExceptHandler):
             return Origin.STORED
@@ -118,7 +126,7 @@ def module_writes(names: Names, module: Scope) -> list[Write]:
 def is_restore(write: Write, others: list[Write]) -> bool:
     """A stored value is taken for the original only where another write could have displaced that."""
     if write.origin is not Origin.STORED:
-        return write.origin is Origin.ORIGINAL
+        return write.origin is Origin.ORIGINAL and not write.has_derived_name
     earlier = others[: others.index(write)] if write in others else others
     return any(
         other.meets(write) and (other.origin is Origin.NEW or (other.origin is Origin.STORED and other in earlier))
@@ -129,7 +137,7 @@ def is_restore(write: Write, others: list[Write]) -> bool:
 def replaces_nothing(write: Write, others: list[Write]) -> bool:
     """Settings, markers, backup attributes and polyfills."""
     site, value = write.site, write.value
-    if value is None or all(map(is_setting, write.targets)):
+    if value is None or write.has_derived_name or all(map(is_setting, write.targets)):
         return True
     if isinstance(site.names.value(site.term(value), site.scope), bool):
         return True

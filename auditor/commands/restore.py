@@ -1,0 +1,4 @@
+import click
+@click.command()
+def restore() -> None:
+    pass

@@ -1,0 +1,101 @@
+"""One file's findings: the rules' diagnostics, with suppressions applied and fingerprints given."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from loadaudit.auditor.catalogue import codes_for, static_entries
+from loadaudit.auditor.paths import fingerprint, shown
+from loadaudit.auditor.report.model import Finding, Related
+from loadaudit.auditor.suppressions import Suppression, suppressions_in
+from loadaudit.rules.analysis.limits import NotAnalysable
+from loadaudit.rules.analysis.project import Options, Project
+from loadaudit.rules.analysis.source import Source
+from loadaudit.rules.lint import Diagnostic, lint
+
+_SHOWN_CHARACTERS = 400
+
+
+@dataclass
+class Linted:
+    finding: Finding
+    diagnostic: Diagnostic
+    suppressed: bool
+
+
+def lint_file(project: Project, path: str, options: Options) -> list[Linted]:
+    project.begin(options)
+    diagnostics = lint(project, path)
+    source = readable_source(project, path)
+    comments = suppressions_in(source)
+    used = {diagnostic: [each for each in comments if _covers(each, diagnostic)] for diagnostic in diagnostics}
+    if not any(diagnostic.code == "LA001" for diagnostic in diagnostics):
+        diagnostics += _unused([each for each in comments if not any(each in covering for covering in used.values())])
+    seen: Counter[tuple[str, str]] = Counter()
+    found = []
+    for diagnostic in sorted(diagnostics, key=lambda each: each.start):
+        finding = _finding(project, source, diagnostic)
+        finding.fingerprint = fingerprint(diagnostic.code, path, diagnostic.identity, seen[diagnostic.code, diagnostic.identity])
+        seen[diagnostic.code, diagnostic.identity] += 1
+        found.append(Linted(finding, diagnostic, bool(used.get(diagnostic))))
+    return found
+
+
+def readable_source(project: Project, path: str) -> Source:
+    try:
+        return project.source(path)
+    except NotAnalysable:
+        return Source(path, "")
+
+
+def shown_line(source: Source, line: int) -> str:
+    return source.line(line)[:_SHOWN_CHARACTERS].rstrip()
+
+
+def _covers(suppression: Suppression, diagnostic: Diagnostic) -> bool:
+    first, last = diagnostic.statement_lines
+    return first <= suppression.applies_to <= last and suppression.selector in (diagnostic.code, static_entries()[diagnostic.code].name)
+
+
+def _unused(comments: list[Suppression]) -> Iterator[Diagnostic]:
+    for comment in comments:
+        codes = codes_for(comment.selector) if comment.selector else set()
+        if not comment.selector:
+            message = "this suppression names no code, as in `ignore[LA101]`, so it hides nothing"
+        elif not codes or (comment.selector.upper().startswith(("LA", "ALL")) and comment.selector not in codes):
+            message = f"this suppression names `{comment.selector}`, which is not a code"
+        elif codes <= static_entries().keys():
+            message = f"nothing here has `{comment.selector}`, so this suppression is unused"
+        else:
+            continue
+        start = comment.line, comment.column
+        yield Diagnostic("LA002", message, start, (comment.line, comment.column + 1), (comment.line,) * 2, comment.selector)
+
+
+def _finding(project: Project, source: Source, diagnostic: Diagnostic) -> Finding:
+    entry = static_entries()[diagnostic.code]
+    cell, line = source.locate(diagnostic.start[0])
+    related = []
+    for place in diagnostic.related:
+        other_cell, other_line = readable_source(project, place.path).locate(place.line)
+        related.append(Related(shown(place.path), other_line, place.message, other_cell))
+    fix = diagnostic.fix if cell is None else None
+    return Finding(
+        code=entry.code,
+        name=entry.name,
+        severity=diagnostic.severity or entry.severity,
+        path=shown(source.path),
+        line=line,
+        column=diagnostic.start[1],
+        end_line=line + diagnostic.end[0] - diagnostic.start[0],
+        end_column=diagnostic.end[1],
+        cell=cell,
+        message=diagnostic.message,
+        remedy=diagnostic.remedy or entry.remedy,
+        source=shown_line(source, diagnostic.start[0]),
+        related=related,
+        check=entry.check,
+        fix=fix and ("safe" if fix.safe else "unsafe"),
+    )

@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+
+from loadaudit.auditor.report.model import Report
+
+_NUMBER_LIST = re.compile(r"\[\n[\s\d.,e+-]+\]")
+
+
+def dumps(data: object) -> str:
+    text = _NUMBER_LIST.sub(lambda match: "[" + " ".join(match[0][1:-1].split()) + "]", json.dumps(data, indent=2))
+    # A CI runner reads `##[` anywhere in a printed line as a command. A JSON reader sees no difference.
+    return re.sub(r"#(?=#(vso)?\[)", r"\\u0023", text) + "\n"
+
+
+def render(report: Report) -> str:
+    return dumps(dataclasses.asdict(report))

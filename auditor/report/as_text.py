@@ -1,0 +1,75 @@
+"""For a terminal. The colours are dropped when the output is not one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from click import style
+
+from loadaudit.auditor.report import phrases
+from loadaudit.auditor.report.escaping import plain, plain_lines
+from loadaudit.auditor.report.model import Finding, Loader, Report
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "input-bound": "yellow", "not-input-bound": "green"}
+_LABEL_WIDTH = 16
+
+
+def render(report: Report) -> str:
+    blocks = [list(_loader(loader)) for loader in report.loaders]
+    blocks += [list(_finding(finding)) for finding in report.findings if finding.stands]
+    unconfirmed = [finding for finding in report.findings if not finding.stands]
+    blocks.append([_row(each.verdict.replace("-", " "), f"{each.code} {each.place}  {each.message}") for each in unconfirmed])
+    blocks.append([_row(label, text) for label, text in phrases.changes(report)])
+    if report.output:
+        blocks.append(["The run's last output:", *(f"  | {line}" for line in plain_lines(report.output).split("\n"))])
+    if report.failure:
+        blocks.append([style("error: ", fg="red", bold=True) + plain_lines(report.failure)])
+    blocks.append([plain(f"Not checked: {checks} ({reason})") for checks, reason in phrases.skipped(report)])
+    blocks.append([_row("next step", loader.next_step) for loader in report.loaders[:1] if loader.next_step])
+    blocks.append([*map(plain, report.messages), *_summary(report)])
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+
+def _row(label: str, text: str, colour: str | None = None) -> str:
+    return style(plain(label).upper().ljust(_LABEL_WIDTH - 1), fg=colour, bold=True) + " " + plain(text)
+
+
+def _loader(loader: Loader) -> Iterator[str]:
+    yield style(plain(loader.name), bold=True) + "  " + plain(phrases.loader_facts(loader))
+    yield _row(phrases.timing_label(loader), phrases.timing_summary(loader), _COLOURS.get(loader.timing.verdict or ""))
+    details = [phrases.wait_summary(loader), *(phrases.rank_summary(loader, rank) for rank in loader.ranks)]
+    yield from (" " * _LABEL_WIDTH + detail for detail in details if detail)
+    for hot in loader.hot_lines[:5]:
+        yield plain(f"{hot.share:>6.0%} {hot.kind}".ljust(_LABEL_WIDTH) + f"{hot.path}:{hot.line}  {phrases.hot_line_detail(hot)}")
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    colour = _COLOURS[finding.severity]
+    verdict = "" if finding.verdict == "static" else style(finding.verdict.upper().replace("-", " "), fg=colour, bold=True) + " "
+    label = style(plain(f"{finding.code} {finding.severity}"), fg=colour, bold=True)
+    yield f"{verdict}{style(plain(finding.place), bold=True)}: {label}: {plain(finding.message)}"
+    if finding.source.strip():
+        indent = len(finding.source) - len(finding.source.lstrip())
+        yield f"{finding.line:>6} | {plain(finding.source[indent:])}"
+        if finding.end_column and indent < finding.column <= len(finding.source):
+            end = finding.end_column - 1 if finding.end_line == finding.line else None
+            before, marked = finding.source[indent : finding.column - 1], finding.source[finding.column - 1 : end]
+            yield "       | " + " " * len(plain(before)) + style("^" * max(len(plain(marked)), 1), fg=colour)
+    for evidence in finding.evidence:
+        first, *rest = plain_lines(evidence).split("\n")
+        yield f"  measured: {first}"
+        yield from (f"    | {line}" for line in rest)
+    yield from (f"  see {plain(each.place)}: {plain(each.message)}" for each in finding.related)
+    if finding.remedy:
+        yield f"  fix: {plain(finding.remedy)}"
+
+
+def _summary(report: Report) -> Iterator[str]:
+    scope = phrases.scope(report)
+    headline = style(phrases.headline(report), fg="green" if report.passed else "red", bold=True)
+    yield headline + (f" ({scope})." if scope else ".")
+    safe, unsafe = (sum(finding.fix == kind and finding.from_check for finding in report.findings) for kind in ("safe", "unsafe"))
+    offers = [f"{safe} can be fixed with `check --fix`"] if safe else []
+    offers += [f"{unsafe} {'more' if safe else 'can be fixed'} with `check --fix --unsafe-fixes`"] if unsafe else []
+    if offers:
+        yield ", ".join(offers) + "."

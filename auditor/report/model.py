@@ -1,0 +1,189 @@
+"""The one model behind every format. docs/report-format.md describes its JSON."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from loadaudit import __version__
+
+SCHEMA_VERSION = 1
+SEVERITIES = ("error", "warning", "note")
+VERDICTS = ("confirmed", "observed", "ran-clean", "not-reached", "static")
+"""Strongest first."""
+
+
+@dataclass
+class Related:
+    path: str
+    line: int
+    message: str
+    cell: int | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:cell {self.cell}:{self.line}" if self.cell else f"{self.path}:{self.line}"
+
+
+@dataclass
+class Finding:
+    code: str
+    name: str
+    severity: str
+    path: str
+    line: int
+    column: int
+    message: str
+    fingerprint: str = ""
+    end_line: int | None = None
+    end_column: int | None = None
+    cell: int | None = None
+    source: str = ""
+    remedy: str = ""
+    fix: str | None = None
+    related: list[Related] = field(default_factory=list)
+    verdict: str = "static"
+    check: str | None = None
+    evidence: list[str] = field(default_factory=list)
+    from_check: bool = False
+    failing: bool = False
+
+    @property
+    def place(self) -> str:
+        return f"{Related(self.path, self.line, '', self.cell).place}:{self.column}"
+
+    @property
+    def measured(self) -> bool:
+        return self.verdict in ("confirmed", "observed")
+
+    @property
+    def stands(self) -> bool:
+        """`verify` fails only on what it measured. Merging its report does not excuse what `check` found."""
+        return self.measured or self.from_check or self.verdict == "static"
+
+    @property
+    def order(self) -> tuple[int, str, int, int, int]:
+        return 0 if self.measured else 1 if self.stands else 2, self.path, self.cell or 0, self.line, self.column
+
+
+@dataclass
+class Wait:
+    mean: float
+    p50: float
+    p95: float
+    max: float
+
+
+@dataclass
+class Timing:
+    log_ms: float | None = None
+    log_interval: list[float] | None = None
+    replay_ms: float | None = None
+    speedup: float | None = None
+    speedup_interval: list[float] | None = None
+    verdict: str | None = None
+    first_batch_ms: float | None = None
+    epoch_start_ms: float | None = None
+    wait_ms: Wait | None = None
+    batches_per_s: float | None = None
+    samples_per_s: float | None = None
+
+
+@dataclass
+class HotLine:
+    path: str
+    line: int
+    share: float
+    kind: str
+    cpu_share: float = 0.0
+    function: str = ""
+    source: str = ""
+    beneath: str = ""
+
+
+@dataclass
+class Rank:
+    rank: int
+    batches: int
+    wait_ms: float | None = None
+    timing: Timing = field(default_factory=Timing)
+    samples: list[str] = field(default_factory=list)
+    """Digests of its first samples, by which merged reports find ranks that read the same data."""
+
+
+@dataclass
+class Usage:
+    """One process over time."""
+
+    process: str
+    seconds: list[float]
+    descriptors: list[int]
+    memory_mb: list[float]
+
+
+@dataclass
+class Series:
+    wait_ms: list[float] = field(default_factory=list)
+    log_ms: list[float] = field(default_factory=list)
+    replay_ms: list[float] = field(default_factory=list)
+    usage: list[Usage] = field(default_factory=list)
+
+
+@dataclass
+class Loader:
+    name: str
+    batches: int = 0
+    timing: Timing = field(default_factory=Timing)
+    hot_lines: list[HotLine] = field(default_factory=list)
+    kind: str = ""
+    path: str = ""
+    line: int = 1
+    workers: int | None = None
+    training: bool = True
+    world_size: int = 1
+    ranks: list[Rank] = field(default_factory=list)
+    straggler: int | None = None
+    next_step: str = ""
+    series: Series = field(default_factory=Series)
+
+
+@dataclass
+class NotChecked:
+    check: str
+    reason: str
+
+
+@dataclass
+class TimingChange:
+    loader: str
+    old_ms: float
+    new_ms: float
+    verdict: str
+
+
+@dataclass
+class Comparison:
+    new: list[Finding] = field(default_factory=list)
+    mended: list[Finding] = field(default_factory=list)
+    unjudged: list[Finding] = field(default_factory=list)
+    timing: list[TimingChange] = field(default_factory=list)
+
+
+@dataclass
+class Report:
+    schema_version: int = SCHEMA_VERSION
+    version: str = __version__
+    command: str = "report"
+    target: str = ""
+    passed: bool = True
+    failure: str | None = None
+    findings: list[Finding] = field(default_factory=list)
+    loaders: list[Loader] = field(default_factory=list)
+    not_checked: list[NotChecked] = field(default_factory=list)
+    checks: list[str] = field(default_factory=list)
+    files_checked: int = 0
+    suppressed: int = 0
+    baselined: list[Finding] = field(default_factory=list)
+    stale: list[Finding] = field(default_factory=list)
+    comparison: Comparison | None = None
+    messages: list[str] = field(default_factory=list)
+    output: str = ""

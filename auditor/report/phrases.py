@@ -1,0 +1,128 @@
+"""The sentences that several formats share."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from loadaudit.auditor.report.escaping import counted
+from loadaudit.auditor.report.model import SEVERITIES, Finding, HotLine, Loader, Rank, Report, TimingChange
+
+
+def milliseconds(value: float) -> str:
+    if value >= 1000:
+        return f"{value / 1000:.1f} s"
+    return f"{value:.0f} ms" if value >= 100 else f"{value:.1f} ms" if value >= 1 else f"{value:.2f} ms"
+
+
+def headline(report: Report) -> str:
+    if report.failure:
+        return "The run did not finish"
+    standing = Counter(finding.severity for finding in report.findings if finding.stands)
+    counts = ", ".join(counted(standing[severity], severity) for severity in SEVERITIES if standing[severity])
+    if counts:
+        return f"Found {counts}"
+    if not (report.files_checked or report.loaders or report.checks):
+        return "Nothing was checked"
+    partly = " in what was checked" if report.not_checked else ""
+    return f"No {'new ' if report.baselined else ''}{'faults measured' if report.command == 'verify' else 'findings'}{partly}"
+
+
+def scope(report: Report) -> str:
+    parts = [
+        (report.files_checked, f"{counted(report.files_checked, 'file')} linted"),
+        (len(report.checks), f"{counted(len(report.checks), 'runtime check')} run"),
+        (unconfirmed := sum(not finding.stands for finding in report.findings), f"{unconfirmed} not confirmed"),
+        (report.suppressed, f"{report.suppressed} suppressed"),
+        (len(report.baselined), f"{len(report.baselined)} in the baseline"),
+    ]
+    return ", ".join(text for count, text in parts if count)
+
+
+def loader_facts(loader: Loader) -> str:
+    parts = [loader.kind] if loader.kind else []
+    if loader.workers is not None:
+        parts.append(counted(loader.workers, "worker"))
+    if loader.world_size > 1:
+        parts.append(f"{len(loader.ranks)} of {loader.world_size} ranks")
+    return ", ".join([*parts, counted(loader.batches, "batch"), *([] if loader.training else ["no gradients"])])
+
+
+def timing_label(loader: Loader) -> str:
+    return (loader.timing.verdict or "timing").replace("not-", "not ").upper()
+
+
+def timing_summary(loader: Loader) -> str:
+    timing = loader.timing
+    if timing.log_ms is None:
+        text = "too few batches to time"
+    elif timing.speedup is None or timing.replay_ms is None:
+        samples = f", {timing.samples_per_s:,.0f} samples/s" if timing.samples_per_s else ""
+        text = f"{milliseconds(timing.log_ms)}/batch, {timing.batches_per_s or 0:,.1f} batches/s{samples}"
+    else:
+        interval = " ({:.2f}-{:.2f})".format(*timing.speedup_interval) if timing.speedup_interval else ""
+        text = f"real {milliseconds(timing.log_ms)}/step, replayed {milliseconds(timing.replay_ms)}: "
+        text += f"at most {timing.speedup:.2f}x faster{interval}"
+    return text + (f"; first batch {milliseconds(timing.first_batch_ms)}" if timing.first_batch_ms is not None else "")
+
+
+def wait_summary(loader: Loader) -> str:
+    wait, start = loader.timing.wait_ms, loader.timing.epoch_start_ms
+    if wait is None:
+        return ""
+    figures = ", ".join(f"{name} {milliseconds(value)}" for name, value in vars(wait).items())
+    return f"wait per batch: {figures}" + (f"; each epoch start {milliseconds(start)}" if start else "")
+
+
+def hot_line_detail(hot: HotLine) -> str:
+    return hot.function + (f" > {hot.beneath}" if hot.beneath else "")
+
+
+def rank_summary(loader: Loader, rank: Rank) -> str:
+    wait = f", waits {milliseconds(rank.wait_ms)} for each" if rank.wait_ms is not None else ""
+    return f"rank {rank.rank}: {counted(rank.batches, 'batch')}{wait}" + (", the straggler" if loader.straggler == rank.rank else "")
+
+
+def timing_change(change: TimingChange) -> str:
+    percent = (change.new_ms / change.old_ms - 1) * 100 if change.old_ms else 0
+    meaning = "within the interval" if change.verdict == "unchanged" else change.verdict
+    return f"{change.loader}: {milliseconds(change.old_ms)} to {milliseconds(change.new_ms)} a step ({percent:+.0f}%), {meaning}"
+
+
+def changes(report: Report) -> list[tuple[str, str]]:
+    """A label and a line for each difference from the compared report and from the baseline."""
+    rows = []
+    if compared := report.comparison:
+        groups = (("new", compared.new), ("mended", compared.mended), ("not rechecked", compared.unjudged))
+        rows += [(label, f"{each.code} {each.place} {each.message}") for label, group in groups for each in group]
+        rows += [("timing", timing_change(change)) for change in compared.timing]
+        rows = rows or [("compared", "nothing is new or mended")]
+    return rows + [("stale", f"{each.code} {each.place} is in the baseline, but no longer found") for each in report.stale]
+
+
+def skipped(report: Report) -> list[tuple[str, str]]:
+    """The checks that did not run, grouped by reason."""
+    by_reason: dict[str, list[str]] = {}
+    for each in report.not_checked:
+        by_reason.setdefault(each.reason, []).append(each.check)
+    return [(", ".join(checks), reason) for reason, checks in by_reason.items()]
+
+
+def full_text(finding: Finding) -> list[str]:
+    """Everything about a finding but its place, for formats that have one text field."""
+    lines = [f"cell {finding.cell}, line {finding.line}: {finding.message}" if finding.cell else finding.message]
+    lines += [f"verdict: {finding.verdict}"] if finding.verdict != "static" else []
+    lines += [*finding.evidence, *(f"{each.place}: {each.message}" for each in finding.related)]
+    return lines + ([f"fix: {finding.remedy}"] if finding.remedy else [])
+
+
+def level(finding: Finding) -> str:
+    """The severity for a CI system: a finding that `verify` could not confirm is only a note there."""
+    return finding.severity if finding.stands else "note"
+
+
+def file_span(finding: Finding) -> tuple[int, int, int, int]:
+    """Start and end in the file itself. A notebook's cell has no line there."""
+    if finding.cell:
+        return 1, 1, 1, 2
+    line, column = max(finding.line, 1), max(finding.column, 1)
+    return line, column, finding.end_line or line, finding.end_column or max(len(finding.source), column) + 1
