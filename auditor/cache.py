@@ -22,7 +22,9 @@ from loadaudit.rules.analysis.files import Files, digest
 class Cache:
     def __init__(self) -> None:
         here = os.getcwd()
-        self._folder = os.environ.get("LOADAUDIT_CACHE_DIR") or os.path.join(project_root(here) or here, ".loadaudit_cache")
+        self._folder = os.environ.get("LOADAUDIT_CACHE_DIR") or os.path.join(
+            project_root(here) or here, ".loadaudit_cache"
+        )
         self._files = Files()
         self._stamp = _code_stamp()
         self._prepared = False

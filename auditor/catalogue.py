@@ -54,7 +54,9 @@ def static_entries() -> dict[str, Entry]:
 def entries() -> dict[str, Entry]:
     from loadaudit.auditor.judges.registry import CHECKS
 
-    checks = {each.code: Entry(each.code, each.name, each.severity, each.remedy, each.manual, each.name) for each in CHECKS}
+    checks = {
+        each.code: Entry(each.code, each.name, each.severity, each.remedy, each.manual, each.name) for each in CHECKS
+    }
     return static_entries() | checks
 
 
@@ -63,7 +65,11 @@ def codes_for(selector: str) -> set[str]:
     if selector in static_entries():
         return {selector}
     prefix = "LA" if selector.upper() == "ALL" else selector.upper()
-    return {code for code, entry in entries().items() if selector == entry.name or (prefix[:2] == "LA" and code.startswith(prefix))}
+    return {
+        code
+        for code, entry in entries().items()
+        if selector == entry.name or (prefix[:2] == "LA" and code.startswith(prefix))
+    }
 
 
 def expand(selectors: Iterable[str], origin: str) -> frozenset[str]:

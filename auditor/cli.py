@@ -33,7 +33,9 @@ class _Main(click.Group):
             ctx.exit(130)
 
 
-@click.group(cls=_Main, commands=[check, verify, report, rule, restore], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Main, commands=[check, verify, report, rule, restore], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="loadaudit", message="%(prog)s %(version)s")
 def main() -> None:
     """Audit PyTorch data-loading code: lint it, then run the loader to confirm each finding.

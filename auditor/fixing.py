@@ -28,7 +28,9 @@ class Mended:
 
     def diff(self) -> bytes:
         name = os.fsencode(shown(self.path))
-        lines = difflib.diff_bytes(difflib.unified_diff, self.before.splitlines(True), self.after.splitlines(True), name, name)
+        lines = difflib.diff_bytes(
+            difflib.unified_diff, self.before.splitlines(True), self.after.splitlines(True), name, name
+        )
         return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
 
     def save(self) -> None:

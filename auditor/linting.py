@@ -20,6 +20,7 @@ _SHOWN_CHARACTERS = 400
 
 @dataclass
 class Linted:
+    path: str
     finding: Finding
     diagnostic: Diagnostic
     suppressed: bool
@@ -37,9 +38,11 @@ def lint_file(project: Project, path: str, options: Options) -> list[Linted]:
     found = []
     for diagnostic in sorted(diagnostics, key=lambda each: each.start):
         finding = _finding(project, source, diagnostic)
-        finding.fingerprint = fingerprint(diagnostic.code, path, diagnostic.identity, seen[diagnostic.code, diagnostic.identity])
+        finding.fingerprint = fingerprint(
+            diagnostic.code, path, diagnostic.identity, seen[diagnostic.code, diagnostic.identity]
+        )
         seen[diagnostic.code, diagnostic.identity] += 1
-        found.append(Linted(finding, diagnostic, bool(used.get(diagnostic))))
+        found.append(Linted(path, finding, diagnostic, bool(used.get(diagnostic))))
     return found
 
 
@@ -56,7 +59,10 @@ def shown_line(source: Source, line: int) -> str:
 
 def _covers(suppression: Suppression, diagnostic: Diagnostic) -> bool:
     first, last = diagnostic.statement_lines
-    return first <= suppression.applies_to <= last and suppression.selector in (diagnostic.code, static_entries()[diagnostic.code].name)
+    return first <= suppression.applies_to <= last and suppression.selector in (
+        diagnostic.code,
+        static_entries()[diagnostic.code].name,
+    )
 
 
 def _unused(comments: list[Suppression]) -> Iterator[Diagnostic]:
@@ -71,7 +77,9 @@ def _unused(comments: list[Suppression]) -> Iterator[Diagnostic]:
         else:
             continue
         start = comment.line, comment.column
-        yield Diagnostic("LA002", message, start, (comment.line, comment.column + 1), (comment.line,) * 2, comment.selector)
+        yield Diagnostic(
+            "LA002", message, start, (comment.line, comment.column + 1), (comment.line,) * 2, comment.selector
+        )
 
 
 def _finding(project: Project, source: Source, diagnostic: Diagnostic) -> Finding:

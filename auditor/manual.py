@@ -29,7 +29,9 @@ def _facts(entry: Entry) -> str:
 
 
 def listing() -> str:
-    blocks = ["\n".join([title, *(f"  {e.code}  {e.name:<29} {e.summary}" for e in group)]) for title, group in _groups()]
+    blocks = [
+        "\n".join([title, *(f"  {e.code}  {e.name:<29} {e.summary}" for e in group)]) for title, group in _groups()
+    ]
     return "\n\n".join([*blocks, "`loadaudit rule CODE` explains one."])
 
 

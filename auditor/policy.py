@@ -21,7 +21,9 @@ class FailOn:
     def parse(cls, words: Sequence[str], origin: str) -> FailOn:
         """A level moves the threshold. A code, a name or `slower` fails on top of it."""
         level = next((each for each in _LEVELS if each in words), "warning")
-        return cls(level, expand([word for word in words if word not in (*_LEVELS, "slower")], origin), "slower" in words)
+        return cls(
+            level, expand([word for word in words if word not in (*_LEVELS, "slower")], origin), "slower" in words
+        )
 
     def fails(self, finding: Finding) -> bool:
         named = finding.code in self.codes
@@ -31,4 +33,6 @@ class FailOn:
         for finding in report.findings:
             finding.failing = self.fails(finding)
         slowed = report.comparison and any(change.verdict == "slower" for change in report.comparison.timing)
-        report.passed = not (report.failure or any(each.failing for each in report.findings) or (self.slower and slowed))
+        report.passed = not (
+            report.failure or any(each.failing for each in report.findings) or (self.slower and slowed)
+        )

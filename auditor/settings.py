@@ -72,7 +72,9 @@ class SettingsFinder:
     def for_folder(self, folder: str) -> Settings:
         if folder not in self._found:
             own, parent = _read(os.path.join(folder, "pyproject.toml")), os.path.dirname(folder)
-            self._found[folder] = self._overridden(own or Settings()) if own or parent == folder else self.for_folder(parent)
+            self._found[folder] = (
+                self._overridden(own or Settings()) if own or parent == folder else self.for_folder(parent)
+            )
         return self._found[folder]
 
     def _overridden(self, settings: Settings) -> Settings:
@@ -119,14 +121,18 @@ def _settings(table: Any, path: str) -> Settings:
         require(key != "batches" or (type(value) is int and value > 0), key, "a whole number above 0")
         require(key != "timeout" or (type(value) in (int, float) and value > 0), key, "a number above 0")
     per_file = table.get("per-file-ignores", {})
-    require(isinstance(per_file, dict) and all(map(is_strings, per_file.values())), "per-file-ignores", "a table of lists")
+    require(
+        isinstance(per_file, dict) and all(map(is_strings, per_file.values())), "per-file-ignores", "a table of lists"
+    )
     root, defaults = os.path.dirname(path), Settings()
     return Settings(
         root=root,
         select=expand(table["select"], f"`select` of {path}") if "select" in table else None,
         ignore=expand(table.get("ignore", ()), f"`ignore` of {path}"),
         exclude=tuple(table.get("exclude", ())),
-        per_file_ignores=tuple((each, expand(codes, f"`per-file-ignores` of {path}")) for each, codes in per_file.items()),
+        per_file_ignores=tuple(
+            (each, expand(codes, f"`per-file-ignores` of {path}")) for each, codes in per_file.items()
+        ),
         guarded_packages=tuple(table.get("guarded-packages", defaults.guarded_packages)),
         openers=tuple(table.get("openers", ())),
         fail_on=FailOn.parse(table.get("fail-on", ()), f"`fail-on` of {path}"),

@@ -33,5 +33,7 @@ def suppressions_in(source: Source) -> list[Suppression]:
         while source.line(target).lstrip().startswith("#"):
             target += 1
         column = offset - source.text.rfind("\n", 0, offset)
-        found += [Suppression(each.strip(), line, column, target) for each in (directive[1] or "").rstrip(", ").split(",")]
+        found += [
+            Suppression(each.strip(), line, column, target) for each in (directive[1] or "").rstrip(", ").split(",")
+        ]
     return found

@@ -3,10 +3,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.lazy import cst
+from loadaudit.rules.analysis.patches import leaky_patches
 from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.rule import Hit, rule
-from loadaudit.rules.analysis.patches import leaky_patches
 
 
 @rule(
@@ -47,4 +46,6 @@ def unreverted_patch(site: Site) -> Iterator[Hit]:
     """
     for patch in leaky_patches(site):
         if not patch.gap:
-            yield Hit(patch.node, f"`{patch.name}` is replaced and never restored, so all later code gets the replacement")
+            yield Hit(
+                patch.node, f"`{patch.name}` is replaced and never restored, so all later code gets the replacement"
+            )

@@ -1,14 +1,13 @@
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.site import Site
-from loadaudit.rules.rule import Hit, rule
-import os
-
 from loadaudit.rules.analysis.targets import IMPORT_EFFECTS
+from loadaudit.rules.rule import Hit, rule
 
 
 @rule(
@@ -47,7 +46,9 @@ def _setters(site: Site) -> Iterator[Hit]:
     for call in site.calls(*IMPORT_EFFECTS):
         packages = {dotted.partition(".")[0] for dotted in site.external(call.func)}
         if isinstance(site.parent(call), cst.Expr) and packages & {"torch", "multiprocessing"}:
-            yield Hit(call, f"importing this module sets {IMPORT_EFFECTS[site.spelled(call.func)]} for the whole program")
+            yield Hit(
+                call, f"importing this module sets {IMPORT_EFFECTS[site.spelled(call.func)]} for the whole program"
+            )
 
 
 def _dill_imports(site: Site) -> Iterator[Hit]:
@@ -69,7 +70,12 @@ def _is_guarded(site: Site, node: cst.CSTNode) -> bool:
 def _is_library(site: Site) -> bool:
     project, source = site.names.project, site.scope.source
     stem = os.path.splitext(os.path.basename(source.path))[0]
-    if stem in ("__main__", "conftest") or stem.startswith("test_") or source.text.startswith("#!") or source.cell_starts:
+    if (
+        stem in ("__main__", "conftest")
+        or stem.startswith("test_")
+        or source.text.startswith("#!")
+        or source.cell_starts
+    ):
         return False
     if project.layout(site.scope).package:
         return True

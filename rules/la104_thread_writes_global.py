@@ -3,12 +3,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Site
-from loadaudit.rules.rule import Hit, rule
 from loadaudit.rules.analysis.roles import runs_in_thread
+from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.analysis.targets import GLOBAL_SEEDS
 from loadaudit.rules.analysis.writes import writes_in
+from loadaudit.rules.rule import Hit, rule
 
 
 @rule(

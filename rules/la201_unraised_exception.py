@@ -2,13 +2,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from loadaudit.rules.analysis.exceptions import built_exception, unread_locals
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Site
-from loadaudit.rules.rule import Hit, rule
-from loadaudit.rules.analysis.exceptions import built_exception, unread_locals
 from loadaudit.rules.analysis.names import Symbol, word_of
+from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.fixes import Fix
+from loadaudit.rules.rule import Hit, rule
 
 _WARNINGS = ("Warning", "UserWarning", "DeprecationWarning", "FutureWarning", "RuntimeWarning", "ResourceWarning")
 
@@ -51,7 +51,11 @@ def unraised_exception(site: Site) -> Iterator[Hit]:
     for target, value in site.assignments() if unread else ():
         if isinstance(target, cst.Name) and site.identifiers(target) <= unread and isinstance(value, cst.Call):
             built = built_exception(site.names, site.term(value), site.scope)
-            if built and not _expects_failure(site, value) and len(list(site.assignments(site.flow.statement(value)))) == 1:
+            if (
+                built
+                and not _expects_failure(site, value)
+                and len(list(site.assignments(site.flow.statement(value)))) == 1
+            ):
                 yield _hit(site, value, built, None)
 
 

@@ -3,11 +3,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadaudit.rules.analysis.gate import Trigger
+from loadaudit.rules.analysis.handlers import Handler, handlers_in
 from loadaudit.rules.analysis.lazy import cst
+from loadaudit.rules.analysis.roles import data_path_entry
 from loadaudit.rules.analysis.site import Place, Site
 from loadaudit.rules.rule import Hit, rule
-from loadaudit.rules.analysis.handlers import Handler, handlers_in
-from loadaudit.rules.analysis.roles import data_path_entry
 
 _ENDS = {"StopIteration", "StopAsyncIteration"}
 _REAL_ERRORS = {"RuntimeError", "OSError", "IOError", "ValueError", "TypeError", "Exception", "BaseException"}
@@ -58,12 +58,24 @@ def swallowed_error(site: Site) -> Iterator[Hit]:
 
 
 def _fault(handler: Handler) -> tuple[str, str | None] | None:
-    ends_too = handler.caught & _ENDS or (handler.is_broad and handler.advances_iterator and not handler.caught_before & _ENDS)
+    ends_too = handler.caught & _ENDS or (
+        handler.is_broad and handler.advances_iterator and not handler.caught_before & _ENDS
+    )
     if handler.is_silent and ends_too and handler.caught & _REAL_ERRORS:
-        return "a real error is taken for the end of the data, which is cut short silently", "catch `StopIteration` alone"
+        return (
+            "a real error is taken for the end of the data, which is cut short silently",
+            "catch `StopIteration` alone",
+        )
     if handler.is_broad and ends_too and _loops_for_ever(handler):
-        return "this also catches `StopIteration`, so the loop never ends", "handle `StopIteration` first, and stop there"
-    if handler.is_broad and handler.is_silent and not (handler.only_cleans_up or handler.only_probes or handler.falls_back):
+        return (
+            "this also catches `StopIteration`, so the loop never ends",
+            "handle `StopIteration` first, and stop there",
+        )
+    if (
+        handler.is_broad
+        and handler.is_silent
+        and not (handler.only_cleans_up or handler.only_probes or handler.falls_back)
+    ):
         return "any error here is swallowed, so samples can be dropped or replaced without a word", None
     return None
 

@@ -3,10 +3,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadaudit.rules.analysis.gate import Trigger
+from loadaudit.rules.analysis.handlers import handlers_in
 from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.rule import Hit, rule
-from loadaudit.rules.analysis.handlers import handlers_in
 
 _EXITS = {"BaseException", "GeneratorExit"}
 
@@ -47,10 +47,22 @@ def cancelled_exit(site: Site) -> Iterator[Hit]:
             loop = site.enclosing(jump, cst.For, cst.While)
             if isinstance(jump, cst.Return) or not (loop and site.holds(final, loop)):
                 word = type(jump).__name__.lower()
-                yield Hit(jump, f"this `{word}` in `finally` throws away any error in flight", remedy=f"move the `{word}` below the `finally`")
+                yield Hit(
+                    jump,
+                    f"this `{word}` in `finally` throws away any error in flight",
+                    remedy=f"move the `{word}` below the `finally`",
+                )
     for handler in handlers_in(site):
         if handler.caught & _EXITS and not handler.caught_before & _EXITS and site.has(handler.guarded, cst.Yield):
             goes_on = handler.body is None or any(map(site.flow.pauses, site.flow.after(handler.node)))
-            if goes_on and not handler.has(cst.Raise) and (handler.body or site.enclosing(handler.node, cst.For, cst.While)):
+            if (
+                goes_on
+                and not handler.has(cst.Raise)
+                and (handler.body or site.enclosing(handler.node, cst.For, cst.While))
+            ):
                 pause = site.place(site.find(cst.Yield, handler.guarded)[0], "the consumer can stop here")
-                yield Hit(handler.node, "this also catches `GeneratorExit`, so the generator runs on after its consumer stops", [pause])
+                yield Hit(
+                    handler.node,
+                    "this also catches `GeneratorExit`, so the generator runs on after its consumer stops",
+                    [pause],
+                )

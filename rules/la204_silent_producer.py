@@ -1,17 +1,16 @@
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
-from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Place, Site
-from loadaudit.rules.rule import Hit, rule
-import ast
-
 from loadaudit.rules.analysis.flow import caught_by
+from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.handlers import BROAD
+from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.outline import Scope
 from loadaudit.rules.analysis.roles import starts_thread
+from loadaudit.rules.analysis.site import Place, Site
+from loadaudit.rules.rule import Hit, rule
 
 _PUTS = ("put", "put_nowait")
 _QUEUE_WORK = {
@@ -68,7 +67,9 @@ def silent_producer(site: Site) -> Iterator[Hit]:
     for loop in (*site.find(cst.For), *site.find(cst.While)):
         if not site.calls(*_PUTS, within=loop) or site.enclosing(loop, cst.For, cst.While):
             continue
-        risky: list[cst.CSTNode] = [call for call in site.find(cst.Call, loop) if site.spelled(call.func) not in _QUEUE_WORK]
+        risky: list[cst.CSTNode] = [
+            call for call in site.find(cst.Call, loop) if site.spelled(call.func) not in _QUEUE_WORK
+        ]
         if isinstance(loop, cst.For) and not site.calls("range", within=loop.iter):
             risky.append(loop.iter)
         unheard = [node for node in risky if not _is_reported(site, node)]
@@ -85,7 +86,11 @@ def _is_reported(site: Site, node: cst.CSTNode) -> bool:
         if not isinstance(outer, cst.Try):
             continue
         broad = [each for each in outer.handlers if caught_by(site, each) & BROAD and site.holds(outer.body, node)]
-        goes_on = broad and site.enclosing(outer, cst.For, cst.While) and not site.has(broad[0], cst.Return, cst.Break, cst.Raise)
+        goes_on = (
+            broad
+            and site.enclosing(outer, cst.For, cst.While)
+            and not site.has(broad[0], cst.Return, cst.Break, cst.Raise)
+        )
         if goes_on or any(_tells(site, block) for block in (*broad, outer.finalbody) if block):
             return True
         if broad and not site.has(broad[0], cst.Return, cst.Raise):
@@ -106,7 +111,10 @@ def _blocking_get(producer: Scope) -> int | None:
     for scope in outer.walk():
         if scope is producer or scope.mentions("is_alive", "empty") or "task_done" in scope.called:
             continue
-        for node in (*scope.calls, *(given for call in scope.calls if scope.spelled(call.func) == "iter" for given in call.args)):
+        for node in (
+            *scope.calls,
+            *(given for call in scope.calls if scope.spelled(call.func) == "iter" for given in call.args),
+        ):
             if isinstance(node, ast.Call) and (node.args or any(each.arg != "block" for each in node.keywords)):
                 continue
             method = node.func if isinstance(node, ast.Call) else node

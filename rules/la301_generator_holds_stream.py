@@ -2,16 +2,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from loadaudit.rules.analysis.flow import Exit
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Site
-from loadaudit.rules.rule import Hit, rule
-from loadaudit.rules.analysis.flow import Exit
 from loadaudit.rules.analysis.names import Made, word_of
 from loadaudit.rules.analysis.openers import opened_by
 from loadaudit.rules.analysis.roles import is_always_resumed
+from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.analysis.stream_fix import into_with
 from loadaudit.rules.analysis.streams import CLOSERS, Stream, carried, opened_streams, opens_in
+from loadaudit.rules.rule import Hit, rule
 
 _HELD = "this stream stays open if the consumer stops early or an error occurs"
 _READS = ("read", "readline", "readlines", "readinto", "seek", "recv", "extractfile", "iter_content", "iter_lines")
@@ -77,10 +77,16 @@ def _upstream(site: Site, known: set[cst.Call]) -> Iterator[Hit]:
         for pause in site.find(cst.Yield):
             statement = site.flow.statement(pause)
             managed = any(stream.is_closed_by(outer) for outer in site.ancestors(pause) if isinstance(outer, cst.With))
-            if managed or site.line(pause) > site.line(close) or not site.flow.reaches(pause, close, stream.is_rebound_by):
+            if (
+                managed
+                or site.line(pause) > site.line(close)
+                or not site.flow.reaches(pause, close, stream.is_rebound_by)
+            ):
                 continue
             if site.flow.closing_skips(statement, stream.is_closed_by):
-                message = "this close is skipped if the consumer stops early or an error occurs, so the stream stays open"
+                message = (
+                    "this close is skipped if the consumer stops early or an error occurs, so the stream stays open"
+                )
                 related = [site.place(pause, Exit.GENERATOR_CLOSE.value)]
                 yield Hit(close, message, related, remedy="move it into a `finally` around the `yield`")
                 break
@@ -94,7 +100,10 @@ def _is_stream(stream: Stream, closer: cst.Attribute) -> bool:
         return True
     if any(symbol.call is None or "tqdm" in word_of(symbol.by).lower() for symbol in made):
         return False
-    uses: list[cst.CSTNode] = [*(loop.iter for loop in site.find(cst.For)), *(each.item for each in site.find(cst.From))]
+    uses: list[cst.CSTNode] = [
+        *(loop.iter for loop in site.find(cst.For)),
+        *(each.item for each in site.find(cst.From)),
+    ]
     uses += [call.func.value for call in site.calls(*_READS) if isinstance(call.func, cst.Attribute)]
     uses += [] if made else [given.value for given in site.find(cst.Arg)]
     return any(map(stream.is_in, uses))

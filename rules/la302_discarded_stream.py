@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Site
-from loadaudit.rules.rule import Hit, rule
 from loadaudit.rules.analysis.openers import stores_streams, yields_streams
+from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.analysis.streams import CLOSERS, EVICTIONS, Stream, opened_streams
+from loadaudit.rules.rule import Hit, rule
 
 
 @rule(
@@ -56,9 +56,15 @@ def _skipped(site: Site) -> Iterator[Hit]:
         for skip in site.flow.after(stream.node, stream.is_released_by):
             if isinstance(skip, cst.Continue) and site.enclosing(skip, cst.For, cst.While) is loop:
                 # The way from the `continue` to the next round may still pass a `finally` that closes it.
-                next_round = site.flow.after(skip, lambda each, s=stream, head=loop: each is head or s.is_closed_by(each))  # type: ignore[misc]
+                next_round = site.flow.after(
+                    skip, lambda each, s=stream, head=loop: each is head or s.is_closed_by(each)
+                )  # type: ignore[misc]
                 if loop in next_round and not any(site.holds(each, skip) for each in _tests_for_none(stream)):
-                    yield Hit(skip, "this skips an open stream without closing it", [site.place(stream.node, "it is open from here")])
+                    yield Hit(
+                        skip,
+                        "this skips an open stream without closing it",
+                        [site.place(stream.node, "it is open from here")],
+                    )
 
 
 def _tests_for_none(stream: Stream) -> list[cst.If]:
@@ -69,7 +75,10 @@ def _tests_for_none(stream: Stream) -> list[cst.If]:
 def _filtered(site: Site) -> Iterator[Hit]:
     message = "every stream that this filter rejects stays open"
     for call in site.calls("filter", "filterfalse", "Filter"):
-        operands = [*([call.func.value] if isinstance(call.func, cst.Attribute) else []), *(each.value for each in call.args)]
+        operands = [
+            *([call.func.value] if isinstance(call.func, cst.Attribute) else []),
+            *(each.value for each in call.args),
+        ]
         closes = any(function.mentions(*CLOSERS) for operand in operands for function in site.functions(operand))
         if not closes and any(yields_streams(site.names, site.term(operand), site.scope) for operand in operands):
             yield Hit(call.func.attr if isinstance(call.func, cst.Attribute) else call, message)
@@ -79,7 +88,9 @@ def _filtered(site: Site) -> Iterator[Hit]:
 
 
 def _evicted(site: Site) -> Iterator[Hit]:
-    if not site.scope.owner or any(closer in word for word in (site.scope.name, *site.scope.called) for closer in CLOSERS):
+    if not site.scope.owner or any(
+        closer in word for word in (site.scope.name, *site.scope.called) for closer in CLOSERS
+    ):
         return
     drops: list[tuple[cst.CSTNode, cst.BaseExpression]] = [
         (call, call.func.value)

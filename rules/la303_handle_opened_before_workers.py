@@ -3,13 +3,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Place, Site
-from loadaudit.rules.rule import Hit, rule
 from loadaudit.rules.analysis.loaders import dataset_being_built, fields_holding, item_readers
 from loadaudit.rules.analysis.names import argument
 from loadaudit.rules.analysis.openers import POSITIONLESS
+from loadaudit.rules.analysis.site import Place, Site
 from loadaudit.rules.analysis.streams import opens_in
+from loadaudit.rules.rule import Hit, rule
 
 
 @rule(
@@ -60,10 +59,17 @@ def handle_opened_before_workers(site: Site) -> Iterator[Hit]:
         if opener in POSITIONLESS or (isinstance(mode, str) and mode[:1] in "wax" and "+" not in mode):
             continue
         for field in fields_holding(site.names, cls, site.scope, site.line(call)):
-            reader = next((each for each in readers if field in each.attributes and not each.mentions("pread", "preadv", "mmap")), None)
+            reader = next(
+                (each for each in readers if field in each.attributes and not each.mentions("pread", "preadv", "mmap")),
+                None,
+            )
             if reader and not _is_reopened(site, field):
-                message = f"all forked workers read through the one handle in `{field}`, and spawned workers cannot get it"
-                yield Hit(call, message, [Place(reader.source.path, reader.line, f"`{reader.qualified_name}` reads it")])
+                message = (
+                    f"all forked workers read through the one handle in `{field}`, and spawned workers cannot get it"
+                )
+                yield Hit(
+                    call, message, [Place(reader.source.path, reader.line, f"`{reader.qualified_name}` reads it")]
+                )
 
 
 def _is_reopened(site: Site, field: str) -> bool:

@@ -1,18 +1,16 @@
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
+from loadaudit.rules.analysis.callers import given
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Site
-from loadaudit.rules.rule import Hit, rule
-import ast
-
-from loadaudit.rules.analysis.callers import given
 from loadaudit.rules.analysis.loaders import Loader, as_loader
 from loadaudit.rules.analysis.names import Literal, Made, Names, Parameter, Symbol, argument
 from loadaudit.rules.analysis.outline import Scope
-from loadaudit.rules.analysis.site import keyword_argument
+from loadaudit.rules.analysis.site import Site, keyword_argument
+from loadaudit.rules.rule import Hit, rule
 
 _SENT = (("dataset", 0), ("collate_fn", None), ("worker_init_fn", None))
 _LOCKS = ("threading.Lock", "threading.RLock", "threading.Condition", "threading.Event", "threading.local")
@@ -53,13 +51,22 @@ def unpicklable_argument(site: Site) -> Iterator[Hit]:
             value = keyword_argument(call, keyword, position)
             what = value and _first_unpicklable(site.names, site.resolve(value))
             if value and what:
-                yield Hit(value, f"`{keyword}` holds {what}, so spawned workers cannot start (macOS, Windows, Python 3.14)")
+                yield Hit(
+                    value, f"`{keyword}` holds {what}, so spawned workers cannot start (macOS, Windows, Python 3.14)"
+                )
 
 
 def _may_fork(loader: Loader) -> bool:
     context = argument(loader.call, "multiprocessing_context")
-    calls = [call for scope in loader.scope.module.walk() for call in scope.calls if scope.spelled(call.func) == "set_start_method"]
-    chosen = {node.value for each in (context, *calls) if each for node in ast.walk(each) if isinstance(node, ast.Constant)}
+    calls = [
+        call
+        for scope in loader.scope.module.walk()
+        for call in scope.calls
+        if scope.spelled(call.func) == "set_start_method"
+    ]
+    chosen = {
+        node.value for each in (context, *calls) if each for node in ast.walk(each) if isinstance(node, ast.Constant)
+    }
     return "fork" in chosen or (context is not None and not chosen)
 
 
@@ -83,17 +90,27 @@ def _unpicklable(names: Names, symbol: Symbol, depth: int) -> str | None:
             return _unpicklable(names, cls, depth) or _first_unpicklable(names, _kept(names, cls, symbol), depth + 1)
         case Made(by=str(by), call=ast.Call() as call) if by == "functools.partial" or by.startswith("torchvision."):
             operands = [*call.args, *(keyword.value for keyword in call.keywords)]
-            return _first_unpicklable(names, [s for each in operands for s in names.resolve(each, symbol.scope)], depth + 1)
+            return _first_unpicklable(
+                names, [s for each in operands for s in names.resolve(each, symbol.scope)], depth + 1
+            )
     return None
 
 
 def _kept(names: Names, cls: Scope, made: Made) -> list[Symbol]:
     """What the constructor stores in the instance, unless the class decides for itself what is pickled."""
     classes = [each for each in names.ancestors(cls) if isinstance(each, Scope)]
-    if names.inherits(cls, "IterDataPipe", "MapDataPipe") or any({"__getstate__", "__reduce__"} & each.bindings.keys() for each in classes):
+    if names.inherits(cls, "IterDataPipe", "MapDataPipe") or any(
+        {"__getstate__", "__reduce__"} & each.bindings.keys() for each in classes
+    ):
         return []
     constructors = [each for each in names.member(cls, "__init__") if isinstance(each, Scope)]
-    fields = [each for owner in classes for bindings in owner.fields.values() for each in bindings if each.scope in constructors]
+    fields = [
+        each
+        for owner in classes
+        for bindings in owner.fields.values()
+        for each in bindings
+        if each.scope in constructors
+    ]
     kept: list[Symbol] = []
     for symbol in (symbol for binding in fields for symbol in names.bound(binding)):
         passed = given(symbol, made.call) if isinstance(symbol, Parameter) and made.call else None

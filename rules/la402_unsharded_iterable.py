@@ -1,22 +1,23 @@
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Place, Site
-from loadaudit.rules.rule import Hit, rule
 import ast
 import re
+from collections.abc import Iterator
 
 from loadaudit.rules.analysis.callers import given
+from loadaudit.rules.analysis.gate import Trigger
+from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.loaders import as_loader, item_readers
 from loadaudit.rules.analysis.names import Made, Names, Parameter, argument
 from loadaudit.rules.analysis.outline import Scope, last_word
+from loadaudit.rules.analysis.site import Place, Site
+from loadaudit.rules.rule import Hit, rule
 
 _SPLITS = re.compile(r"worker|split_by|^shard(ing_filter)?$|^(get_nowait|recv|get_lock|[qQ]ueue)$")
 _STREAMING_PACKAGES = ("datasets", "litdata", "multiprocessing", "ray", "streaming", "torchdata", "webdataset")
-_DRAWS = re.compile(r"^(rand|randn|randint|randrange|random|uniform|normal|choices?|integers|multinomial|sample)(_like)?$")
+_DRAWS = re.compile(
+    r"^(rand|randn|randint|randrange|random|uniform|normal|choices?|integers|multinomial|sample)(_like)?$"
+)
 
 
 @rule(
@@ -70,7 +71,11 @@ def _repeats_itself(names: Names, made: Made) -> bool:
     cls = made.by
     if not isinstance(cls, Scope) or not cls.is_class:
         return False
-    outside = {base.rpartition(".")[2] if base.startswith(("torch.", "typing.", "abc.")) else base for base in names.ancestors(cls) if isinstance(base, str)}
+    outside = {
+        base.rpartition(".")[2] if base.startswith(("torch.", "typing.", "abc.")) else base
+        for base in names.ancestors(cls)
+        if isinstance(base, str)
+    }
     readers = item_readers(names, cls)
     if not readers or outside - {"Generic", "ABC"} != {"IterableDataset"}:
         return False
@@ -87,15 +92,29 @@ def _reads_foreign_source(names: Names, cls: Scope, made: Made, readers: list[Sc
     """Whether it iterates over another dataset or stream, which may shard itself."""
     sources = [(loop.iter, reader) for reader in readers for loop in reader.loops if not isinstance(loop, ast.While)]
     sources += [(each.value, reader) for reader in readers for each in reader.yields if isinstance(each, ast.YieldFrom)]
-    sources += [(each, reader) for reader in readers for call in reader.calls if last_word(call.func) in ("iter", "enumerate") for each in call.args]
+    sources += [
+        (each, reader)
+        for reader in readers
+        for call in reader.calls
+        if last_word(call.func) in ("iter", "enumerate")
+        for each in call.args
+    ]
     for symbol in (symbol for source, reader in sources for symbol in names.resolve(source, reader)):
-        passed = given(symbol, made.call) if isinstance(symbol, Parameter) and symbol.function.name == "__init__" and made.call else None
+        passed = (
+            given(symbol, made.call)
+            if isinstance(symbol, Parameter) and symbol.function.name == "__init__" and made.call
+            else None
+        )
         for origin in names.resolve(passed, made.scope) if passed else [symbol]:
             while isinstance(origin, Made) and hasattr(origin.by, "owner") and not isinstance(origin.by, Scope):
                 origin = origin.by.owner
             maker = origin.by if isinstance(origin, Made) else None
             if isinstance(maker, str) and maker.partition(".")[0] in _STREAMING_PACKAGES:
                 return True
-            if isinstance(maker, Scope) and maker is not cls and any(each.mentions("get_worker_info") for each in maker.walk()):
+            if (
+                isinstance(maker, Scope)
+                and maker is not cls
+                and any(each.mentions("get_worker_info") for each in maker.walk())
+            ):
                 return True
     return False

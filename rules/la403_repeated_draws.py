@@ -1,18 +1,24 @@
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
+from loadaudit.rules.analysis.callers import passed_to
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Place, Site, keyword_argument
-from loadaudit.rules.rule import Hit, rule
-import ast
-
-from loadaudit.rules.analysis.callers import passed_to
-from loadaudit.rules.analysis.loaders import RNG_CLASSES, as_loader, dataset_being_built, fields_holding, item_readers, loaders_of
+from loadaudit.rules.analysis.loaders import (
+    RNG_CLASSES,
+    as_loader,
+    dataset_being_built,
+    fields_holding,
+    item_readers,
+    loaders_of,
+)
 from loadaudit.rules.analysis.names import Literal, Parameter
 from loadaudit.rules.analysis.outline import Scope
+from loadaudit.rules.analysis.site import Place, Site, keyword_argument
 from loadaudit.rules.analysis.targets import GLOBAL_SEEDS
+from loadaudit.rules.rule import Hit, rule
 
 _RESEEDS = ("seed", "manual_seed", "set_state", "setstate", "get_worker_info", "advance", "jumped", "spawn")
 
@@ -57,7 +63,11 @@ def repeated_draws(site: Site) -> Iterator[Hit]:
 
 
 def _copied_generators(site: Site) -> Iterator[Hit]:
-    made = [call for call in site.find(cst.Call) if site.spelled(call.func)[:1] in "RGd" and site.external(call.func) & RNG_CLASSES]
+    made = [
+        call
+        for call in site.find(cst.Call)
+        if site.spelled(call.func)[:1] in "RGd" and site.external(call.func) & RNG_CLASSES
+    ]
     cls = dataset_being_built(site.names, site.scope) if made else None
     if cls is None:
         return
@@ -68,11 +78,21 @@ def _copied_generators(site: Site) -> Iterator[Hit]:
     elsewhere = [scope for scope in (*readers, *site.scope.module.walk()) if scope is not site.scope]
     for call in made:
         for field in fields_holding(site.names, cls, site.scope, site.line(call)):
-            users = [scope for scope in elsewhere if field in scope.attributes and scope.owner in (None, *site.names.ancestors(cls))]
+            users = [
+                scope
+                for scope in elsewhere
+                if field in scope.attributes and scope.owner in (None, *site.names.ancestors(cls))
+            ]
             reader = next((scope for scope in readers if scope in users), None)
-            if reader and not any(scope.mentions(*_RESEEDS) for scope in users) and not any(scope.mentions("get_worker_info") for scope in readers):
+            if (
+                reader
+                and not any(scope.mentions(*_RESEEDS) for scope in users)
+                and not any(scope.mentions("get_worker_info") for scope in readers)
+            ):
                 message = f"every worker gets a copy of `{field}`, so all draw the same numbers, again each epoch"
-                yield Hit(call, message, [Place(reader.source.path, reader.line, f"`{reader.qualified_name}` draws from it")])
+                yield Hit(
+                    call, message, [Place(reader.source.path, reader.line, f"`{reader.qualified_name}` draws from it")]
+                )
 
 
 def _fixed_seeds(site: Site) -> Iterator[Hit]:
@@ -86,9 +106,21 @@ def _fixed_seeds(site: Site) -> Iterator[Hit]:
             continue
         for loader_call, scope in _used_as_init(site, inline):
             loader = as_loader(site.names, loader_call, scope)
-            if loader and loader.may_have_workers(1) and not ("worker id" in operands and loader.option("persistent_workers")):
-                repeats = "each epoch repeats the last one's draws" if "worker id" in operands else "all workers and epochs draw the same numbers"
-                yield Hit(call, f"this worker seed never changes, so {repeats}", remedy="seed from `torch.initial_seed()`, or not at all: torch does")
+            if (
+                loader
+                and loader.may_have_workers(1)
+                and not ("worker id" in operands and loader.option("persistent_workers"))
+            ):
+                repeats = (
+                    "each epoch repeats the last one's draws"
+                    if "worker id" in operands
+                    else "all workers and epochs draw the same numbers"
+                )
+                yield Hit(
+                    call,
+                    f"this worker seed never changes, so {repeats}",
+                    remedy="seed from `torch.initial_seed()`, or not at all: torch does",
+                )
                 break
 
 
@@ -111,6 +143,10 @@ def _operands(site: Site, seed: ast.expr, worker_id: list[str], depth: int = 0) 
 
 def _used_as_init(site: Site, inline: cst.Lambda | None) -> Iterator[tuple[ast.Call, Scope]]:
     if inline is None:
-        yield from ((call, scope) for call, scope, keyword in passed_to(site.names, site.scope, "worker_init_fn") if keyword == "worker_init_fn")
+        yield from (
+            (call, scope)
+            for call, scope, keyword in passed_to(site.names, site.scope, "worker_init_fn")
+            if keyword == "worker_init_fn"
+        )
     elif (call := site.enclosing(inline, cst.Call)) and keyword_argument(call, "worker_init_fn") is inline:
         yield site.call_term(call), site.scope

@@ -2,14 +2,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from loadaudit.rules.analysis.callers import reached_from
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Site
-from loadaudit.rules.rule import Hit, rule
-from loadaudit.rules.analysis.callers import reached_from
 from loadaudit.rules.analysis.loaders import as_loader
 from loadaudit.rules.analysis.names import argument
+from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.analysis.streams import Stream
+from loadaudit.rules.rule import Hit, rule
 
 
 @rule(
@@ -50,7 +50,9 @@ def sampler_epoch_not_set(site: Site) -> Iterator[Hit]:
         shuffle, seed = argument(term, "shuffle", 3), argument(term, "seed", 4)
         if not any(name.startswith("torch.") for name in site.external(call.func)):
             continue
-        if (shuffle and site.names.value(shuffle, site.scope) is not True) or any(each.arg is None for each in term.keywords):
+        if (shuffle and site.names.value(shuffle, site.scope) is not True) or any(
+            each.arg is None for each in term.keywords
+        ):
             continue
         if seed and site.enclosing(call, cst.For, cst.While):
             continue
@@ -68,7 +70,11 @@ def _holders(site: Site, sampler: cst.Call) -> set[str]:
 def _epoch_loops(holder: Stream) -> Iterator[cst.CSTNode]:
     site = holder.site
     passes: list[cst.CSTNode] = [loop for loop in site.find(cst.For) if holder.is_in(loop.iter)]
-    passes += [call for call in site.find(cst.Call) if site.functions(call.func) and any(holder.is_in(each.value) for each in call.args)]
+    passes += [
+        call
+        for call in site.find(cst.Call)
+        if site.functions(call.func) and any(holder.is_in(each.value) for each in call.args)
+    ]
     yield from filter(None, (site.enclosing(each, cst.For, cst.While) for each in passes))
 
 

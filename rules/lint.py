@@ -31,6 +31,8 @@ class Diagnostic:
     severity: Severity | None = None
     remedy: str | None = None
     fix: Fix | None = None
+    block_end: int = 0
+    """The last line of the node with the block under it."""
 
 
 def lint(project: Project, path: str, gated: bool = True) -> list[Diagnostic]:
@@ -67,7 +69,8 @@ def _diagnostic(rule: Rule, site: Site, hit: Hit) -> Diagnostic:
         end_line, end_column = line, len(site.scope.source.line(line).rstrip())
     identity = f"{site.scope.qualified_name} {site.header_code(hit.node)}"
     span = (line, column + 1), (end_line, end_column + 1), (first, last)
-    return Diagnostic(rule.code, hit.message, *span, identity, tuple(hit.related), hit.severity, hit.remedy, hit.fix)
+    details = tuple(hit.related), hit.severity, hit.remedy, hit.fix
+    return Diagnostic(rule.code, hit.message, *span, identity, *details, block_end=site.end(hit.node)[0])
 
 
 def _not_analysed(what: str, problem: NotAnalysable) -> Diagnostic:

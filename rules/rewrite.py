@@ -58,7 +58,9 @@ class _Mender(cst.CSTTransformer):
                 first, end = index_of[fix.first], index_of[fix.last] + 1
                 if fix.kind == "finally":
                     split = index_of[fix.split]
-                    protected, final = (cst.IndentedBlock(part, indent=indent) for part in (body[first:split], body[split:end]))
+                    protected, final = (
+                        cst.IndentedBlock(part, indent=indent) for part in (body[first:split], body[split:end])
+                    )
                     body[first:end] = [cst.Try(protected, finalbody=cst.Finally(final))]
                 else:
                     body[first:end] = [_with(body[first:end], bool(fix.split), indent)]

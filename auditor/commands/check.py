@@ -25,7 +25,13 @@ if TYPE_CHECKING:
 @click.option("--force-exclude", is_flag=True, help="Apply `exclude` to files given by name too.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 def check(
-    paths: tuple[str, ...], fix: bool, diff: bool, unsafe_fixes: bool, force_exclude: bool, no_cache: bool, **options: Any
+    paths: tuple[str, ...],
+    fix: bool,
+    diff: bool,
+    unsafe_fixes: bool,
+    force_exclude: bool,
+    no_cache: bool,
+    **options: Any,
 ) -> None:
     """Lint Python files and notebooks. Never imports torch or your code."""
     output = Output(**options)

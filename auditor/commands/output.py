@@ -27,7 +27,9 @@ def _split(context: click.Context, parameter: click.Parameter, values: Sequence[
 def output_options(command: Command) -> Command:
     listed: dict[str, Any] = {"multiple": True, "callback": _split}
     options = [
-        click.option("--format", "format_name", type=click.Choice(FORMATS), help="Default: text, or by the suffix of --output."),
+        click.option(
+            "--format", "format_name", type=click.Choice(FORMATS), help="Default: text, or by the suffix of --output."
+        ),
         click.option("--output", metavar="FILE", help="Write the report here. The terminal still gets the text."),
         click.option("--select", metavar="CODES", help="Report only these codes, prefixes or names.", **listed),
         click.option("--ignore", metavar="CODES", help="Do not report these.", **listed),

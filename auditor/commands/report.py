@@ -28,4 +28,6 @@ def report(runs: tuple[str, ...], compare: str | None, **options: Any) -> None:
         old = load_report(compare)
         old.findings = [finding for finding in old.findings if output.reports(finding)]
         merged.comparison = compare_reports(old, merged)
-    output.finish(merged, lambda old: old.name in merged.checks if old.verdict == "observed" else merged.files_checked > 0)
+    output.finish(
+        merged, lambda old: old.name in merged.checks if old.verdict == "observed" else merged.files_checked > 0
+    )

@@ -24,7 +24,12 @@ def render(report: Report) -> str:
 
 def _annotation(finding: Finding) -> str:
     line, column, end_line, end_column = phrases.file_span(finding)
-    properties = {"title": f"{finding.code} {finding.name}", "file": repository_path(finding.path), "line": line, "endLine": end_line}
+    properties = {
+        "title": f"{finding.code} {finding.name}",
+        "file": repository_path(finding.path),
+        "line": line,
+        "endLine": end_line,
+    }
     if line == end_line:
         properties |= {"col": column, "endColumn": end_column}
     return _command(phrases.level(finding).replace("note", "notice"), properties, phrases.full_text(finding))

@@ -23,4 +23,7 @@ def render(report: Report) -> str:
     )
     counts = Counter(finding.verdict for finding in report.findings)
     verdicts = [(verdict, counts[verdict]) for verdict in VERDICTS if counts[verdict]]
-    return environment.get_template("page.html").render(report=report, verdicts=verdicts, phrases=phrases, charts=charts) + "\n"
+    return (
+        environment.get_template("page.html").render(report=report, verdicts=verdicts, phrases=phrases, charts=charts)
+        + "\n"
+    )

@@ -26,7 +26,9 @@ def render(report: Report) -> str:
         findings.append(_finding(finding))
         room -= len(findings[-1]) + 2
         if room < 0:
-            findings[-1] = f"{counted(len(report.findings) - index, 'more finding')} did not fit. The HTML report has all."
+            findings[-1] = (
+                f"{counted(len(report.findings) - index, 'more finding')} did not fit. The HTML report has all."
+            )
             break
     return "\n\n".join(part for part in (*head, *findings, *tail) if part) + "\n"
 
@@ -67,7 +69,10 @@ def _loader(loader: Loader) -> Iterator[str]:
     yield f"### {_code(loader.name)} {_text(phrases.loader_facts(loader))}"
     yield f"**{_text(phrases.timing_label(loader))}**: {phrases.timing_summary(loader)}"
     rows = [phrases.wait_summary(loader), *(phrases.rank_summary(loader, rank) for rank in loader.ranks[:_MAX_ROWS])]
-    rows += [f"{h.share:.0%} {_text(h.kind)} {_code(f'{h.path}:{h.line}')} {_code(phrases.hot_line_detail(h))}" for h in loader.hot_lines[:5]]
+    rows += [
+        f"{h.share:.0%} {_text(h.kind)} {_code(f'{h.path}:{h.line}')} {_code(phrases.hot_line_detail(h))}"
+        for h in loader.hot_lines[:5]
+    ]
     rows += [f"Next step: {_text(loader.next_step)}"] if loader.next_step else []
     yield "\n".join(f"- {row}" for row in rows if row)
 

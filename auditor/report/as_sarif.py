@@ -19,7 +19,9 @@ _MAX_RESULTS = 25_000
 
 def render(report: Report) -> str:
     findings = sorted(report.findings, key=lambda finding: not finding.failing)[:_MAX_RESULTS]
-    known = {each.code: Entry(each.code, each.name, each.severity, each.remedy, each.name) for each in findings} | entries()
+    known = {
+        each.code: Entry(each.code, each.name, each.severity, each.remedy, each.name) for each in findings
+    } | entries()
     codes = sorted(known)
     notices = [("warning", f"Not checked: {checks} ({reason})") for checks, reason in phrases.skipped(report)]
     notices += [("error", report.failure)] if report.failure else []
@@ -27,7 +29,13 @@ def render(report: Report) -> str:
     if left_out := len(report.findings) - len(findings):
         notices.append(("warning", f"{left_out} more findings are past GitHub's limit of {_MAX_RESULTS} results"))
     run = {
-        "tool": {"driver": {"name": "loadaudit", "semanticVersion": report.version, "rules": [_rule(known[c]) for c in codes]}},
+        "tool": {
+            "driver": {
+                "name": "loadaudit",
+                "semanticVersion": report.version,
+                "rules": [_rule(known[c]) for c in codes],
+            }
+        },
         "columnKind": "unicodeCodePoints",
         "invocations": [
             {
@@ -60,7 +68,9 @@ def _message(*lines: str) -> dict[str, str]:
 
 def _location(path: str, line: int, column: int, end_line: int, end_column: int) -> dict[str, Any]:
     region = {"startLine": line, "startColumn": column, "endLine": end_line, "endColumn": end_column}
-    return {"physicalLocation": {"artifactLocation": {"uri": quote(os.fsencode(repository_path(path)))}, "region": region}}
+    return {
+        "physicalLocation": {"artifactLocation": {"uri": quote(os.fsencode(repository_path(path)))}, "region": region}
+    }
 
 
 def _result(finding: Finding, rule_index: int) -> dict[str, Any]:

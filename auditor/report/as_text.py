@@ -18,7 +18,9 @@ def render(report: Report) -> str:
     blocks = [list(_loader(loader)) for loader in report.loaders]
     blocks += [list(_finding(finding)) for finding in report.findings if finding.stands]
     unconfirmed = [finding for finding in report.findings if not finding.stands]
-    blocks.append([_row(each.verdict.replace("-", " "), f"{each.code} {each.place}  {each.message}") for each in unconfirmed])
+    blocks.append(
+        [_row(each.verdict.replace("-", " "), f"{each.code} {each.place}  {each.message}") for each in unconfirmed]
+    )
     blocks.append([_row(label, text) for label, text in phrases.changes(report)])
     if report.output:
         blocks.append(["The run's last output:", *(f"  | {line}" for line in plain_lines(report.output).split("\n"))])
@@ -40,12 +42,19 @@ def _loader(loader: Loader) -> Iterator[str]:
     details = [phrases.wait_summary(loader), *(phrases.rank_summary(loader, rank) for rank in loader.ranks)]
     yield from (" " * _LABEL_WIDTH + detail for detail in details if detail)
     for hot in loader.hot_lines[:5]:
-        yield plain(f"{hot.share:>6.0%} {hot.kind}".ljust(_LABEL_WIDTH) + f"{hot.path}:{hot.line}  {phrases.hot_line_detail(hot)}")
+        yield plain(
+            f"{hot.share:>6.0%} {hot.kind}".ljust(_LABEL_WIDTH)
+            + f"{hot.path}:{hot.line}  {phrases.hot_line_detail(hot)}"
+        )
 
 
 def _finding(finding: Finding) -> Iterator[str]:
     colour = _COLOURS[finding.severity]
-    verdict = "" if finding.verdict == "static" else style(finding.verdict.upper().replace("-", " "), fg=colour, bold=True) + " "
+    verdict = (
+        ""
+        if finding.verdict == "static"
+        else style(finding.verdict.upper().replace("-", " "), fg=colour, bold=True) + " "
+    )
     label = style(plain(f"{finding.code} {finding.severity}"), fg=colour, bold=True)
     yield f"{verdict}{style(plain(finding.place), bold=True)}: {label}: {plain(finding.message)}"
     if finding.source.strip():
@@ -68,7 +77,9 @@ def _summary(report: Report) -> Iterator[str]:
     scope = phrases.scope(report)
     headline = style(phrases.headline(report), fg="green" if report.passed else "red", bold=True)
     yield headline + (f" ({scope})." if scope else ".")
-    safe, unsafe = (sum(finding.fix == kind and finding.from_check for finding in report.findings) for kind in ("safe", "unsafe"))
+    safe, unsafe = (
+        sum(finding.fix == kind and finding.from_check for finding in report.findings) for kind in ("safe", "unsafe")
+    )
     offers = [f"{safe} can be fixed with `check --fix`"] if safe else []
     offers += [f"{unsafe} {'more' if safe else 'can be fixed'} with `check --fix --unsafe-fixes`"] if unsafe else []
     if offers:

@@ -32,7 +32,11 @@ def charts_for(loader: Loader) -> list[Chart]:
     usage = series.usage[:_MAX_LINES]
     found = [
         _chart("Wait for each batch (ms)", "batch", [per_batch("wait", series.wait_ms)]),
-        _chart("Step time, log against replay (ms)", "batch", [per_batch("log", series.log_ms), per_batch("replay", series.replay_ms)])
+        _chart(
+            "Step time, log against replay (ms)",
+            "batch",
+            [per_batch("log", series.log_ms), per_batch("replay", series.replay_ms)],
+        )
         if series.replay_ms
         else None,
         _chart("Open descriptors", "seconds", [(each.process, each.seconds, each.descriptors) for each in usage]),
@@ -61,4 +65,10 @@ def _chart(title: str, x_label: str, lines: list[Line]) -> Chart | None:
         return round(HEIGHT - BOTTOM - value / y_ticks[-1] * (HEIGHT - BOTTOM - TOP), 1)
 
     drawn = [(label, " ".join(f"{x(a)},{y(b)}" for a, b in zip(xs, ys, strict=False))) for label, xs, ys in lines]
-    return Chart(title, x_label, drawn, [(x(tick), f"{tick:g}") for tick in x_ticks], [(y(tick), f"{tick:g}") for tick in y_ticks])
+    return Chart(
+        title,
+        x_label,
+        drawn,
+        [(x(tick), f"{tick:g}") for tick in x_ticks],
+        [(y(tick), f"{tick:g}") for tick in y_ticks],
+    )

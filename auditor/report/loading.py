@@ -26,7 +26,9 @@ def load_report(path: str) -> Report:
         if type(version) is not int or version < 1:
             raise _Damaged("it has no schema_version")
         if version > SCHEMA_VERSION:
-            raise Refusal(f"{path} has schema_version {version}, and this loadaudit reads up to {SCHEMA_VERSION}: upgrade it")
+            raise Refusal(
+                f"{path} has schema_version {version}, and this loadaudit reads up to {SCHEMA_VERSION}: upgrade it"
+            )
         if "findings" not in data:
             raise _Damaged("it has no findings list")
         report: Report = _convert(Report, data, "report")
@@ -59,7 +61,9 @@ def _record(kind: Any, value: dict[str, Any], where: str) -> Any:
         required = field.default is field.default_factory is dataclasses.MISSING or field.name == "fingerprint"
         if required and field.name not in value:
             raise _Damaged(f"{where} has no {field.name}")
-    record = kind(**{name: _convert(hint, value[name], f"{where}.{name}") for name, hint in _hints(kind).items() if name in value})
+    record = kind(
+        **{name: _convert(hint, value[name], f"{where}.{name}") for name, hint in _hints(kind).items() if name in value}
+    )
     if isinstance(record, Finding) and (record.severity not in SEVERITIES or record.verdict not in VERDICTS):
         raise _Damaged(f"{where} has an unknown severity or verdict")
     return record

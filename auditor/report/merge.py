@@ -52,7 +52,9 @@ def _loaders(loaders: Iterable[Loader]) -> list[Loader]:
     merged: list[Loader] = []
     for loader in loaders:
         own = {rank.rank for rank in loader.ranks}
-        parts = (each for each in merged if each.name == loader.name and own and own.isdisjoint(r.rank for r in each.ranks))
+        parts = (
+            each for each in merged if each.name == loader.name and own and own.isdisjoint(r.rank for r in each.ranks)
+        )
         if whole := next(parts, None):
             slower = (loader.timing.speedup or 0) > (whole.timing.speedup or 0)
             ranks = sorted([*whole.ranks, *loader.ranks], key=lambda rank: rank.rank)

@@ -79,7 +79,9 @@ def hot_line_detail(hot: HotLine) -> str:
 
 def rank_summary(loader: Loader, rank: Rank) -> str:
     wait = f", waits {milliseconds(rank.wait_ms)} for each" if rank.wait_ms is not None else ""
-    return f"rank {rank.rank}: {counted(rank.batches, 'batch')}{wait}" + (", the straggler" if loader.straggler == rank.rank else "")
+    return f"rank {rank.rank}: {counted(rank.batches, 'batch')}{wait}" + (
+        ", the straggler" if loader.straggler == rank.rank else ""
+    )
 
 
 def timing_change(change: TimingChange) -> str:
@@ -96,7 +98,9 @@ def changes(report: Report) -> list[tuple[str, str]]:
         rows += [(label, f"{each.code} {each.place} {each.message}") for label, group in groups for each in group]
         rows += [("timing", timing_change(change)) for change in compared.timing]
         rows = rows or [("compared", "nothing is new or mended")]
-    return rows + [("stale", f"{each.code} {each.place} is in the baseline, but no longer found") for each in report.stale]
+    return rows + [
+        ("stale", f"{each.code} {each.place} is in the baseline, but no longer found") for each in report.stale
+    ]
 
 
 def skipped(report: Report) -> list[tuple[str, str]]:

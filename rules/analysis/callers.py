@@ -28,7 +28,10 @@ def neighbours(names: Names, function: Scope, also: tuple[str, ...] = ()) -> Ite
     elif not function.name.startswith("__"):
         patterns.append(rf"\.{function.name}\b")
     for module in names.project.modules_mentioning(word, function, *patterns):
-        if module is not function.module or module.source.text.count(word if function.name[:2] == "__" else function.name) > 1:
+        if (
+            module is not function.module
+            or module.source.text.count(word if function.name[:2] == "__" else function.name) > 1
+        ):
             yield from module.walk()
 
 
@@ -69,7 +72,9 @@ def given(parameter: Parameter, call: ast.Call) -> ast.expr | None:
 
 def default(parameter: Parameter) -> ast.expr | None:
     taken: ast.arguments = parameter.function.node.args  # type: ignore[union-attr]
-    defaults: dict[str, ast.expr | None] = dict(zip(parameter.function.parameters[::-1], taken.defaults[::-1], strict=False))
+    defaults: dict[str, ast.expr | None] = dict(
+        zip(parameter.function.parameters[::-1], taken.defaults[::-1], strict=False)
+    )
     defaults |= {name.arg: value for name, value in zip(taken.kwonlyargs, taken.kw_defaults, strict=True)}
     return defaults.get(parameter.name)
 
@@ -83,7 +88,9 @@ def arguments(names: Names, parameter: Parameter, also: tuple[str, ...] = (), ho
         found: list[Symbol] = []
         for value, scope in [*passed, (default(parameter), function.parent or function)]:
             for symbol in names.resolve(value, scope) if value else ():
-                found += arguments(names, symbol, also, hops - 1) if isinstance(symbol, Parameter) and hops > 1 else [symbol]
+                found += (
+                    arguments(names, symbol, also, hops - 1) if isinstance(symbol, Parameter) and hops > 1 else [symbol]
+                )
         names.project.memo[key] = found
     return list(names.project.memo[key])
 

@@ -21,8 +21,9 @@ class _OlderSyntax(cst.CSTTransformer):
 
     def _older(self, node: cst.CSTNode) -> cst.CSTNode:
         match node:
-            case cst.FunctionDef(type_parameters=cst.TypeParameters() as parameters) | cst.ClassDef(
-                type_parameters=cst.TypeParameters() as parameters
+            case (
+                cst.FunctionDef(type_parameters=cst.TypeParameters() as parameters)
+                | cst.ClassDef(type_parameters=cst.TypeParameters() as parameters)
             ):
                 return node.with_changes(type_parameters=None, whitespace_after_name=self._gap(parameters))
             case cst.TypeAlias():
@@ -31,8 +32,9 @@ class _OlderSyntax(cst.CSTTransformer):
                 return cst.Assign([target], node.value, semicolon=node.semicolon)
             case cst.FormattedString() | cst.TemplatedString():
                 return cst.SimpleString('"""' + "\n" * self._breaks(node) + '"""')
-            case cst.ExceptHandler(type=cst.Tuple(lpar=[]) as types) | cst.ExceptStarHandler(
-                type=cst.Tuple(lpar=[]) as types
+            case (
+                cst.ExceptHandler(type=cst.Tuple(lpar=[]) as types)
+                | cst.ExceptStarHandler(type=cst.Tuple(lpar=[]) as types)
             ):
                 return node.with_changes(type=types.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()]))
             case cst.TryStar():
@@ -42,9 +44,11 @@ class _OlderSyntax(cst.CSTTransformer):
                 return node.with_changes(star=None)
             case cst.Annotation(annotation=cst.StarredElement(value=value)):
                 return node.with_changes(annotation=value)
-            case cst.ListComp(elt=cst.StarredElement(value=value)) | cst.SetComp(
-                elt=cst.StarredElement(value=value)
-            ) | cst.GeneratorExp(elt=cst.StarredElement(value=value)):
+            case (
+                cst.ListComp(elt=cst.StarredElement(value=value))
+                | cst.SetComp(elt=cst.StarredElement(value=value))
+                | cst.GeneratorExp(elt=cst.StarredElement(value=value))
+            ):
                 return node.with_changes(elt=value)
             case cst.StarredDictComp():
                 return _recast(node, cst.SetComp, elt=node.value)

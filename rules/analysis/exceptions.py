@@ -9,7 +9,9 @@ import re
 from loadaudit.rules.analysis.names import Made, Names, Symbol
 from loadaudit.rules.analysis.outline import Scope
 
-_KNOWN = {name for name, value in vars(builtins).items() if isinstance(value, type) and issubclass(value, BaseException)}
+_KNOWN = {
+    name for name, value in vars(builtins).items() if isinstance(value, type) and issubclass(value, BaseException)
+}
 _KNOWN |= {"ExceptionGroup", "queue.Empty", "queue.Full", "zipfile.BadZipFile", "gzip.BadGzipFile"}
 _KNOWN |= {"subprocess.TimeoutExpired", "os.error", "re.error", "socket.error", "socket.timeout", "struct.error"}
 # A class in a package that we cannot read is judged by convention. A verb in front makes it a function.
@@ -56,7 +58,9 @@ def _is_factory(word: str, scope: Scope) -> bool:
 
 
 def _is_inert(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Return) or (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+    return isinstance(statement, ast.Return) or (
+        isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    )
 
 
 def unread_locals(scope: Scope) -> list[tuple[str, ast.expr]]:

@@ -222,6 +222,8 @@ def class_names(site: Site, expressions: Sequence[cst.BaseExpression]) -> set[st
         if isinstance(expression, cst.Tuple):
             found |= class_names(site, [element.value for element in expression.elements])
             continue
-        listed = [item for symbol in site.resolve(expression) for item in site.names.items(symbol) if isinstance(item, str)]
+        listed = [
+            item for symbol in site.resolve(expression) for item in site.names.items(symbol) if isinstance(item, str)
+        ]
         found |= {name.rpartition(".")[2] for name in listed} or {site.spelled(expression)}
     return found

@@ -18,7 +18,16 @@ from loadaudit.rules.analysis.openers import opens_stream, stores_streams, yield
 from loadaudit.rules.analysis.outline import Scope
 from loadaudit.rules.analysis.roles import data_path_entry, runs_in_thread, starts_thread
 from loadaudit.rules.analysis.streams import CLOSERS, EVICTIONS
-from loadaudit.rules.analysis.targets import GLOBAL_SEEDS, IMPORT_EFFECTS, SETTERS, is_setting, mocked_by, set_by, stored_to, writes_guarded
+from loadaudit.rules.analysis.targets import (
+    GLOBAL_SEEDS,
+    IMPORT_EFFECTS,
+    SETTERS,
+    is_setting,
+    mocked_by,
+    set_by,
+    stored_to,
+    writes_guarded,
+)
 
 _SEEDS = {"seed", "manual_seed"}
 _RNG_WORDS = {dotted.rpartition(".")[2] for dotted in RNG_CLASSES}
@@ -55,13 +64,17 @@ def _patch(names: Names, scope: Scope) -> object:
         return True
     if "start" not in scope.called or "patch" not in scope.source.text:
         return False
-    started = [call.func.value for call in scope.calls if isinstance(call.func, ast.Attribute) and call.func.attr == "start"]
+    started = [
+        call.func.value for call in scope.calls if isinstance(call.func, ast.Attribute) and call.func.attr == "start"
+    ]
     return any(mocked_by(names, symbol) for receiver in started for symbol in names.resolve(receiver, scope))
 
 
 def _import_effect(names: Names, scope: Scope) -> object:
     imports = (each.value for bindings in scope.bindings.values() for each in bindings if isinstance(each.value, str))
-    return not scope.parent and (scope.called & IMPORT_EFFECTS.keys() or any(name.split(".")[0] == "dill" for name in imports))
+    return not scope.parent and (
+        scope.called & IMPORT_EFFECTS.keys() or any(name.split(".")[0] == "dill" for name in imports)
+    )
 
 
 def _global_in_thread(names: Names, scope: Scope) -> object:
@@ -84,7 +97,11 @@ def _exit_handler(names: Names, scope: Scope) -> object:
         if any(map(_jumps_out, statement.finalbody)):
             return True
         for clause in statement.handlers if scope.yields else ():
-            words = {scope.spelled(node) for node in ast.walk(clause.type) if isinstance(node, ast.expr)} if clause.type else set()
+            words = (
+                {scope.spelled(node) for node in ast.walk(clause.type) if isinstance(node, ast.expr)}
+                if clause.type
+                else set()
+            )
             catches_exit = not clause.type or words & {"BaseException", "GeneratorExit"}
             if catches_exit and not isinstance(clause.body[-1], (ast.Raise, ast.Return)):
                 return True
@@ -99,19 +116,29 @@ def _jumps_out(node: ast.AST, jumps: tuple[type, ...] = (ast.Return, ast.Break, 
 def _generator(names: Names, scope: Scope) -> object:
     if not scope.yields:
         return False
-    closes = [call for call in scope.calls if scope.spelled(call.func) in CLOSERS] if scope.called.intersection(CLOSERS) else []
+    closes = (
+        [call for call in scope.calls if scope.spelled(call.func) in CLOSERS]
+        if scope.called.intersection(CLOSERS)
+        else []
+    )
     final = [(each.finalbody[0].lineno, each.end_lineno or 0) for each in scope.tries if each.finalbody]
     first_pause = min(pause.lineno for pause in scope.yields)
-    exposed = [call for call in closes if call.lineno >= first_pause and not any(a <= call.lineno <= b for a, b in final)]
+    exposed = [
+        call for call in closes if call.lineno >= first_pause and not any(a <= call.lineno <= b for a, b in final)
+    ]
     return any(scope.spelled(call.func) != "release" for call in exposed) or opens_stream(names, scope)
 
 
 def _stream_discard(names: Names, scope: Scope) -> object:
-    skipping = [loop for loop in scope.loops if any(loop.lineno <= line <= (loop.end_lineno or 0) for line in scope.skips)]
+    skipping = [
+        loop for loop in scope.loops if any(loop.lineno <= line <= (loop.end_lineno or 0) for line in scope.skips)
+    ]
     if skipping and (scope.yields or "append" in scope.called) and opens_stream(names, scope):
         return True
     sources = [*scope.filters, *(loop.iter for loop in skipping if not isinstance(loop, ast.While))]
-    if any(yields_streams(names, source, scope) for source in sources) or _takes_streams(names, scope, "filter", "filterfalse", "Filter"):
+    if any(yields_streams(names, source, scope) for source in sources) or _takes_streams(
+        names, scope, "filter", "filterfalse", "Filter"
+    ):
         return True
     containers = [store.value for store in scope.stores if isinstance(store.ctx, ast.Del)]
     if scope.called.intersection(EVICTIONS):
@@ -143,7 +170,9 @@ _TESTS: dict[Trigger, Callable[[Names, Scope], object]] = {
     Trigger.DROPPED_EXCEPTION: _dropped_exception,
     Trigger.DATA_PATH_HANDLER: lambda names, scope: may_hide_error(scope) and data_path_entry(names, scope),
     Trigger.EXIT_HANDLER: _exit_handler,
-    Trigger.PRODUCER: lambda names, scope: scope.loops and scope.called & {"put", "put_nowait"} and starts_thread(names, scope),
+    Trigger.PRODUCER: lambda names, scope: (
+        scope.loops and scope.called & {"put", "put_nowait"} and starts_thread(names, scope)
+    ),
     Trigger.GENERATOR: _generator,
     Trigger.STREAM_DISCARD: _stream_discard,
     Trigger.STREAM_FORK: lambda names, scope: _takes_streams(names, scope, "fork", "Forker", "tee"),

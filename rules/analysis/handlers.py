@@ -22,6 +22,7 @@ _CLEANS_UP = re.compile(
     r"teardown|destroy|free|discard|detach|dispose|unregister|evict|advise|__del__|__exit__",
     re.IGNORECASE,
 )
+_BLANKS = {"zeros", "zeros_like", "ones", "empty", "full", "new", "rand", "randn", "__getitem__"}
 _ASKS = {"callable", "exists", "getattr", "hasattr", "isinstance", "is_alive", "str", "list", "values", "items"}
 
 
@@ -51,10 +52,35 @@ class Handler:
 
     @property
     def is_silent(self) -> bool:
-        if self.body is None:
-            return True
-        calls = self.site.find(cst.Call, self.body)
-        return not (self.has(cst.Raise, cst.Assert) or self.uses_error or any(map(self._reports, calls)))
+        return not (self.has(cst.Raise, cst.Assert) or self.uses_error or self.reports)
+
+    @property
+    def reports(self) -> bool:
+        return self.body is not None and any(map(self._reports, self.site.find(cst.Call, self.body)))
+
+    @property
+    def skips_sample(self) -> bool:
+        """Whether a generator goes on to its next item, past the `yield` for this one."""
+        site = self.site
+        loop = site.enclosing(self.statement, cst.For, cst.While)
+        retries = (
+            isinstance(loop, cst.For)
+            and site.calls("range", within=loop.iter)
+            and site.has(loop, cst.Break, cst.Return)
+        )
+        if loop is None or retries or not site.has(loop, cst.Yield) or self.has(cst.Yield, cst.Return):
+            return False
+        return self.has(cst.Continue) or (site.has(self.guarded, cst.Yield) and not self.has(cst.Break, cst.Call))
+
+    @property
+    def gives_blank(self) -> bool:
+        """Whether `__getitem__` answers with a blank, or with another sample."""
+        site = self.site
+        if self.body is None or site.scope.name != "__getitem__":
+            return False
+        other_sample = any(site.code(each.value) == site.scope.receiver for each in site.find(cst.Subscript, self.body))
+        nothing = any(site.code(each) in ("return", "returnNone") for each in site.find(cst.Return, self.body))
+        return other_sample or nothing or bool(site.words(self.body) & _BLANKS)
 
     def _reports(self, call: cst.Call) -> bool:
         if _REPORTS.search(self.site.spelled(call.func)):
@@ -85,7 +111,9 @@ class Handler:
         words = site.words(self.guarded) - _ASKS
         effects = [each.value for each in site.find(cst.Expr, self.guarded) if isinstance(each.value, cst.Call)]
         cleaning = [call for call in effects if _CLEANS_UP.search(site.spelled(call.func))]
-        keeps_result = site.has(self.guarded, cst.Return) or any(site.words(v) - _ASKS for _, v in site.assignments(self.guarded))
+        keeps_result = site.has(self.guarded, cst.Return) or any(
+            site.words(v) - _ASKS for _, v in site.assignments(self.guarded)
+        )
         return bool(words and cleaning) and len(cleaning) == len(effects) and not keeps_result
 
     @property
@@ -153,7 +181,9 @@ def may_hide_error(scope: Scope) -> bool:
     for clause in (clause for statement in scope.tries for clause in statement.handlers):
         listed = clause.type.elts if isinstance(clause.type, ast.Tuple) else [clause.type]
         caught = {scope.spelled(each) if each else "BaseException" for each in listed}
-        named_tuple = any(isinstance(each, ast.Name) and not each.id.istitle() and scope.binder(each.id) for each in listed)
+        named_tuple = any(
+            isinstance(each, ast.Name) and not each.id.istitle() and scope.binder(each.id) for each in listed
+        )
         if not (caught & BROAD or named_tuple or caught & {"RuntimeError", "StopIteration", "StopAsyncIteration"}):
             continue
         inner = [node for statement in clause.body for node in ast.walk(statement)]

@@ -15,7 +15,15 @@ RNG_CLASSES = {
     "random.Random", "numpy.random.RandomState", "numpy.random.default_rng", "numpy.random.Generator", "torch.Generator",
 }  # fmt: skip
 _LOADERS = ("DataLoader", "StatefulDataLoader")
-_DATASETS = ("Dataset", "IterableDataset", "IterDataPipe", "MapDataPipe", "VisionDataset", "DatasetFolder", "ImageFolder")
+_DATASETS = (
+    "Dataset",
+    "IterableDataset",
+    "IterDataPipe",
+    "MapDataPipe",
+    "VisionDataset",
+    "DatasetFolder",
+    "ImageFolder",
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,11 @@ class Loader:
 def as_loader(names: Names, call: ast.Call, scope: Scope) -> Loader | None:
     if "Loader" not in scope.spelled(call.func):
         return None
-    return Loader(names, call, scope) if any(names.inherits(s, *_LOADERS) for s in names.resolve(call.func, scope)) else None
+    return (
+        Loader(names, call, scope)
+        if any(names.inherits(s, *_LOADERS) for s in names.resolve(call.func, scope))
+        else None
+    )
 
 
 def loaders_in(names: Names, scope: Scope) -> Iterator[Loader]:
@@ -108,7 +120,9 @@ def fields_holding(names: Names, cls: Scope, scope: Scope, line: int) -> list[st
         # `file["images"]` is a view that reads through the file; `file["images"][:]` is a copy.
         while isinstance(value, ast.Subscript) and isinstance(constant(value.slice), str):
             value = value.value
-        made_here = any(node.lineno == line for node in ast.walk(value) if isinstance(node, ast.Call) and node is _root_call(value))
+        made_here = any(
+            node.lineno == line for node in ast.walk(value) if isinstance(node, ast.Call) and node is _root_call(value)
+        )
         if made_here or any(map(holds, names.resolve(value, scope))):
             found.append(name)
     return found

@@ -198,7 +198,9 @@ class Names:
             case ast.Attribute():
                 return self._members(self.resolve(expression.value, scope), [expression.attr])
             case ast.Call():
-                return [s for callee in self.resolve(expression.func, scope) for s in self._call(callee, expression, scope)]
+                return [
+                    s for callee in self.resolve(expression.func, scope) for s in self._call(callee, expression, scope)
+                ]
             case ast.Subscript():
                 return self._subscript(expression, scope)
             case ast.IfExp():
@@ -279,7 +281,9 @@ class Names:
     def _package_member(self, package: Package, name: str) -> list[Symbol]:
         path = self.project.module_file(package.stem)
         module = self.project.readable_module(path) if path else None
-        found = [symbol for binding in module.bindings.get(name, ()) for symbol in self.bound(binding)] if module else []
+        found = (
+            [symbol for binding in module.bindings.get(name, ()) for symbol in self.bound(binding)] if module else []
+        )
         if not found and self.project.is_importable(os.path.join(package.stem, name)):
             return [Package(os.path.join(package.stem, name))]
         return found or (module and self._star_imported(module, name)) or [Member(package, name)]

@@ -26,7 +26,18 @@ _STREAM_PIPES = {
     "open_files", "open_files_by_fsspec", "open_files_by_iopath", "load_from_tar", "load_from_zip", "load_from_rar",
     "load_from_xz", "load_from_bz2", "read_from_http",
 }  # fmt: skip
-_KEEP_ITEMS = {"shuffle", "sharding_filter", "header", "filter", "cycle", "prefetch", "iter", "list", "islice", "enumerate"}
+_KEEP_ITEMS = {
+    "shuffle",
+    "sharding_filter",
+    "header",
+    "filter",
+    "cycle",
+    "prefetch",
+    "iter",
+    "list",
+    "islice",
+    "enumerate",
+}
 
 
 def opener_of(names: Names, call: ast.Call, scope: Scope) -> str | None:
@@ -36,7 +47,9 @@ def opener_of(names: Names, call: ast.Call, scope: Scope) -> str | None:
     if word not in _WORDS and not any(dotted.rpartition(".")[2] == word for dotted in extra):
         if not _may_be_helper(call, scope):
             return None
-    elif own := [dotted for dotted in extra for each in names.functions(call.func, scope) if _is_named(names, each, dotted)]:
+    elif own := [
+        dotted for dotted in extra for each in names.functions(call.func, scope) if _is_named(names, each, dotted)
+    ]:
         return own[0]
     return next(filter(None, (opened_by(names, symbol) for symbol in names.resolve(call, scope))), None)
 
@@ -77,7 +90,9 @@ def _wraps_stream(names: Names, call: ast.Call, scope: Scope, opener: str) -> bo
     if source is None:
         return False
     if isinstance(source, ast.Name) and opener != "open":
-        methods = [c.func for c in scope.calls if isinstance(c.func, ast.Attribute) and last_word(c.func.value) == source.id]
+        methods = [
+            c.func for c in scope.calls if isinstance(c.func, ast.Attribute) and last_word(c.func.value) == source.id
+        ]
         if any(method.attr in ("close", "autoclose", "read", "seek") for method in methods):
             return True
     made = [symbol for symbol in names.resolve(source, scope) if isinstance(symbol, Made) and symbol.call is not call]
@@ -93,7 +108,9 @@ def is_kept_elsewhere(names: Names, call: ast.Call, scope: Scope) -> bool:
 
 def stores_streams(names: Names, container: ast.expr, scope: Scope) -> bool:
     """Whether the container is a field of the scope's class that open streams are put into."""
-    bindings = scope.owner.fields.get(container.attr, []) if scope.owner and isinstance(container, ast.Attribute) else []
+    bindings = (
+        scope.owner.fields.get(container.attr, []) if scope.owner and isinstance(container, ast.Attribute) else []
+    )
     filled = [each for each in bindings if isinstance(each.value, (ast.List, ast.ListComp, ast.DictComp))]
     items = (item for each in filled for symbol in names.bound(each) for item in names.items(symbol))
     return any(holds_stream(names, item) for item in items)
@@ -101,7 +118,9 @@ def stores_streams(names: Names, container: ast.expr, scope: Scope) -> bool:
 
 def holds_stream(names: Names, symbol: Symbol) -> bool:
     """Whether the value is an open stream, or a tuple or dict with one in it."""
-    parts = names.items(symbol) if isinstance(symbol, Literal) and isinstance(symbol.node, (ast.Tuple, ast.Dict)) else []
+    parts = (
+        names.items(symbol) if isinstance(symbol, Literal) and isinstance(symbol.node, (ast.Tuple, ast.Dict)) else []
+    )
     return any(opened_by(names, each) for each in (symbol, *parts))
 
 
@@ -116,13 +135,21 @@ def _yields_streams(names: Names, symbol: Symbol, depth: int = 0) -> bool:
         case Made(by=Scope(is_function=True) as function):
             values = [each.value for each in function.yields if isinstance(each, ast.Yield) and each.value]
             managed = function.tries or any(isinstance(node, ast.With) for node in ast.walk(function.node))
-            return not managed and any(holds_stream(names, s) for value in values for s in names.resolve(value, function))
+            return not managed and any(
+                holds_stream(names, s) for value in values for s in names.resolve(value, function)
+            )
         case Made(by="map", call=ast.Call(args=[mapped, *_])):
             return bool(names.external(mapped, symbol.scope) & OPENERS)
         case Made(by=by, call=ast.Call(args=given)) if depth < 10:
             word = word_of(by)
-            sources = [by.owner] if isinstance(by, Member) else [s for each in given for s in names.resolve(each, symbol.scope)]
-            return word in _STREAM_PIPES or (word in _KEEP_ITEMS and any(_yields_streams(names, s, depth + 1) for s in sources))
+            sources = (
+                [by.owner]
+                if isinstance(by, Member)
+                else [s for each in given for s in names.resolve(each, symbol.scope)]
+            )
+            return word in _STREAM_PIPES or (
+                word in _KEEP_ITEMS and any(_yields_streams(names, s, depth + 1) for s in sources)
+            )
     return False
 
 

@@ -28,7 +28,9 @@ class Patch:
 def leaky_patches(site: Site) -> list[Patch]:
     key = ("patches", site.scope)
     if key not in site.names.project.memo:
-        site.names.project.memo[key] = [] if is_own_code(site.names, site.scope) else [*_assigned(site), *_mocked(site), *_set(site)]
+        site.names.project.memo[key] = (
+            [] if is_own_code(site.names, site.scope) else [*_assigned(site), *_mocked(site), *_set(site)]
+        )
     found: list[Patch] = site.names.project.memo[key]
     return found
 
@@ -73,7 +75,9 @@ def _group(scope: Scope) -> Scope:
 def _can_undo(restore: Write, patch: Write, others: list[Write]) -> bool:
     """False for a restore that belongs to another patch, or whose original is not saved on the way to this one."""
     site, theirs = patch.site, restore.site.scope
-    rivals = [other for other in others if other is not patch and other.meets(restore) and not is_restore(other, others)]
+    rivals = [
+        other for other in others if other is not patch and other.meets(restore) and not is_restore(other, others)
+    ]
     if theirs is not site.scope:
         if any(rival.site is restore.site and rival.site.flow.reaches(rival.node, restore.node) for rival in rivals):
             return False
@@ -132,9 +136,17 @@ def _undone_in_another_file(write: Write) -> bool:
 def _in_worker(write: Write) -> bool:
     site = write.site
     for condition in site.conditions(write.node):
-        tested = [symbol for part in (*site.references(condition.test), *site.find(cst.Call, condition.test)) for symbol in site.resolve(part)]
+        tested = [
+            symbol
+            for part in (*site.references(condition.test), *site.find(cst.Call, condition.test))
+            for symbol in site.resolve(part)
+        ]
         asks = any(isinstance(symbol, Made) and word_of(symbol.by) == "get_worker_info" for symbol in tested)
-        if asks and not site.code(condition.test).endswith("isNone") and not site.has(condition.test, cst.UnaryOperation):
+        if (
+            asks
+            and not site.code(condition.test).endswith("isNone")
+            and not site.has(condition.test, cst.UnaryOperation)
+        ):
             return True
     return runs_in_worker_process(site.names, site.scope)
 
@@ -183,7 +195,9 @@ def _same_call(first: Sequence[object], second: Sequence[object]) -> bool:
 
 def _set(site: Site) -> Iterator[Patch]:
     """A setter alone is a choice for the whole program. One that is later set back was meant to be temporary."""
-    setters = [call for call in site.calls(*SETTERS) if any(is_guarded(site.names, n) for n in site.external(call.func))]
+    setters = [
+        call for call in site.calls(*SETTERS) if any(is_guarded(site.names, n) for n in site.external(call.func))
+    ]
     setters = [call for call in setters if call.args and isinstance(site.parent(call), cst.Expr)]
     for call in setters if site.scope.is_function else ():
         word = site.spelled(call.func)

@@ -129,7 +129,9 @@ class Project:
         return dotted
 
     def module_file(self, stem: str) -> str | None:
-        return next((path for path in (os.path.join(stem, "__init__.py"), stem + ".py") if self.files.exists(path)), None)
+        return next(
+            (path for path in (os.path.join(stem, "__init__.py"), stem + ".py") if self.files.exists(path)), None
+        )
 
     def is_importable(self, stem: str) -> bool:
         return self.files.exists(stem + ".py") or self.files.exists(stem + os.sep)

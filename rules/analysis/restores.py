@@ -75,7 +75,9 @@ def gap_before(
     return Gap(related, _into_finally(site, patch, restores, trusted))
 
 
-def _into_finally(site: Site, patch: cst.CSTNode, restores: Sequence[cst.CSTNode], trusted: set[cst.CSTNode]) -> Fix | None:
+def _into_finally(
+    site: Site, patch: cst.CSTNode, restores: Sequence[cst.CSTNode], trusted: set[cst.CSTNode]
+) -> Fix | None:
     block, start = site.siblings(patch)
     restore_block, split = site.siblings(restores[0])
     if len(restores) > 1 or restore_block is not block or split <= start:
@@ -95,7 +97,9 @@ def _into_finally(site: Site, patch: cst.CSTNode, restores: Sequence[cst.CSTNode
     assigned = {site.code(target) for line in block[first:split] for target, _ in site.assignments(line)}
     needed = {site.code(part) for line in block[split : last + 1] for part in site.references(line)}
     # A nested definition is blanked in this tree, so the line on which it starts is not known.
-    hides_definition = any(site.has(block[index], cst.Pass) for index in (first,) if isinstance(block[index], cst.SimpleStatementLine))
+    hides_definition = any(
+        site.has(block[index], cst.Pass) for index in (first,) if isinstance(block[index], cst.SimpleStatementLine)
+    )
     if first == split or assigned & needed or hides_definition:
         return None
     return Fix("finally", site.line(block[first]), site.line(block[last]), site.line(block[split]))

@@ -26,12 +26,16 @@ def into_with(stream: Stream) -> Fix | None:
     if len(inside) < 2 + bool(stream.closes) or any(map(stream.is_rebound_by, statements)):
         return None
     used_outside = any(
-        site.code(name) in stream.aliases and not any(site.holds(line, name) for line in inside) for name in site.variables()
+        site.code(name) in stream.aliases and not any(site.holds(line, name) for line in inside)
+        for name in site.variables()
     )
     if used_outside or any(map(stream.is_handed_on_by, statements)):
         return None
     # With no close so far, something lazy that was yielded, such as an archive's member, may still need the stream.
-    lends = any(site.identifiers(each) & stream.variables and site.words(each) - {"read", "readline"} for each in site.find(cst.Yield))
+    lends = any(
+        site.identifiers(each) & stream.variables and site.words(each) - {"read", "readline"}
+        for each in site.find(cst.Yield)
+    )
     end = site.line(block[last])
     return Fix("with", site.line(block[first]), end, end if stream.closes else 0, safe=bool(stream.closes) or not lends)
 

@@ -13,8 +13,20 @@ from loadaudit.rules.analysis.site import Site
 
 CLOSERS = ("close", "autoclose", "aclose", "release")
 EVICTIONS = ("pop", "popitem", "popleft", "clear")
-_ADOPTS = {"enter_context", "enter_async_context", "callback", "push", "append", "appendleft", "add", "put", "setdefault"}
-_LAZY = re.compile(r"^(enumerate|zip|zip_longest|map|filter|islice|chain|tqdm|cast|closing|merge|_*[A-Z]\w*)$|reader|iter")
+_ADOPTS = {
+    "enter_context",
+    "enter_async_context",
+    "callback",
+    "push",
+    "append",
+    "appendleft",
+    "add",
+    "put",
+    "setdefault",
+}
+_LAZY = re.compile(
+    r"^(enumerate|zip|zip_longest|map|filter|islice|chain|tqdm|cast|closing|merge|_*[A-Z]\w*)$|reader|iter"
+)
 
 
 @dataclass
@@ -31,7 +43,9 @@ class Stream:
         """Its variables, and those of the readers that wrap it."""
         found = set(self.variables)
         for target, value in self.site.assignments():
-            if isinstance(target, cst.Name) and any(self.site.code(part) in found for part in carried(self.site, value)):
+            if isinstance(target, cst.Name) and any(
+                self.site.code(part) in found for part in carried(self.site, value)
+            ):
                 found.add(self.site.code(target))
         for loop in self.site.find(cst.For):
             # Closing each of a list of streams closes the list.
@@ -83,7 +97,10 @@ class Stream:
             if any(not isinstance(target, cst.Name) and self.is_in(value) for target, value in site.assignments(part)):
                 return True
             for call in site.calls(*_ADOPTS, within=part):
-                if any(self.is_in(getattr(given.value, "value", None) if _is_close(given.value) else given.value) for given in call.args):
+                if any(
+                    self.is_in(getattr(given.value, "value", None) if _is_close(given.value) else given.value)
+                    for given in call.args
+                ):
                     return True
         return False
 
@@ -118,7 +135,9 @@ def carried(site: Site, value: cst.CSTNode) -> Iterator[cst.CSTNode]:
             inner = [given.value for given in value.args if given.keyword]
         case cst.Call() if _is_lazy(site, value):
             inner = [given.value for given in value.args]
-            inner += [value.func.value] if isinstance(value.func, cst.Attribute) and "iter" in value.func.attr.value else []
+            inner += (
+                [value.func.value] if isinstance(value.func, cst.Attribute) and "iter" in value.func.attr.value else []
+            )
     for each in inner:
         yield from carried(site, each)
 
@@ -141,7 +160,9 @@ def opens_in(site: Site) -> Iterator[tuple[cst.Call, str]]:
 def opened_streams(site: Site) -> Iterator[Stream]:
     """The streams that a local variable holds."""
     for call, opener in opens_in(site):
-        holders = [target for target, value in site.assignments(site.flow.statement(call)) if call in carried(site, value)]
+        holders = [
+            target for target, value in site.assignments(site.flow.statement(call)) if call in carried(site, value)
+        ]
         if holders and all(isinstance(target, cst.Name) for target in holders):
             variables = {site.code(target) for target in holders}
             closed_inside = any(inner.mentions(*CLOSERS) and inner.reads & variables for inner in site.scope.children)

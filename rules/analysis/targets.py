@@ -115,7 +115,9 @@ def mocked_by(names: Names, patcher: Symbol) -> list[str]:
     if kind == "patch" or named:
         return named
     attribute = argument(patcher.call, "attribute", 1) if kind == "patch.object" else None
-    return _attributes(names, target, names.strings(attribute, patcher.scope) if attribute else [ANY_NAME], patcher.scope)
+    return _attributes(
+        names, target, names.strings(attribute, patcher.scope) if attribute else [ANY_NAME], patcher.scope
+    )
 
 
 def _namespace_owner(table: ast.expr) -> ast.expr | None:

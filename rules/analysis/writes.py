@@ -56,7 +56,9 @@ class Write:
     @cached_property
     def has_derived_name(self) -> bool:
         """As in `setattr(cls, f"_old_{name}", ...)`: a backup slot, or a marker."""
-        names = self.site.resolve(self.node.args[1].value) if isinstance(self.node, cst.Call) and self.node.args[1:] else []
+        names = (
+            self.site.resolve(self.node.args[1].value) if isinstance(self.node, cst.Call) and self.node.args[1:] else []
+        )
         derived = any(isinstance(each, Literal) and isinstance(each.node, (ast.JoinedStr, ast.BinOp)) for each in names)
         return derived and self.origin is Origin.ORIGINAL
 
@@ -78,9 +80,11 @@ class Write:
                 passed = arguments(site.names, symbol)
                 if any(self._is_original(read_by(site.names, each)) for each in passed):
                     return Origin.ORIGINAL
-            elif isinstance(symbol, Member) or self._is_original(read_by(site.names, symbol)):
-                return Origin.STORED
-            elif isinstance(symbol, str) and self._is_backup_of_target(symbol):
+            elif (
+                isinstance(symbol, Member)
+                or self._is_original(read_by(site.names, symbol))
+                or (isinstance(symbol, str) and self._is_backup_of_target(symbol))
+            ):
                 return Origin.STORED
         return Origin.STORED if not symbols or _UNDO_NAME.search(site.scope.name) else Origin.NEW
 
@@ -120,7 +124,9 @@ def _each(target: cst.BaseExpression) -> list[cst.BaseExpression]:
 
 
 def module_writes(names: Names, module: Scope) -> list[Write]:
-    return [write for scope in module.walk() if writes_guarded(names, scope) for write in writes_in(site_of(names, scope))]
+    return [
+        write for scope in module.walk() if writes_guarded(names, scope) for write in writes_in(site_of(names, scope))
+    ]
 
 
 def is_restore(write: Write, others: list[Write]) -> bool:
@@ -166,8 +172,11 @@ def _presence(write: Write, test: cst.BaseExpression) -> bool | None:
     """True if the test holds where the written attribute exists, False if where it is missing."""
     site = write.site
     match test:
-        case cst.UnaryOperation(operator=cst.Not(), expression=inner) | cst.Comparison(
-            left=inner, comparisons=[cst.ComparisonTarget(operator=cst.Is(), comparator=cst.Name(value="None"))]
+        case (
+            cst.UnaryOperation(operator=cst.Not(), expression=inner)
+            | cst.Comparison(
+                left=inner, comparisons=[cst.ComparisonTarget(operator=cst.Is(), comparator=cst.Name(value="None"))]
+            )
         ):
             present = _presence(write, inner)
             return None if present is None else not present

@@ -1,0 +1,179 @@
+"""Give each static finding its verdict, and make a finding of each harm that no rule foresaw."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from loadaudit.auditor.catalogue import static_entries
+from loadaudit.auditor.judges.check import Check, Harm
+from loadaudit.auditor.linting import Linted
+from loadaudit.auditor.paths import fingerprint, shown
+from loadaudit.auditor.report.model import Finding, NotChecked, Related, Report
+from loadaudit.auditor.verify.recording import Recording
+from loadaudit.runtime.origins import USER, Frame
+
+_MAX_EVIDENCE = 4
+_MAX_RELATED = 3
+# A setter pair is an LA102 too, and a handle that spawned workers cannot get is LA303's other half.
+_ALSO_CONFIRMS = {"global-state": ("LA102",), "unpicklable": ("LA303",)}
+_LIBRARY_RULES = ("patch-leak", "swallowed-exception", "worker-info-race")
+
+
+def join(run: Recording, harms: Sequence[tuple[Check, Harm]], report: Report) -> None:
+    static = {id(linted): linted for linted in run.sources.user_findings() if linted.finding.code != "LA002"}
+    for linted in static.values():
+        ran = run.runs(linted.path, *linted.diagnostic.statement_lines)
+        linted.finding.verdict = "ran-clean" if ran else "not-reached"
+    observed: dict[str, Finding] = {}
+    suppressed: set[str] = set()
+    for check, harm in sorted(harms, key=lambda pair: (pair[1].severity == "note", pair[1].only_confirms)):
+        if matches := list(_foreseen(run, check, harm)):
+            for linted in matches:
+                static[id(linted)] = linted
+                _confirm(linted.finding, check, harm)
+        elif harm.places and not harm.only_confirms:
+            finding = _observed(run, check, harm)
+            if _is_suppressed(run, check, harm):
+                suppressed.add(finding.fingerprint)
+            else:
+                _add_evidence(observed.setdefault(finding.fingerprint, finding), harm)
+    for linted in static.values():
+        finding = linted.finding
+        runtime_codes = {check.code for check, _ in harms if check.name == finding.check}
+        if finding.code == "LA001":
+            report.not_checked.append(NotChecked("lint", f"{finding.path}: {finding.message}"))
+        elif linted.suppressed or runtime_codes & run.sources.suppressed_codes(linted.path, linted.diagnostic.start[0]):
+            suppressed.add(finding.fingerprint)
+        else:
+            report.findings.append(finding)
+    report.findings += observed.values()
+    report.findings.sort(key=lambda finding: finding.order)
+    report.suppressed = len(suppressed)
+
+
+def _foreseen(run: Recording, check: Check, harm: Harm) -> Iterator[Linted]:
+    places = [*harm.places, *(frame for frame, _ in harm.related if check.name == "unpicklable")]
+    lints_libraries = check.name in _LIBRARY_RULES
+    paths = dict.fromkeys(
+        frame.path for frame in places if frame.origin == USER or (lints_libraries and frame is places[0])
+    )
+    if check.name == "stream-leak":
+        paths |= dict.fromkeys(run.sources.user_files)
+    for path in paths:
+        lines = [frame.line for frame in places if frame.path == path]
+        for linted in run.sources.findings_in(path):
+            code = linted.finding.code
+            if static_entries()[code].check == check.name or code in _ALSO_CONFIRMS.get(check.name, ()):
+                if _is_about(run, path, linted, lines, harm):
+                    yield linted
+
+
+def _is_about(run: Recording, path: str, linted: Linted, lines: list[int], harm: Harm) -> bool:
+    diagnostic, code = linted.diagnostic, linted.finding.code
+    first, last = diagnostic.statement_lines
+    if code in ("LA202", "LA203"):
+        # Only the handler that took the error, not one that happens to be further up the stack.
+        return path == harm.places[0].path and any(
+            first <= each.line <= last for each in harm.places if each.function == harm.places[0].function
+        )
+    if code == "LA204":
+        return any(first <= line <= diagnostic.block_end for line in lines) and any(
+            "died" in each for each in harm.evidence
+        )
+    if code in ("LA101", "LA102") and harm.subject.startswith("torch") and len(harm.places) > 1:
+        attribute = harm.subject.rpartition(".")[2]
+        if not any(name in diagnostic.message for name in (attribute, ".*")) and "setattr" in linted.finding.source:
+            return False
+    if code == "LA401" and harm.subject and f"`{harm.subject.split('.')[0].split('[')[0]}`" not in diagnostic.message:
+        return False
+    if any(first <= line <= last for line in lines):
+        return True
+    if code == "LA302" or (code == "LA301" and "close" in diagnostic.identity.rpartition(".")[2]):
+        # These stand where a stream is dropped. Its open is in their function, or in one that their loop drives.
+        own = run.sources.scope_at(path, first)
+        witness = [(first, last)] if code == "LA302" else [(place.line, place.line) for place in diagnostic.related]
+        drives = own is not None and any(own.line <= line <= own.last_line for line in lines)
+        is_elsewhere = code == "LA302" and not diagnostic.related and _no_rule_at_open(run, harm)
+        return (drives or is_elsewhere) and any(run.runs(path, *span) for span in witness)
+    return False
+
+
+def _no_rule_at_open(run: Recording, harm: Harm) -> bool:
+    """A filter or an eviction drops streams that were opened in another function of the same file, or by a library."""
+    opened = harm.places[0]
+    flagged = (
+        [each.diagnostic.statement_lines for each in run.sources.findings_in(opened.path)]
+        if opened.origin == USER
+        else []
+    )
+    return not any(first <= opened.line <= last for first, last in flagged)
+
+
+def _confirm(finding: Finding, check: Check, harm: Harm) -> None:
+    if finding.verdict != "confirmed":
+        finding.verdict, finding.check = "confirmed", check.name
+        finding.severity = harm.severity or finding.severity
+        known = {(each.path, each.line) for each in (finding, *finding.related)}
+        finding.related += [each for each in _related(harm, [*harm.places[:1]]) if (each.path, each.line) not in known]
+    elif harm.severity == "note" != finding.severity:
+        return
+    _add_evidence(finding, harm)
+
+
+def _add_evidence(finding: Finding, harm: Harm) -> None:
+    is_weaker = harm.severity == "note" != finding.severity
+    if not finding.evidence or (len(finding.evidence) < _MAX_EVIDENCE and not is_weaker and _is_news(finding, harm)):
+        finding.evidence += [each for each in harm.evidence if each not in finding.evidence]
+
+
+def _is_news(finding: Finding, harm: Harm) -> bool:
+    """The same measurement in another worker or pass adds nothing."""
+
+    def shape(text: str) -> str:
+        return "".join(character for character in text.split(", such as")[0] if character.isalpha())
+
+    return shape(harm.evidence[0]) not in map(shape, finding.evidence)
+
+
+def _related(harm: Harm, others: Sequence[Frame]) -> list[Related]:
+    named = [Related(shown(frame.path), frame.line, message) for frame, message in harm.related]
+    leading = [Related(shown(frame.path), frame.line, f"in `{frame.function}`") for frame in others if frame.function]
+    return list({(each.path, each.line): each for each in (*leading, *named)}.values())[-_MAX_RELATED:]
+
+
+def _observed(run: Recording, check: Check, harm: Harm) -> Finding:
+    at, *rest = dict.fromkeys(harm.places)
+    source = run.sources.line(at.path, at.line)
+    # One line of the user's and one of a library's say how the run got there.
+    others = [next((frame for frame in rest if (frame.origin == USER) == users), None) for users in (True, False)]
+    related = [
+        each
+        for each in _related(harm, [frame for frame in others if frame])
+        if (each.path, each.line) != (shown(at.path), at.line)
+    ]
+    return Finding(
+        code=check.code,
+        name=check.name,
+        severity=harm.severity or check.severity,
+        path=shown(at.path),
+        line=at.line,
+        column=len(source) - len(source.lstrip()) + 1,
+        message=harm.message,
+        fingerprint=fingerprint(check.code, at.path, f"{run.sources.identity(at.path, at.line)} {harm.subject}"),
+        source=source,
+        remedy=harm.remedy or check.remedy,
+        related=related,
+        verdict="observed",
+        check=check.name,
+    )
+
+
+def _is_suppressed(run: Recording, check: Check, harm: Harm) -> bool:
+    """By the check's own code, or by that of a rule that it confirms, at any of the user's lines that it names."""
+    codes = {check.code, *(code for code, entry in static_entries().items() if entry.check == check.name)}
+    named = [
+        *harm.places[:1],
+        *[frame for frame in harm.places if frame.origin == USER][:2],
+        *(frame for frame, _ in harm.related),
+    ]
+    return any(codes & run.sources.suppressed_codes(frame.path, frame.line) for frame in named)

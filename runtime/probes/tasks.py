@@ -1,0 +1,89 @@
+"""Live threads and child processes, by the line that started them."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+from ..origins import Stack, is_through_torch, stack_of
+from ..tracer import OnReturn
+from .probe import Probe
+
+
+class _Task(NamedTuple):
+    handle: Any
+    """A weak reference to a thread, or a pid."""
+    stack: Stack
+    name: str
+    pool: int | None
+    """An executor adds workers as it needs them, up to a bound, so all of its workers count as one."""
+
+
+class Tasks(Probe):
+    checks = ("thread-leak", "process-leak")
+
+    def install(self) -> None:
+        self._tasks: list[_Task] = []
+        self.tracer.on_call("threading.py", "start", self._thread_starts)
+        self.tracer.on_call("multiprocessing/process.py", "start", lambda frame: self._process_started)
+        self.tracer.on_call("subprocess.py", "_execute_child", lambda frame: self._process_started)
+
+    def forked(self) -> None:
+        self._tasks = []
+
+    def _thread_starts(self, frame: FrameType) -> OnReturn | None:
+        # torch's own threads live and die with its workers, which are counted.
+        return None if is_through_torch(frame) else self._thread_started
+
+    def _thread_started(self, frame: FrameType, result: None) -> None:
+        thread = frame.f_locals["self"]
+        self._add(weakref.ref(thread), thread.name, frame)
+
+    def _process_started(self, frame: FrameType, result: None) -> None:
+        process = frame.f_locals["self"]
+        if process.pid:
+            self._add(process.pid, getattr(process, "name", "a subprocess"), frame)
+
+    def _add(self, handle: Any, name: str, frame: FrameType) -> None:
+        caller = frame.f_back
+        by_pool = caller and caller.f_code.co_name in ("_adjust_thread_count", "_spawn_process")
+        self._tasks.append(
+            _Task(handle, stack_of(frame), name, id(caller.f_locals["self"]) if caller and by_pool else None)
+        )
+
+    def _alive(self) -> list[_Task]:
+        known = len(self._tasks)
+        self._tasks[:known] = [task for task in self._tasks[:known] if _is_alive(task.handle)]
+        return self._tasks
+
+    def _groups(self, kind: type) -> Iterator[dict[str, Any]]:
+        groups: dict[Stack, list[_Task]] = {}
+        for task in self._alive():
+            if isinstance(task.handle, kind):
+                groups.setdefault(task.stack, []).append(task)
+        for stack, tasks in groups.items():
+            units = len({task.pool or id(task) for task in tasks})
+            yield {"kind": "pool" if tasks[0].pool else "", "stack": stack, "count": units, "example": tasks[-1].name}
+
+    def census(self, moment: str) -> dict[str, Any]:
+        return {"threads": list(self._groups(weakref.ref)), "processes": list(self._groups(int))}
+
+    def leftovers(self) -> int:
+        return len(self._alive())
+
+
+def _is_alive(handle: Any) -> bool:
+    if not isinstance(handle, int):
+        thread = handle()
+        return thread is not None and thread.is_alive()
+    try:
+        os.kill(handle, 0)
+        # Asks whether it has ended, and leaves the reaping to its owner.
+        return not hasattr(os, "waitid") or os.waitid(os.P_PID, handle, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+    except ChildProcessError:
+        return True  # The fork server's child.
+    except OSError:
+        return False
