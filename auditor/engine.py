@@ -29,7 +29,7 @@ _BYTES_PER_PROCESS = 400_000
 def check_files(paths: Sequence[str], settings: SettingsFinder, use_cache: bool) -> Report:
     store = Cache() if use_cache else None
     jobs = [(path, (settings.for_file(path).guarded_packages, settings.for_file(path).openers)) for path in paths]
-    results = {job: store.get(*job) if store else None for job in jobs}
+    results: dict[Job, Any] = {job: store.get(*job) if store else None for job in jobs}
     for job, answers, result in _run([job for job in jobs if results[job] is None]):
         results[job] = result
         if store and answers is not None:

@@ -54,17 +54,17 @@ def _skipped(site: Site) -> Iterator[Hit]:
         if loop is None or not (site.scope.yields or "append" in site.scope.called or stream in received):
             continue
         for skip in site.flow.after(stream.node, stream.is_released_by):
-            if isinstance(skip, cst.Continue) and site.enclosing(skip, cst.For, cst.While) is loop:
-                # The way from the `continue` to the next round may still pass a `finally` that closes it.
-                next_round = site.flow.after(
-                    skip, lambda each, s=stream, head=loop: each is head or s.is_closed_by(each)
-                )  # type: ignore[misc]
-                if loop in next_round and not any(site.holds(each, skip) for each in _tests_for_none(stream)):
-                    yield Hit(
-                        skip,
-                        "this skips an open stream without closing it",
-                        [site.place(stream.node, "it is open from here")],
-                    )
+            if isinstance(skip, cst.Continue) and _stays_open(stream, skip, loop):
+                related = [site.place(stream.node, "it is open from here")]
+                yield Hit(skip, "this skips an open stream without closing it", related)
+
+
+def _stays_open(stream: Stream, skip: cst.Continue, loop: cst.CSTNode) -> bool:
+    if stream.site.enclosing(skip, cst.For, cst.While) is not loop:
+        return False
+    # The way from the `continue` to the next round may still pass a `finally` that closes it.
+    next_round = stream.site.flow.after(skip, lambda each: each is loop or stream.is_closed_by(each))
+    return loop in next_round and not any(stream.site.holds(each, skip) for each in _tests_for_none(stream))
 
 
 def _tests_for_none(stream: Stream) -> list[cst.If]:

@@ -8,7 +8,7 @@ from loadaudit.rules.analysis.callers import given
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.loaders import as_loader, item_readers
-from loadaudit.rules.analysis.names import Made, Names, Parameter, argument
+from loadaudit.rules.analysis.names import Made, Member, Names, Parameter, Symbol, argument
 from loadaudit.rules.analysis.outline import Scope, last_word
 from loadaudit.rules.analysis.site import Place, Site
 from loadaudit.rules.rule import Hit, rule
@@ -106,9 +106,7 @@ def _reads_foreign_source(names: Names, cls: Scope, made: Made, readers: list[Sc
             else None
         )
         for origin in names.resolve(passed, made.scope) if passed else [symbol]:
-            while isinstance(origin, Made) and hasattr(origin.by, "owner") and not isinstance(origin.by, Scope):
-                origin = origin.by.owner
-            maker = origin.by if isinstance(origin, Made) else None
+            maker = _first_maker(origin)
             if isinstance(maker, str) and maker.partition(".")[0] in _STREAMING_PACKAGES:
                 return True
             if (
@@ -118,3 +116,10 @@ def _reads_foreign_source(names: Names, cls: Scope, made: Made, readers: list[Sc
             ):
                 return True
     return False
+
+
+def _first_maker(symbol: Symbol) -> Symbol | None:
+    """What starts a chain such as `load_dataset(...).shuffle().map(...)`."""
+    if not isinstance(symbol, Made):
+        return None
+    return _first_maker(symbol.by.owner) if isinstance(symbol.by, Member) else symbol.by

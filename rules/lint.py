@@ -68,9 +68,19 @@ def _diagnostic(rule: Rule, site: Site, hit: Hit) -> Diagnostic:
     if end_line > last:
         end_line, end_column = line, len(site.scope.source.line(line).rstrip())
     identity = f"{site.scope.qualified_name} {site.header_code(hit.node)}"
-    span = (line, column + 1), (end_line, end_column + 1), (first, last)
-    details = tuple(hit.related), hit.severity, hit.remedy, hit.fix
-    return Diagnostic(rule.code, hit.message, *span, identity, *details, block_end=site.end(hit.node)[0])
+    return Diagnostic(
+        code=rule.code,
+        message=hit.message,
+        start=(line, column + 1),
+        end=(end_line, end_column + 1),
+        statement_lines=(first, last),
+        identity=identity,
+        related=tuple(hit.related),
+        severity=hit.severity,
+        remedy=hit.remedy,
+        fix=hit.fix,
+        block_end=site.end(hit.node)[0],
+    )
 
 
 def _not_analysed(what: str, problem: NotAnalysable) -> Diagnostic:

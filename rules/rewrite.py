@@ -77,5 +77,5 @@ def _with(statements: list[cst.BaseStatement], ends_in_close: bool, indent: str 
         if comment := close.trailing_whitespace.comment:
             footer.append(cst.EmptyLine(comment=comment))
     block = cst.IndentedBlock(statements[1:], header=opening.trailing_whitespace, indent=indent, footer=footer)
-    item = cst.WithItem(assignment.value, cst.AsName(assignment.targets[0].target))
+    item = cst.WithItem(assignment.value, cst.AsName(cst.ensure_type(assignment.targets[0].target, cst.Name)))
     return cst.With([item], block, leading_lines=opening.leading_lines)

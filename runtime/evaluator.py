@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from time import perf_counter
 from typing import Any, Literal
 
-from . import speedup
-from .description import describe, is_data_loader, length_of
-from .replay import DEFAULT_BATCHES, MAX_BYTES, ReplayCache
-from .stopwatch import Stopwatch, warm_up_for
+from .inspection.description import describe, is_data_loader, length_of
+from .timing import speedup
+from .timing.replay import DEFAULT_BATCHES, MAX_BYTES, ReplayCache
+from .timing.stopwatch import Stopwatch, warm_up_for
 
 PathLike = str | os.PathLike[str]
 

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
+from typing import Any, NoReturn
 
-from . import board, factory
-from .command import Command
-from .guard import Guard
-from .hooks import install_hooks
+from . import board
+from .checkpoints.guard import Guard
+from .drivers.command import Command
+from .drivers.factory import Factory
+from .drivers.hooks import install_hooks
+from .origins import Frame
 from .plan import RUN_VARIABLE
 from .probes.suite import Suite
-from .sampler import Sampler
 from .session import Session
+from .timing.sampler import Sampler
 
-_factory: factory.Factory | None = None
+_factories: list[Factory] = []
 
 
 def start() -> None:
-    global _factory  # noqa: PLW0603 - handed from sitecustomize to the factory's `python -c`
     session = Session(os.environ[RUN_VARIABLE])
     stage = session.plan.stage
     for event in ("tempfile.mkdtemp", "tempfile.mkstemp"):
@@ -30,12 +33,20 @@ def start() -> None:
         assert suite and sampler
         install_hooks(Command(session, suite, sampler))
     else:
-        _factory = factory.Factory(session, suite, sampler, guard)
+        _factories.append(Factory(session, suite, sampler, guard))
     if suite and session.board[board.PROBING]:
         suite.start()
 
 
-def run_factory() -> None:
-    assert _factory
-    sys.argv[:] = [_factory.session.plan.target.rpartition(":")[0]]
-    _factory.run()
+def run_named_target() -> NoReturn:
+    """The main program of a factory's child, in which sitecustomize has called `start`."""
+    _factories[-1].run_named()
+
+
+def run_objects(target: Any, step: Any, place: Frame) -> NoReturn:
+    """The same in a fork of a test, whose loader need not be importable."""
+    atexit._clear()
+    sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__
+    sys.settrace(None)
+    start()
+    _factories[-1].run(lambda: target, lambda: step, place)

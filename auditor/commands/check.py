@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -74,7 +75,7 @@ def _mend(report: Report, output: Output, unsafe: bool, save: bool) -> tuple[lis
 
 def _show_diff(report: Report, mended: list[Mended], messages: list[str]) -> None:
     for each in mended:
-        is_terminal = click.get_text_stream("stdout").isatty()
+        is_terminal = sys.stdout.isatty()
         click.echo(plain_lines(each.diff().decode(errors="replace")) + "\n" if is_terminal else each.diff(), nl=False)
     messages += [f"{finding.place}: {finding.message}" for finding in report.findings if finding.code == "LA001"]
     summary = f"Would fix {counted(len(mended), 'file')}."

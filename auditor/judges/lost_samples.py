@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from loadaudit.auditor.judges.check import Harm, Skipped, check
@@ -30,10 +31,9 @@ def lost_samples(run: Recording) -> Iterator[Harm | Skipped]:
         # A stream's length is an estimate: each worker may drop a last batch, and ranks share the stream.
         allowance = max(loader["workers"] or 0, 1) if loader.get("iterable", True) else 0
         shared_out = loader.get("iterable", True) and loader.get("world", 1) > 1
-        short = any(
-            each["complete"] and each["batches"] + allowance < (each["length"] or 0)
-            for each in epochs[:1] + [b for a, b in zip(epochs, epochs[1:], strict=False) if a["complete"]]
-        )  # noqa: RUF007
+        # After an epoch that was cut short, a resumable loader rightly gives only the rest.
+        fresh = [epochs[0], *(later for earlier, later in itertools.pairwise(epochs) if earlier["complete"])]
+        short = any(each["complete"] and each["batches"] + allowance < (each["length"] or 0) for each in fresh)
         stops = [frames(each["stack"]) for each in run.of("stopped")]
         if counts[0] and 0 in counts[1:]:
             yield Harm("epochs after the first are empty, with no error", run.made_at(loader), [evidence])

@@ -15,7 +15,7 @@ _WHEN = {
     "crash": "after the loader failed",
     "worker": "in a worker when it ends",
 }
-_LOADING = ("torch.utils.data", "torch.multiprocessing")
+LOADING_PACKAGES = ("torch.utils.data", "torch.multiprocessing")
 
 
 @check("LA901", "patch-leak", severity="error", remedy="save the original first, and put it back in a `finally`")
@@ -36,7 +36,7 @@ def patch_leak(run: Recording) -> Iterator[Harm | Skipped]:
             name, writers, written = attribute["name"], frames(attribute["writers"]), frames([attribute["written"]])
             places = users_first([*writers, *written]) if not writers or writers[0].origin == USER else list(writers)
             in_library = bool(places) and places[0].origin != USER
-            if not places or (in_library and not name.startswith(_LOADING)):
+            if not places or (in_library and not name.startswith(LOADING_PACKAGES)):
                 continue
             if event["moment"] == "worker" and first_seen[name] != "worker":
                 continue

@@ -62,11 +62,11 @@ def _lost_counters(run: Recording, draws: list[Event]) -> Iterator[Harm]:
     starts: dict[object, list[tuple[Event, Event]]] = defaultdict(list)
     for event in (each for each in draws if each["fetch"] == 1 and each["iterable"]):
         for counter in event["counters"]:
-            states = [generator["after"] for generator in event["generators"]]
-            starts[event["rank"], event["worker"], event["dataset"], counter["name"], counter["start"], *states].append(
+            states = tuple(generator["after"] for generator in event["generators"])
+            starts[event["rank"], event["worker"], event["dataset"], counter["name"], counter["start"], states].append(
                 (event, counter)
             )
-    for (event, counter), *again in starts.values():
+    for (_, counter), *again in starts.values():
         lines = frames(counter["lines"])
         if again and lines and lines[0].origin == USER:
             message = f"`{counter['name']}` advances only on the workers' copies, so every epoch gets the same seed"

@@ -29,7 +29,7 @@ def stream_leak(run: Recording) -> Iterator[Harm | Skipped]:
     """
     yield from scenarios_missed(run)
     whole_epochs = all(each["complete"] for each in run.of("epoch"))
-    reported = set()
+    reported: set[tuple[object, ...]] = set()
     for series in sorted(series_of(run, "streams"), key=lambda each: each.moment == "tick"):
         kind, stack = series.group["kind"], series.stack
         outlives = series.moment == "drop" and stack

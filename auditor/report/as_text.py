@@ -16,7 +16,9 @@ _LABEL_WIDTH = 16
 
 def render(report: Report) -> str:
     blocks = [list(_loader(loader)) for loader in report.loaders]
-    blocks += [list(_finding(finding)) for finding in report.findings if finding.stands]
+    # The timing verdict and the next step already say all that a data-bound note would.
+    standing = [each for each in report.findings if each.stands and (each.failing or each.name != "data-bound")]
+    blocks += [list(_finding(finding)) for finding in standing]
     unconfirmed = [finding for finding in report.findings if not finding.stands]
     blocks.append(
         [_row(each.verdict.replace("-", " "), f"{each.code} {each.place}  {each.message}") for each in unconfirmed]

@@ -63,9 +63,9 @@ def _foreseen(run: Recording, check: Check, harm: Harm) -> Iterator[Linted]:
         lines = [frame.line for frame in places if frame.path == path]
         for linted in run.sources.findings_in(path):
             code = linted.finding.code
-            if static_entries()[code].check == check.name or code in _ALSO_CONFIRMS.get(check.name, ()):
-                if _is_about(run, path, linted, lines, harm):
-                    yield linted
+            confirms = static_entries()[code].check == check.name or code in _ALSO_CONFIRMS.get(check.name, ())
+            if confirms and _is_about(run, path, linted, lines, harm):
+                yield linted
 
 
 def _is_about(run: Recording, path: str, linted: Linted, lines: list[int], harm: Harm) -> bool:
@@ -113,7 +113,7 @@ def _confirm(finding: Finding, check: Check, harm: Harm) -> None:
     if finding.verdict != "confirmed":
         finding.verdict, finding.check = "confirmed", check.name
         finding.severity = harm.severity or finding.severity
-        known = {(each.path, each.line) for each in (finding, *finding.related)}
+        known = {(each.path, each.line) for each in finding.related} | {(finding.path, finding.line)}
         finding.related += [each for each in _related(harm, [*harm.places[:1]]) if (each.path, each.line) not in known]
     elif harm.severity == "note" != finding.severity:
         return

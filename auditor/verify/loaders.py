@@ -12,8 +12,8 @@ from loadaudit.auditor.report.model import Loader, Rank, Series, Timing, Usage, 
 from loadaudit.auditor.verify.advice import next_step
 from loadaudit.auditor.verify.hot_lines import hot_lines
 from loadaudit.auditor.verify.recording import Event, Recording
-from loadaudit.runtime import speedup
 from loadaudit.runtime.origins import USER
+from loadaudit.runtime.timing import speedup
 
 _MAX_POINTS = 400
 _MAX_PROCESSES = 8
@@ -70,8 +70,10 @@ def _loader(run: Recording, introductions: list[Event], target: str) -> Loader:
         training=facts.get("training", True),
         world_size=facts.get("world", 1),
         series=Series(
-            *(_thinned(each) for each in (log.get("waits", []), log.get("steps", []), replay.get("steps", []))),
-            _usage(run, facts["key"]),
+            wait_ms=_thinned(log.get("waits", [])),
+            log_ms=_thinned(log.get("steps", [])),
+            replay_ms=_thinned(replay.get("steps", [])),
+            usage=_usage(run, facts["key"]),
         ),
     )
     if loader.world_size > 1:
@@ -93,7 +95,7 @@ def _loader(run: Recording, introductions: list[Event], target: str) -> Loader:
             )
         loader.straggler = find_straggler(loader.ranks)
     loader.hot_lines = hot_lines(run, facts)
-    loader.next_step = next_step(loader, facts, log.get("cpu", 0.0))
+    loader.next_step = next_step(loader, facts, log.get("cpu", 0.0)) if run.stages[0].ran_to_its_end else ""
     return loader
 
 

@@ -1,11 +1,12 @@
 """Find and end every process of a run.
 
-Run as a module, it is the janitor: it waits for the supervisor's pipe to close, and cleans up if that has not.
+Run as a module, it is the janitor: it cleans up if the supervisor dies before it could.
 """
 
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
 import signal
 import sys
@@ -13,6 +14,7 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from loadaudit.runtime.events import SUFFIX
 from loadaudit.runtime.plan import RUN_VARIABLE
 
 if TYPE_CHECKING:
@@ -30,7 +32,10 @@ def members(folder: str, known: Iterable[psutil.Process] = ()) -> list[psutil.Pr
     found = set(known)
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
-            if process.environ().get(RUN_VARIABLE) == folder:
+            # A fork of a test shows the environment that it started with, but has its event file open.
+            log = os.path.join(folder, f"{process.pid}{SUFFIX}")
+            writes_events = os.path.exists(log) and any(each.path == log for each in process.open_files())
+            if writes_events or process.environ().get(RUN_VARIABLE) == folder:
                 found.add(process)
     for process in list(found):
         with contextlib.suppress(psutil.Error):
@@ -87,6 +92,7 @@ def end_all(folder: str, known: Iterable[psutil.Process] = ()) -> set[str]:
 
 
 if __name__ == "__main__":
-    if not sys.stdin.buffer.read():
-        end_all(sys.argv[1])
-        shutil.rmtree(sys.argv[1], ignore_errors=True)
+    while os.getppid() == int(sys.argv[2]):
+        time.sleep(0.1)
+    end_all(sys.argv[1])
+    shutil.rmtree(sys.argv[1], ignore_errors=True)

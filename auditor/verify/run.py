@@ -6,19 +6,21 @@ import contextlib
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.model import Report
 from loadaudit.auditor.settings import SettingsFinder
 from loadaudit.auditor.verify import vaults
+from loadaudit.auditor.verify.launch import Program
 from loadaudit.auditor.verify.recording import Stage
 from loadaudit.auditor.verify.supervisor import Watch, supervise
 from loadaudit.auditor.verify.verdicts import judge
 from loadaudit.rules.analysis.limits import on_deep_stack
 from loadaudit.runtime.plan import Plan
 
-_ENTRY = "import _loadaudit_runtime.startup as startup; startup.run_factory()"
+_ENTRY = "import _loadaudit_runtime.startup as startup; startup.run_named_target()"
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,12 @@ class Request:
     sources: tuple[str, ...] = ()
     replay: bool = False
     python: str = sys.executable
+    forked: Callable[[], object] | None = None
+    """Runs in a fork of this process, in place of importing `target` and `step`, which are then only labels."""
 
 
 def verify(request: Request, watch: Watch, settings: SettingsFinder) -> Report:
-    for spec in filter(None, (request.target, request.step, *request.sources)):
+    for spec in () if request.forked else filter(None, (request.target, request.step, *request.sources)):
         _check_spec(spec)
     report = Report(command="verify", target=request.target or shlex.join(request.command))
     root = os.getcwd()
@@ -74,7 +78,7 @@ def _with_output(message: str, stage: Stage) -> Refusal:
 
 def _run_factory(request: Request, plan: Plan, watch: Watch) -> list[Stage]:
     """Timing comes first, in a process without probes, while the page cache is as cold as it will get."""
-    command = [request.python, "-c", _ENTRY]
+    command: Program = request.forked or [request.python, "-c", _ENTRY]
     timing = supervise(command, plan._replace(stage="timing"), watch)
     _require_loader(request, timing)
     if any(each["in_step"] for each in timing.of("raised")):

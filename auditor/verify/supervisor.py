@@ -12,19 +12,18 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
 import psutil
 
-from loadaudit import runtime
-from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.verify import processes
+from loadaudit.auditor.verify.launch import Child, Program, launch
 from loadaudit.auditor.verify.recording import EventReader, Stage
 from loadaudit.runtime import board
 from loadaudit.runtime.events import STACKS_SIGNAL
-from loadaudit.runtime.plan import RUN_VARIABLE, Plan
+from loadaudit.runtime.plan import Plan
 
 _POLL = 0.03
 _KEPT_OUTPUT = 8000
@@ -45,7 +44,7 @@ class Watch:
     """Filled with the files that were being written when the run was ended."""
 
 
-def supervise(command: Sequence[str], plan: Plan, watch: Watch, loader_timeout: float | None = None) -> Stage:
+def supervise(command: Program, plan: Plan, watch: Watch, loader_timeout: float | None = None) -> Stage:
     with _run_folder() as folder:
         plan.save(folder)
         board.create_board(folder)
@@ -76,21 +75,15 @@ def uninterrupted() -> Iterator[None]:
 @contextlib.contextmanager
 def _run_folder() -> Iterator[str]:
     folder = os.path.realpath(tempfile.mkdtemp(prefix="loadaudit-"))
-    command = [sys.executable, "-m", processes.__name__, folder]
+    command = [sys.executable, "-m", processes.__name__, folder, str(os.getpid())]
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     # Started from the empty folder, where no file of the user's can shadow a module.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=folder, start_new_session=True, **quiet) as janitor:
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd=folder, start_new_session=True, **quiet) as janitor:
         try:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
             janitor.kill()
-
-
-def _environment(folder: str) -> dict[str, str]:
-    boot = os.path.join(os.path.dirname(os.path.realpath(runtime.__file__)), "boot")
-    path = os.pathsep.join(filter(None, (boot, os.environ.get("PYTHONPATH"))))
-    return {**os.environ, RUN_VARIABLE: folder, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "WANDB_MODE": "disabled"}
 
 
 class _Run:
@@ -100,25 +93,14 @@ class _Run:
         self._board[board.PROBING] = 1
         self._reader = EventReader(folder)
         self.stage = Stage(plan.stage, self._reader.events, self._reader.stacks)
-        self._child: psutil.Popen | None = None
+        self._child: Child | None = None
         self._seen: set[psutil.Process] = set()
         self._output = b""
         self._pump: threading.Thread | None = None
         self._cpu = 0.0
 
-    def start(self, command: Sequence[str]) -> None:
-        try:
-            # A session of its own keeps Ctrl-C from the script, whose handler might save a checkpoint.
-            self._child = psutil.Popen(
-                list(command),
-                env=_environment(self._folder),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise Refusal(f"cannot run {command[0]}: {error.strerror}") from error
+    def start(self, command: Program) -> None:
+        self._child = launch(command, self._folder)
         self._pump = threading.Thread(target=self._read_output, args=(self._child.stdout,), daemon=True)
         self._pump.start()
 
@@ -134,7 +116,7 @@ class _Run:
         progress, advanced = -1, time.monotonic()
         worked = looked = advanced
         finished_at: float | None = None
-        while self._child.poll() is None:
+        while (code := self._child.poll()) is None:
             time.sleep(_POLL)
             now = time.monotonic()
             self._reader.read()
@@ -152,7 +134,7 @@ class _Run:
                 self.stage.stalled_for, self.stage.ended_in_loader = now - advanced, self._in_loader
                 self._ask_for_stacks()
                 return
-        self.stage.exit_code, self.stage.ended_in_loader = int(self._child.returncode), self._in_loader
+        self.stage.exit_code, self.stage.ended_in_loader = code, self._in_loader
 
     @property
     def _in_loader(self) -> bool:
@@ -167,7 +149,8 @@ class _Run:
         assert self._child
         before, self._cpu = self._cpu, 0.0
         with contextlib.suppress(psutil.Error):
-            family = [psutil.Process(self._child.pid), *self._child.children(recursive=True)]
+            root = psutil.Process(self._child.pid)
+            family = [root, *root.children(recursive=True)]
             self._seen.update(family)
             self._cpu = sum(sum(each.cpu_times()[:2]) for each in family)
         return self._cpu - before > 0.05

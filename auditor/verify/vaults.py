@@ -17,7 +17,7 @@ from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.paths import shown
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.verify.supervisor import uninterrupted
-from loadaudit.runtime.vault import Restored, Vault
+from loadaudit.runtime.checkpoints.vault import Restored, Vault
 
 _NAME = ".loadaudit-vault"
 _HEARTBEAT = 2.0

@@ -161,11 +161,12 @@ def _is_data(site: Site, operand: cst.BaseExpression) -> bool:
 
 
 def handlers_in(site: Site) -> Iterator[Handler]:
-    for statement in (*site.find(cst.Try), *site.find(cst.TryStar)):
+    statements: list[cst.Try | cst.TryStar] = [*site.find(cst.Try), *site.find(cst.TryStar)]
+    for statement in statements:
         before: set[str] = set()
-        for clause in statement.handlers:  # type: ignore[attr-defined]
+        for clause in statement.handlers:
             caught = caught_by(site, clause)
-            yield Handler(site, clause, statement, statement.body, clause.body, caught, set(before))  # type: ignore[attr-defined]
+            yield Handler(site, clause, statement, statement.body, clause.body, caught, set(before))
             before |= caught
     for block in site.find(cst.With):
         for item in block.items:

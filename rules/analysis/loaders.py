@@ -131,7 +131,7 @@ def fields_holding(names: Names, cls: Scope, scope: Scope, line: int) -> list[st
 def _root_call(value: ast.expr) -> ast.expr:
     """`torch.Generator().manual_seed(1)` returns the generator."""
     chained = isinstance(value, ast.Call) and isinstance(value.func, ast.Attribute) and value.func.attr == "manual_seed"
-    return value.func.value if chained else value  # type: ignore[attr-defined, no-any-return]
+    return value.func.value if chained else value  # type: ignore[attr-defined]
 
 
 def _constructors(cls: Scope) -> list[Scope]:

@@ -14,6 +14,7 @@ from loadaudit.rules.analysis.project import Project
 ANY_NAME = "?"
 _MAX_MEANINGS = 24
 _MAX_DEPTH = 60
+_MAX_STEPS = 1000
 _SAME_ITEMS = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter"}
 
 
@@ -78,11 +79,13 @@ def argument(call: ast.Call, keyword: str, position: int | None = None) -> ast.e
 class Names:
     def __init__(self, project: Project) -> None:
         self.project = project
-        self._depth = 0
+        self._depth = self._steps = 0
 
     def resolve(self, expression: ast.expr, scope: Scope) -> list[Symbol]:
         """Everything that the expression may stand for."""
-        if self._depth > _MAX_DEPTH:
+        # Containers that are filled from themselves would otherwise take exponential time.
+        self._steps = self._steps + 1 if self._depth else 0
+        if self._depth > _MAX_DEPTH or self._steps > _MAX_STEPS:
             return []
         self._depth += 1
         try:

@@ -16,7 +16,7 @@ from loadaudit.rules.analysis.source import Source, decode
 
 _ROOT_MARKERS = ("pyproject.toml", "setup.py", ".git")
 # Outlines take about 35 times their text in memory.
-_KEPT_CHARACTERS = 3_000_000
+_KEPT_CHARACTERS = 2_500_000
 # A name such as `main` is in every file. Bounding the search keeps the cost of a run linear.
 _MAX_SEARCHED = 200
 _MAX_NEIGHBOURS = 12
@@ -141,7 +141,7 @@ class Project:
         yield near.module
         own = near.source.path
         paths = [path for path in self.files.mentioning(self.layout(near).tree, word) if path != own]
-        paths.sort(key=lambda path: -len(os.path.commonprefix([path, own])))
+        paths.sort(key=lambda path: -len(os.path.commonpath([path, own])))
         matching = (path for path in paths[:_MAX_SEARCHED] if self.files.matches(path, patterns))
         # A file that cannot be read gets its own LA001 when it is checked.
         yield from filter(None, map(self.readable_module, itertools.islice(matching, _MAX_NEIGHBOURS)))

@@ -64,7 +64,7 @@ def gap_before(
     if errors_only:
         in_try = (each for each in flow.after(patch) if can_raise(each) and not site.enclosing(each, cst.Try))
         failing = next(in_try, None)
-        return failing and Gap((site.place(failing, "an error here leaves no object to undo it"),))
+        return Gap((site.place(failing, "an error here leaves no object to undo it"),)) if failing else None
     escape = flow.escape(patch, releases, can_raise)
     if escape is None:
         return None

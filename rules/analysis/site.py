@@ -256,5 +256,5 @@ def _own_text(scope: Scope) -> tuple[str, int]:
         indent = lines[top][: len(lines[top]) - len(lines[top].lstrip())]
         lines[top : child.last_line - first + 1] = [indent + "pass"] + [""] * (child.last_line - first - top)
     text = "\n".join(lines) + "\n"
-    indented = scope.parent and getattr(scope.node, "col_offset", 0) and lines[0].lstrip("\f")[:1].isspace()
+    indented = getattr(scope.node, "col_offset", 0) > 0 and lines[0].lstrip("\f")[:1].isspace()
     return ("if 1:\n" + text, first - 2) if indented else (text, first - 1)

@@ -31,7 +31,7 @@ def _convert(node: cst.CSTNode, inner: Callable[[cst.CSTNode], ast.expr]) -> ast
         case cst.Call():
             positional = [inner(given.value) for given in node.args if not given.keyword and given.star != "**"]
             keywords = [
-                ast.keyword(given.keyword and identifier(given.keyword), inner(given.value))
+                ast.keyword(identifier(given.keyword) if given.keyword else None, inner(given.value))
                 for given in node.args
                 if given.keyword or given.star == "**"
             ]

@@ -6,8 +6,8 @@ import weakref
 from types import FrameType
 from typing import Any
 
+from ..inspection.reach import attributes_of
 from ..origins import USER, Stack, stack_of
-from ..reach import attributes_of
 from .probe import Probe
 
 

@@ -13,8 +13,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..events import Tally
+from ..inspection.tracer import Follower
 from ..origins import USER, frame_at, locate, message_of, stack_of, telling
-from ..tracer import Follower
 from .probe import Probe
 
 _HANDLING = {dis.opmap.get(name) for name in ("PUSH_EXC_INFO", "RERAISE", "COPY", "CLEANUP_THROW")}
@@ -63,7 +63,7 @@ class Errors(Probe):
         return follow
 
     def _record(self, frame: FrameType, error: BaseException, lines: list[int], called: list[CodeType]) -> None:
-        key = id(frame.f_code), tuple(lines), type(error), self.suite.is_loading
+        key = id(frame.f_code), tuple(lines), type(error).__name__, self.suite.is_loading
         if key in self._handled:
             self._handled.add(key)
             return

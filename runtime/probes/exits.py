@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from types import FrameType
 
-from ..bytecode import Line
 from ..events import Tally
+from ..inspection.bytecode import Line
 from ..origins import describe_error, stack_of
 from .probe import Probe
 

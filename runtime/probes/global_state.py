@@ -8,6 +8,8 @@ import sys
 from types import FrameType
 from typing import Any
 
+from ..inspection.bytecode import Line
+from ..inspection.tracer import OnReturn
 from ..origins import USER, is_through_torch, locate, outward, stack_of
 from .probe import Probe
 
@@ -21,17 +23,19 @@ _SETTERS = (
     ("deterministic mode", "torch/__init__.py", "use_deterministic_algorithms"),
 )
 _LIBRARY_SETTINGS = ("pickler table", "start method", "sharing strategy")
+# Starting any worker fixes the start method at this.
+_DEFAULT_START_METHOD = "spawn" if sys.platform == "darwin" else "forkserver" if sys.version_info >= (3, 14) else "fork"
 _NATIVE_SETTERS = {"set_grad_enabled": "grad mode", "set_num_threads": "thread count"}
 
 
 def _settings() -> dict[str, str]:
-    found = {"pickler table": f"{len(pickle._Pickler.dispatch)} entries"}  # type: ignore[attr-defined]
+    found = {"pickler table": f"{len(pickle._Pickler.dispatch)} entries"}
     chosen = getattr(
         getattr(sys.modules.get("multiprocessing.context"), "_default_context", None), "_actual_context", None
     )
     found["start method"] = chosen._name if chosen else "unset"
     torch: Any = sys.modules.get("torch")
-    if torch and not getattr(torch.__spec__, "_initializing", False):
+    if hasattr(torch, "multiprocessing"):
         device = getattr(getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None), "device_context", None)
         found |= {
             "sharing strategy": torch.multiprocessing.get_sharing_strategy(),
@@ -53,16 +57,21 @@ class GlobalState(Probe):
         self._setters: dict[str, list[dict[str, Any]]] = {}
         for setting, file, function in _SETTERS:
             self.tracer.on_call(file, function, functools.partial(self._setter_called, setting))
-        self.tracer.on_words(_NATIVE_SETTERS, lambda frame, line: self._native_setter(frame, line.names))
+        self.tracer.on_words(_NATIVE_SETTERS, self._native_setter)
 
-    def _setter_called(self, setting: str, frame: FrameType) -> Any:
-        caller = frame.f_back
-        if caller and not is_through_torch(caller):
-            self._note(setting, caller)
-        return lambda frame, result: self._latest.update(_settings())
+    def _setter_called(self, setting: str, frame: FrameType) -> OnReturn:
+        before = _settings().get(setting)
 
-    def _native_setter(self, frame: FrameType, names: set[str]) -> None:
-        for word in names & _NATIVE_SETTERS.keys() if locate(frame.f_code.co_filename)[1] == USER else ():
+        def returned(frame: FrameType, result: object) -> None:
+            self._latest.update(_settings())
+            if self._latest.get(setting) != before and frame.f_back and not is_through_torch(frame.f_back):
+                self._setters[setting] = []  # Only the last change stands.
+                self._note(setting, frame.f_back)
+
+        return returned
+
+    def _native_setter(self, frame: FrameType, line: Line) -> None:
+        for word in line.names & _NATIVE_SETTERS.keys() if locate(frame.f_code.co_filename)[1] == USER else ():
             self._note(_NATIVE_SETTERS[word], frame)
 
     def _note(self, setting: str, frame: FrameType, library: str = "") -> None:
@@ -83,11 +92,9 @@ class GlobalState(Probe):
     def library_imported(self, name: str) -> None:
         for setting, value in _settings().items():
             self._first.setdefault(setting, value)
-            # Starting any worker fixes the start method at its default.
-            is_default = setting == "start method" and value == (
-                "spawn" if sys.platform == "darwin" else "forkserver" if sys.version_info >= (3, 14) else "fork"
-            )
-            if self._latest.get(setting, value) != value and setting in _LIBRARY_SETTINGS and not is_default:
+            changed = self._latest.get(setting, value) != value and value != _DEFAULT_START_METHOD
+            if changed and name and setting in _LIBRARY_SETTINGS:
+                self._setters[setting] = []
                 self._note(setting, sys._getframe(), library=name)
             self._latest[setting] = value
 

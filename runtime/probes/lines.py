@@ -7,8 +7,8 @@ from time import perf_counter, thread_time
 from types import FrameType
 from typing import Any
 
+from ..inspection.tracer import Traced
 from ..origins import locate
-from ..tracer import Traced
 from .probe import Probe
 
 _SLOW = 0.002

@@ -7,8 +7,8 @@ from collections import deque
 from typing import Any
 
 from .. import board
-from ..bytecode import definition_of
-from ..reach import CONTAINERS, Held, is_users, reachable
+from ..inspection.bytecode import definition_of
+from ..inspection.reach import CONTAINERS, Held, is_users, reachable
 from .probe import Probe
 
 _LARGE_CONTAINER = 20_000

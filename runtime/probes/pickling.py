@@ -19,9 +19,9 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
-from ..bytecode import definition_of
+from ..inspection.bytecode import definition_of
+from ..inspection.reach import Held, is_a
 from ..origins import message_of
-from ..reach import Held, is_a
 from .probe import Probe
 
 _SENT = ("dataset", "collate_fn", "worker_init_fn")
@@ -86,7 +86,7 @@ class _Sink:
 
 
 def _failure(value: Any) -> Exception | None:
-    class Pickler(sys.modules["multiprocessing.reduction"].ForkingPickler):  # type: ignore[misc, name-defined]
+    class Pickler(sys.modules["multiprocessing.reduction"].ForkingPickler):  # type: ignore[misc]
         def persistent_id(self, each: Any) -> Any:
             # These reach a spawned worker by their own means, although `pickle.dumps` refuses some of them.
             is_shared = (
@@ -132,9 +132,10 @@ def _sent_parts(held: Held) -> list[Held]:
         ]
         return next(([part] for part in parts if _failure(part.value)), [])
     try:
-        _, arguments, state, *_ = *value.__reduce_ex__(4), None
+        reduced = value.__reduce_ex__(4)
     except Exception:
         return []
+    arguments, state = reduced[1], reduced[2] if len(reduced) > 2 else None
     if isinstance(state, dict):
         return [Held(f"{held.path}.{name}", item, value, str(name)) for name, item in state.items()]
     return (

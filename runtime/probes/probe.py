@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..reach import Held
+from ..inspection.reach import Held
 
 if TYPE_CHECKING:
     from .suite import Suite

@@ -8,11 +8,11 @@ import weakref
 from types import FrameType
 from typing import Any
 
-from ..bytecode import Line, lines_using, methods_of
-from ..description import length_of
-from ..digests import digest
+from ..inspection.bytecode import Line, lines_using, methods_of
+from ..inspection.description import length_of
+from ..inspection.digests import digest
+from ..inspection.reach import Held, attributes_of, is_a, is_users
 from ..origins import USER, Frame, locate, stack_of
-from ..reach import Held, attributes_of, is_a, is_users
 from .probe import Fetch, Probe
 
 _SEEDING = ("seed", "manual_seed", "Random", "RandomState", "default_rng", "set_state", "setstate", "set_rng_state")
@@ -36,7 +36,7 @@ def _state(generator: Any) -> str | None:
 def _global_generators() -> dict[str, Any]:
     numpy = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
     torch = getattr(sys.modules.get("torch"), "default_generator", None)
-    return {"random": random._inst, "numpy.random": numpy, "torch": torch}  # type: ignore[attr-defined]
+    return {"random": random._inst, "numpy.random": numpy, "torch": torch}
 
 
 class Randomness(Probe):

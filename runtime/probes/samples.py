@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import board
-from ..digests import digest, digests
+from ..inspection.digests import digest, digests
 from ..session import rank
 from .probe import Fetch, Probe
 

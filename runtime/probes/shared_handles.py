@@ -8,10 +8,10 @@ import stat
 from types import FrameType
 from typing import Any
 
-from ..bytecode import Line
 from ..events import Tally
+from ..inspection.bytecode import Line
+from ..inspection.reach import Held, attributes_of, descriptor_of, is_a
 from ..origins import USER, Frame, locate, stack_of
-from ..reach import Held, attributes_of, descriptor_of, is_a
 from .probe import Fetch, Probe
 from .streams import descriptors, path_of
 

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..bytecode import Line
 from ..events import Tally
+from ..inspection.bytecode import Line
+from ..inspection.reach import descriptor_of
 from ..origins import USER, Stack, is_through_torch, locate, stack_of
-from ..reach import descriptor_of
 from .probe import Probe
 
 # These open from native code, with no audit event.

@@ -12,10 +12,10 @@ from types import FrameType
 from typing import Any
 
 from .. import board
+from ..inspection.reach import reachable
+from ..inspection.tracer import Tracer
 from ..origins import USER, describe_error, locate
-from ..reach import reachable
 from ..session import Session, rank, worker_info, worker_label
-from ..tracer import Tracer
 from .births import Births
 from .errors import Errors
 from .exits import Exits
@@ -74,6 +74,7 @@ class Suite:
 
     def start(self) -> None:
         self.session.imports.around = self._around_import
+        self._each("library_imported", "")  # A test has imported torch before we start.
         self.tracer.start()
 
     def stop(self) -> None:
@@ -96,7 +97,7 @@ class Suite:
 
     def roots(self) -> dict[str, object]:
         """What is being read. The main process looks it up each time, so that we keep no loader alive."""
-        loader = self.births.latest and self.births.latest()
+        loader = self.births.latest() if self.births.latest else None
         inner = {"dataset": loader.dataset, "collate_fn": loader.collate_fn} if loader is not None else {}
         return self._worker_roots or {**inner, "loader": self.target()}
 

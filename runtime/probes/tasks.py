@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
+from ..inspection.tracer import OnReturn
 from ..origins import Stack, is_through_torch, stack_of
-from ..tracer import OnReturn
 from .probe import Probe
 
 

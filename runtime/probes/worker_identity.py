@@ -6,8 +6,8 @@ import threading
 from types import FrameType, ModuleType
 
 from .. import board
-from ..bytecode import Line
 from ..events import Tally
+from ..inspection.bytecode import Line
 from ..origins import USER, locate, stack_of
 from .probe import Probe
 

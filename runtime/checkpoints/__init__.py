@@ -1,0 +1,1 @@
+"""Keep a run from costing the user a file."""

@@ -1,0 +1,1 @@
+"""Ways to look at the user's code and objects without changing them."""

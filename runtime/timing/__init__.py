@@ -1,0 +1,1 @@
+"""Log and replay timing, and the stack sampler."""

@@ -1,0 +1,1 @@
+"""Each finding here rests on a fact in another file."""

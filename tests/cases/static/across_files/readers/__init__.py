@@ -1,0 +1,1 @@
+from .openers import open_shard
