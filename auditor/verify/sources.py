@@ -39,8 +39,10 @@ class Sources:
         return shown_line(readable_source(self._project, path), number)
 
     def scope_at(self, path: str, line: int) -> Scope | None:
-        module = self._project.readable_module(path)
-        return module.at(line) if module else None
+        try:
+            return self._project.module(path).at(line)
+        except NotAnalysable:
+            return None
 
     def identity(self, path: str, line: int) -> str:
         scope = self.scope_at(path, line)

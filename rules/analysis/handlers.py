@@ -141,14 +141,15 @@ class Handler:
             for outer in (self.statement, *site.ancestors(self.statement)):
                 block, index = site.siblings(outer)
                 second_try += block[index + 1 :]
-        tried = self._inputs(self.guarded)
-        return any(tried & self._inputs(part) for part in second_try)
+        # A call whose result is dropped, such as `skipped.add(index)`, only keeps books.
+        calls = [call for part in second_try for call in site.find(cst.Call, part)]
+        retried = [call for call in calls if not isinstance(site.parent(call), cst.Expr)]
+        return bool(self._inputs(site.find(cst.Call, self.guarded)) & self._inputs(retried))
 
-    def _inputs(self, within: cst.CSTNode) -> set[str]:
+    def _inputs(self, calls: list[cst.Call]) -> set[str]:
         site, found = self.site, set()
-        for call in site.find(cst.Call, within):
-            recurses = site.spelled(call.func) in (site.scope.name, "__getitem__")
-            if not recurses and not isinstance(site.parent(call), cst.Expr) and site.spelled(call.func) != "len":
+        for call in calls:
+            if site.spelled(call.func) not in (site.scope.name, "__getitem__", "len", *_BLANKS):
                 operands = [given.value for given in call.args if not given.keyword]
                 operands += [call.func.value] if isinstance(call.func, cst.Attribute) else []
                 found |= {site.code(each) for each in operands if _is_data(site, each)}

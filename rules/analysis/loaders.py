@@ -45,6 +45,8 @@ class Loader:
             if passed := arguments(self.names, parameter):
                 symbols = [*(symbol for symbol in symbols if symbol is not parameter), *passed]
         counts = [constant(symbol.node) if isinstance(symbol, Literal) else ... for symbol in symbols]
+        if at_least > 1 and ... in counts and 1 in counts:
+            return False  # As in `if workers > 1: workers = 1`.
         return any(count is ... or (isinstance(count, int) and count >= at_least) for count in counts)
 
     def datasets(self) -> list[Made]:

@@ -14,6 +14,7 @@ from loadaudit.rules.analysis.project import Project
 ANY_NAME = "?"
 _MAX_MEANINGS = 24
 _MAX_DEPTH = 60
+_MAX_STAR_IMPORTS = 24
 _MAX_STEPS = 1000
 _SAME_ITEMS = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter"}
 
@@ -293,12 +294,11 @@ class Names:
 
     def _star_imported(self, module: Scope, name: str) -> list[Symbol]:
         key = ("star", module, name)
-        if module.star_imports and key not in self.project.memo:
+        # A package's index may re-export hundreds of modules; reading them all would cost more than it tells.
+        if 0 < len(module.star_imports) <= _MAX_STAR_IMPORTS and name not in _BUILTINS and key not in self.project.memo:
             self.project.memo[key] = []
             found = [symbol for origin in module.star_imports for symbol in self.imported(origin + name, module)]
-            # An outside module cannot be read, so it is only believed to hold names that no builtin has.
-            ours: list[Symbol] = [symbol for symbol in found if not isinstance(symbol, Member)]
-            self.project.memo[key] = [s for s in ours if not isinstance(s, str) or name not in _BUILTINS]
+            self.project.memo[key] = [symbol for symbol in found if not isinstance(symbol, Member)]
         return list(self.project.memo.get(key, ()))
 
     def _class_member(self, cls: Scope, name: str, lineage: list[Scope | str]) -> list[Symbol]:

@@ -82,7 +82,7 @@ def opened_by(names: Names, symbol: Symbol) -> str | None:
 
 def _wraps_stream(names: Names, call: ast.Call, scope: Scope, opener: str) -> bool:
     """A reader over a stream that something else opened holds no descriptor of its own."""
-    if argument(call, "fileobj") or argument(call, "fp"):
+    if argument(call, "fileobj") or argument(call, "fp") or argument(call, "closefd"):
         return True
     source = call.args[0] if call.args and not opener.startswith(("os.", "mmap.")) else None
     if isinstance(source, ast.Call) and last_word(source.func) == "cast":

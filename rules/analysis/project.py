@@ -81,7 +81,12 @@ class Project:
         return module
 
     def readable_module(self, path: str) -> Scope | None:
+        """None also once one file's analysis has read as much as memory allows."""
+        read = self.memo.setdefault("read", {})
         try:
+            if path not in read and sum(read.values()) > _KEPT_CHARACTERS:
+                return None
+            read[path] = len(self.source(path).text)
             return self.module(path)
         except NotAnalysable:
             return None

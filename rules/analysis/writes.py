@@ -86,7 +86,9 @@ class Write:
                 or (isinstance(symbol, str) and self._is_backup_of_target(symbol))
             ):
                 return Origin.STORED
-        return Origin.STORED if not symbols or _UNDO_NAME.search(site.scope.name) else Origin.NEW
+        # `def restore(original): torch.load = original` differs from a patch in nothing but its name.
+        only_undoes = site.scope.called <= {"setattr"} and _UNDO_NAME.search(site.scope.name)
+        return Origin.STORED if not symbols or only_undoes else Origin.NEW
 
     def _is_original(self, read: list[str]) -> bool:
         return any(same_attribute(dotted, target) for dotted in read for target in self.targets)

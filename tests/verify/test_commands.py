@@ -1,0 +1,141 @@
+"""`verify -- COMMAND`: which loaders it sees, and what it says of them."""
+
+import pytest
+
+from tests.support import CASES
+
+BATCH_FUNCTION = """
+    import sys, time
+    def get_batch(split):
+        time.sleep(0.02)
+        return [split]
+    for step in range(10**6):
+        get_batch("train")
+        time.sleep(0.005)
+        if step == 12 and "fail" in sys.argv:
+            raise KeyError("no such option")
+    """
+
+
+def test_training_and_validation_are_reported_apart_across_short_epochs(work):
+    source = """
+        import time, torch
+        from torch.utils.data import DataLoader
+        KEPT = []
+        class Leaky(torch.utils.data.Dataset):
+            def __len__(self):
+                return 24
+            def __getitem__(self, index):
+                KEPT.append(open(__file__))
+                return index
+        class KeepsItsIterator(DataLoader):
+            def __init__(self, *args, **kwargs):
+                super().__init__(*args, **kwargs)
+        def build(dataset):
+            return KeepsItsIterator(dataset, batch_size=2, num_workers=1)
+        train = build(range(20))
+        validation = build(Leaky())
+        torch.multiprocessing.set_sharing_strategy("file_descriptor")
+        for epoch in range(10**6):
+            assert sum(1 for batch in train if not time.sleep(0.002)) == 10
+            with torch.no_grad():
+                assert len(list(validation)) == 12
+        """
+    work.write("train.py", source)
+    outcome = work.verify("--replay", "--batches", "30", "--", "python", "train.py")
+    first, second = outcome.report["loaders"]
+    assert (first["name"], second["name"]) == ("train.py:14 via train.py:15", "train.py:14 via train.py:16"), outcome.text
+    assert first["batches"] == 30 and first["timing"]["speedup"] and first["timing"]["epoch_start_ms"]
+    assert not second["training"] and outcome.fired - {"data-bound"} == {"stream-leak"}
+    assert "thread-leak" in outcome.skipped
+
+
+def test_source_covers_a_plain_function_in_the_script(work):
+    work.write("train.py", BATCH_FUNCTION)
+    outcome = work.verify("--replay", "--batches", "20", "--source", "train:get_batch", "--", "python", "train.py")
+    (loader,) = outcome.report["loaders"]
+    assert (loader["name"], loader["timing"]["verdict"]) == ("train.py:2", "input-bound"), outcome.text
+    assert (loader["hot_lines"][0]["line"], loader["hot_lines"][0]["kind"]) == (3, "wait")
+    assert "train.py:3" in loader["next_step"]
+
+
+def test_source_covers_an_imported_generator(work):
+    work.write("data.py", "class Feed:\n    def batches(self):\n        yield from range(7)\n")
+    work.write("train.py", "from data import Feed\nwhile True:\n    assert len(list(Feed().batches())) == 7\n")
+    outcome = work.verify("--replay", "--batches", "20", "--source", "data:Feed.batches", "--", "python", "train.py")
+    assert (outcome.code, outcome.report["loaders"][0]["batches"]) == (0, 20), outcome.text
+
+
+def test_a_native_operator_that_holds_the_gil_is_blamed_and_not_the_next_call(work):
+    source = """
+        def get_batch(base):
+            power = base ** 150_000
+            size = abs(base)
+            return min(size, 1)
+        while True:
+            get_batch(12345)
+        """
+    work.write("train.py", source)
+    outcome = work.verify("--batches", "12", "--source", "train:get_batch", "--", "python", "train.py")
+    hottest = outcome.report["loaders"][0]["hot_lines"][0]
+    assert (hottest["line"], hottest["kind"]) == (2, "cpu"), outcome.text
+
+
+def test_the_commands_own_failure_is_shown_as_it_is(work):
+    work.write("train.py", BATCH_FUNCTION)
+    outcome = work.verify("--source", "train:get_batch", "--", "python", "train.py", "fail")
+    assert outcome.code == 2 and "KeyError: 'no such option'" in outcome.text and not outcome.measured
+    assert not outcome.report["passed"]
+
+
+def test_an_error_in_the_loader_is_a_crash(work):
+    work.write("train.py", "def get_batch(n):\n    return 1 / n\nfor n in range(9, -1, -1):\n    get_batch(n)\n")
+    outcome = work.verify("--source", "train:get_batch", "--", "python", "train.py")
+    assert (outcome.code, outcome.finding("crash")["line"]) == (1, 2), outcome.text
+
+
+@pytest.mark.parametrize(
+    ("command", "hint"),
+    [
+        (["python", "-c", "print('hello')"], "--source"),
+        (["python", "-c", "import time; time.sleep(99)"], "--timeout"),
+        (["python", "-c", "raise SystemExit('bad config')"], "bad config"),
+        (["python", "-I", "-c", ""], "-I"),
+        (["no-such-program"], "cannot run"),
+    ],
+)
+def test_no_loader_seen(work, command, hint):
+    outcome = work.verify("--timeout", "2", "--", *command)
+    assert outcome.code == 2 and hint in outcome.text
+
+
+def test_the_straggler_is_named(work):
+    source = """
+        import time, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        class Rows(torch.utils.data.Dataset):
+            def __len__(self):
+                return 10_000
+            def __getitem__(self, index):
+                time.sleep(0.03 * dist.get_rank())
+                return index
+        sampler = torch.utils.data.DistributedSampler(Rows())
+        for batch in torch.utils.data.DataLoader(Rows(), sampler=sampler):
+            dist.all_reduce(batch)
+        """
+    work.write("train.py", source)
+    launcher = ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
+    outcome = work.verify("--batches", "20", "--", *launcher, "train.py")
+    assert (outcome.code, outcome.report["loaders"][0]["straggler"]) == (0, 1), outcome.text
+
+
+def test_a_lightning_trainer(work):
+    pytest.importorskip("lightning")
+    markers = work.copy_case(CASES / "frameworks" / "lightning_trainer.py")
+    checkpoint = work.write("checkpoints/last.ckpt", b"a week of training")
+    outcome = work.verify("--replay", "--batches", "30", "--", "python", "lightning_trainer.py")
+    train, validation = outcome.report["loaders"]
+    assert [(train["hot_lines"][0]["path"], train["hot_lines"][0]["line"])] == list(markers), outcome.text
+    assert train["line"] != validation["line"] and not validation["training"]
+    assert {each["check"] for each in outcome.measured} == {"data-bound"}
+    assert checkpoint.read_bytes() == b"a week of training"
