@@ -14,6 +14,11 @@ def shown(path: str) -> str:
     return os.path.relpath(path).replace(os.sep, "/")
 
 
+def shown_data(path: str) -> str:
+    """A data file in a sentence: a path outside the working directory reads better whole."""
+    return path if shown(path).startswith("../") else shown(path)
+
+
 @cache
 def project_root(folder: str) -> str | None:
     if any(os.path.exists(os.path.join(folder, marker)) for marker in ("pyproject.toml", ".git")):

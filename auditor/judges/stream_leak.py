@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from loadaudit.auditor.judges.check import Harm, Skipped, check, users_first
 from loadaudit.auditor.judges.growth import Series, scenarios_missed, series_of
-from loadaudit.auditor.paths import shown
+from loadaudit.auditor.paths import shown_data
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.verify.recording import Recording, frames
 
@@ -41,7 +41,7 @@ def stream_leak(run: Recording) -> Iterator[Harm | Skipped]:
             continue
         reported.add(key)
         example = (
-            f", such as {shown(series.group['example'])}"
+            f", such as {shown_data(series.group['example'])}"
             if kind == "file" and series.group["example"][:1] == "/"
             else ""
         )

@@ -17,7 +17,7 @@ from ..session import Session, rank, worker_info
 from ..timing.sampler import Sampler
 from .track import Epoch, Track
 
-# A loader that is used without gradients ends the run only after this many passes' worth of batches.
+# Beside another loader, one used without gradients ends the run only after this many passes' worth of batches in a row.
 _VALIDATION_PATIENCE = 10
 
 
@@ -28,6 +28,7 @@ class Command:
         self._last: Track | None = None
         self._inside = threading.local()
         self._recorded = 0.0
+        self._untrained = 0
         sampler.probed = lambda: suite.tracer.active
         session.on_fork.append(self._forked)
         atexit.register(self._exited)
@@ -70,7 +71,9 @@ class Command:
 
     def next(self, epoch: Epoch, fetch: Callable[[], Any]) -> Any:
         track = epoch.track
-        if track.advance() and self._may_end_run(track):
+        leads = track.training or (len(self._tracks) == 1 and self.suite.births.count <= 1)
+        self._untrained = 0 if track.training else self._untrained + 1
+        if track.advance(may_replay=leads) and (leads or self._untrained > _VALIDATION_PATIENCE * self.session.plan.batches):
             self._finish()
         self._switch_to(track)
         self._sampler.start()
@@ -98,10 +101,6 @@ class Command:
         finally:
             self._inside.value = False
             self.session.leave_loader()
-
-    def _may_end_run(self, track: Track) -> bool:
-        others_wait = len(self._tracks) > 1 or self.suite.births.count > 1
-        return track.training or not others_wait or track.total >= _VALIDATION_PATIENCE * self.session.plan.batches
 
     def _record(self, force: bool = False) -> None:
         """Now and then, so that a crash leaves figures."""

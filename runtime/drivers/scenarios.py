@@ -65,6 +65,7 @@ class Scenarios:
         with contextlib.suppress(_ConsumerError):
             self._consume(scenario)
         self._session.leave_loader()
+        self._source.end_pass()
 
     def _consume(self, scenario: str) -> None:
         source, count, complete = self._source, 0, False

@@ -34,7 +34,6 @@ class Source:
         self._one_shot = hasattr(type(self.loader), "__next__") and (
             self.length is None or type(self.loader).__name__.endswith("LoaderIter")
         )
-        self._used = False
         shows_sampler = self.facts["is_data_loader"] or any(
             hasattr(self.loader, name) for name in ("sampler", "set_epoch")
         )
@@ -72,14 +71,16 @@ class Source:
         return loader
 
     def drop(self) -> None:
-        self.loader = None
+        self.pull(setattr, self, "loader", None)  # Its clean-up is the loader's own code, and may hang.
+
+    def end_pass(self) -> None:
+        if self._one_shot and self.can_rebuild:
+            self.drop()
 
     def begin(self) -> Iterator[Any]:
         self._session.board[board.PASS] += 1
-        if self.can_rebuild and (self.loader is None or (self._one_shot and self._used)):
-            self.drop()
+        if self.loader is None:
             self.loader = self.pull(self._build)
-        self._used = True
         iterator: Iterator[Any] = self.pull(iter, self.loader)
         return iterator
 

@@ -68,7 +68,10 @@ class Timing:
             if count >= wanted:
                 while self._cache and not self._cache.is_full and (batch := source.next(iterator)) is not END:
                     self._keep(batch)
+            held = [iterator]
             del iterator
+            source.pull(held.clear)
+            source.end_pass()
             if count >= wanted or count == before or (epoch + 1 >= _MAX_EPOCHS and count >= _ENOUGH_BATCHES):
                 return
 

@@ -27,7 +27,7 @@ class Track:
     def __init__(self, session: Session, key: str, training: bool, length: int | None, facts: dict[str, Any]) -> None:
         self._session, self.key, self.training, self._facts = session, key, training, facts
         self.phase = "checks"
-        self.count = self.total = 0
+        self.count = 0
         self._stopwatches = {"checks": Stopwatch(), "log": Stopwatch(), "replay": Stopwatch()}
         self._cache = ReplayCache() if session.plan.replay else None
         self._longest_epoch: int | None = None
@@ -45,22 +45,19 @@ class Track:
     def stopwatch(self) -> Stopwatch:
         return self._stopwatches.get(self.phase) or Stopwatch()
 
-    def advance(self) -> bool:
+    def advance(self, may_replay: bool) -> bool:
         """Go on to the next pass if this one is full. True once there is none."""
         if self.phase != "done" and self.count >= self._quotas[self.phase]:
             self.stopwatch.finish_step()
             self.stopwatch.pause()
             self.record()
-            replays = self._cache and self._cache.batches and self._may_replay()
+            replays = self._cache and self._cache.batches and may_replay
             self.phase = {"checks": "log", "log": "replay" if replays else "done", "replay": "done"}[self.phase]
             self.count, self._clocks = 0, (time.process_time(), time.perf_counter())
             self._session.log.write(
                 "activity", doing={"log": "timing", "replay": "replaying"}.get(self.phase, "running")
             )
         return self.phase == "done"
-
-    def _may_replay(self) -> bool:
-        return self.training or not self._session.board[board.REPLAYED]
 
     def next(self, epoch: Epoch, fetch: Callable[[], Any]) -> Any:
         stopwatch = self.stopwatch
@@ -70,7 +67,7 @@ class Track:
             stopwatch.begin(warm_up_for(self._facts["workers"], length), epoch.began)
             epoch.began = None
         batch = self._replayed(epoch) if self.phase == "replay" else self._real(epoch, fetch, stopwatch)
-        epoch.count, self.count, self.total = epoch.count + 1, self.count + 1, self.total + 1
+        epoch.count, self.count = epoch.count + 1, self.count + 1
         return batch
 
     def _real(self, epoch: Epoch, fetch: Callable[[], Any], stopwatch: Stopwatch) -> Any:

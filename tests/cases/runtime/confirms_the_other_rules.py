@@ -23,7 +23,7 @@ def cancels_errors():
 
 def fill(outbox):
     for row in range(3, -1, -1):
-        outbox.put(1 / row)
+        outbox.put(divmod(1, row))
     outbox.put(None)
 
 

@@ -1,0 +1,62 @@
+name: loadaudit
+description: Lint PyTorch data-loading code, optionally run a loader, and report the findings.
+
+inputs:
+  paths:
+    description: Files and folders to lint, separated by spaces.
+    default: .
+  verify:
+    description: A loader to run, as FILE.py:NAME. The job's `python` must have its dependencies.
+    default: ""
+  step:
+    description: The training step for that loader, as FILE.py:NAME.
+    default: ""
+  baseline:
+    description: A saved JSON report. Only new findings fail.
+    default: ""
+  fail-on:
+    description: The lowest level that fails the job, and codes that fail it too.
+    default: ""
+
+outputs:
+  reports:
+    description: A folder that holds loadaudit.json, loadaudit.sarif and loadaudit.html.
+    value: ${{ steps.audit.outputs.reports }}
+
+runs:
+  using: composite
+  steps:
+    - name: Install loadaudit
+      shell: bash
+      run: |
+        python -m venv "$RUNNER_TEMP/loadaudit-env"
+        "$RUNNER_TEMP/loadaudit-env/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+
+    - name: Audit
+      id: audit
+      shell: bash
+      env:
+        PATHS: ${{ inputs.paths }}
+        VERIFY: ${{ inputs.verify }}
+        STEP: ${{ inputs.step }}
+        BASELINE: ${{ inputs.baseline }}
+        FAIL_ON: ${{ inputs.fail-on }}
+      run: |
+        loadaudit="$RUNNER_TEMP/loadaudit-env/bin/loadaudit"
+        out=$(mktemp -d "$RUNNER_TEMP/loadaudit-XXXXXX")
+        echo "reports=$out" >> "$GITHUB_OUTPUT"
+        read -r -a paths <<< "$PATHS"
+        baseline=(${BASELINE:+--baseline "$BASELINE"})
+
+        "$loadaudit" check "${baseline[@]}" --fail-on never --output "$out/run-check.json" -- "${paths[@]}"
+        if [ -n "$VERIFY" ]; then
+          "$loadaudit" verify "$VERIFY" ${STEP:+--step "$STEP"} --python python "${baseline[@]}" \
+            --fail-on never --output "$out/run-verify.json"
+        fi
+
+        report() { "$loadaudit" report "$out"/run-*.json ${FAIL_ON:+--fail-on "$FAIL_ON"} "$@"; }
+        for format in json sarif html; do
+          report --format "$format" > "$out/loadaudit.$format" || [ $? -eq 1 ]
+        done
+        report --format markdown >> "$GITHUB_STEP_SUMMARY" || [ $? -eq 1 ]
+        report --format github

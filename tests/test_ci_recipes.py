@@ -1,0 +1,39 @@
+"""The recipes' own shell, run as their CI systems run it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from tests.support import HELD, PATCH, ROOT
+
+BIN = Path(sys.executable).parent
+
+
+def bash(script, **variables):
+    environment = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", **variables}
+    return subprocess.run(["bash", "-e", "-o", "pipefail", "-c", script], env=environment, capture_output=True, text=True, check=False)
+
+
+def test_the_github_action(work, tmp_path):
+    work.write("old.py", HELD)
+    work.run("check", "--output", "base.json")
+    work.write("rows.py", "def make():\n    KeyError(1)\n    return range(9)\n")
+    (tmp_path / "loadaudit-env").symlink_to(BIN.parent)
+    files = {name: str(tmp_path / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
+    inputs = {"PATHS": "old.py rows.py", "VERIFY": "rows.py:make", "STEP": "", "BASELINE": "base.json", "FAIL_ON": ""}
+    done = bash(yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][1]["run"], RUNNER_TEMP=str(tmp_path), **files, **inputs)
+    assert done.returncode == 1 and done.stdout.count("\n::error ") == 1 and "::warning" not in done.stdout, done.stderr
+    assert "confirmed" in Path(files["GITHUB_STEP_SUMMARY"]).read_text()
+    reports = Path(Path(files["GITHUB_OUTPUT"]).read_text().strip().removeprefix("reports="))
+    assert len(json.loads((reports / "loadaudit.sarif").read_text())["runs"][0]["results"]) == 1
+
+
+def test_the_gitlab_job(work):
+    work.write("a.py", PATCH)
+    job = yaml.safe_load((ROOT / "examples/ci/gitlab.yml").read_text())["loadaudit"]
+    assert bash("\n".join(job["script"])).returncode == 1
+    assert all("LA101" in Path(path).read_text() for path in job["artifacts"]["reports"].values())
