@@ -14,6 +14,9 @@ from .imports import ImportWatcher
 from .origins import USER, locate
 from .plan import Plan
 
+RANK_VARIABLE = "LOADAUDIT_RANK"
+"""Tells spawned workers their rank, where no launcher has."""
+
 
 class Session:
     def __init__(self, folder: str) -> None:
@@ -93,8 +96,11 @@ class Session:
 def rank() -> tuple[int, int]:
     """This process's rank, and the number of ranks."""
     distributed = sys.modules.get("torch.distributed")
-    if distributed and hasattr(distributed, "is_initialized") and distributed.is_initialized() and not worker_info():
+    if distributed and hasattr(distributed, "is_initialized") and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
+    if worker_info() and RANK_VARIABLE in os.environ:
+        own, world = os.environ[RANK_VARIABLE].split()
+        return int(own), int(world)
     numbers = os.environ.get("RANK", os.environ.get("LOCAL_RANK", "")), os.environ.get("WORLD_SIZE", "")
     return int(numbers[0]) if numbers[0].isdigit() else 0, int(numbers[1]) if numbers[1].isdigit() else 1
 

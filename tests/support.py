@@ -56,7 +56,13 @@ class Workspace:
     def start(self, *arguments, **environment):
         """As a user would, with a temporary folder of its own."""
         path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-        variables = {**os.environ, "PATH": path, "TMPDIR": str(self.temporary), "GLOO_SOCKET_IFNAME": "lo", **environment}
+        variables = {
+            **os.environ,
+            "PATH": path,
+            "TMPDIR": str(self.temporary),
+            "GLOO_SOCKET_IFNAME": "lo",
+            **environment,
+        }
         command = [sys.executable, "-P" if sys.version_info >= (3, 11) else "-B", "-m", "loadaudit", *arguments]
         return subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 

@@ -15,7 +15,9 @@ BIN = Path(sys.executable).parent
 
 def bash(script, **variables):
     environment = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", **variables}
-    return subprocess.run(["bash", "-e", "-o", "pipefail", "-c", script], env=environment, capture_output=True, text=True, check=False)
+    return subprocess.run(
+        ["bash", "-e", "-o", "pipefail", "-c", script], env=environment, capture_output=True, text=True, check=False
+    )
 
 
 def test_the_github_action(work, tmp_path):
@@ -25,7 +27,12 @@ def test_the_github_action(work, tmp_path):
     (tmp_path / "loadaudit-env").symlink_to(BIN.parent)
     files = {name: str(tmp_path / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
     inputs = {"PATHS": "old.py rows.py", "VERIFY": "rows.py:make", "STEP": "", "BASELINE": "base.json", "FAIL_ON": ""}
-    done = bash(yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][1]["run"], RUNNER_TEMP=str(tmp_path), **files, **inputs)
+    done = bash(
+        yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][1]["run"],
+        RUNNER_TEMP=str(tmp_path),
+        **files,
+        **inputs,
+    )
     assert done.returncode == 1 and done.stdout.count("\n::error ") == 1 and "::warning" not in done.stdout, done.stderr
     assert "confirmed" in Path(files["GITHUB_STEP_SUMMARY"]).read_text()
     reports = Path(Path(files["GITHUB_OUTPUT"]).read_text().strip().removeprefix("reports="))

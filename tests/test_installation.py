@@ -26,7 +26,9 @@ def commit(folder):
 def repository(tmp_path_factory):
     """The working tree as it is now, committed."""
     folder = tmp_path_factory.mktemp("repository") / "loadaudit"
-    shutil.copytree(ROOT, folder, symlinks=True, ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache", "__pycache__"))
+    shutil.copytree(
+        ROOT, folder, symlinks=True, ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache", "__pycache__")
+    )
     commit(folder)
     return folder
 
@@ -54,7 +56,17 @@ def test_the_pre_commit_hook(work, repository, tmp_path):
     work.write("c.ipynb", '{"cells": [{"cell_type": "code", "source": "KeyError(1)"}]}')
     commit(work.folder)
     environment = {**os.environ, "PRE_COMMIT_HOME": str(tmp_path / "home")}
-    done = run(sys.executable, "-m", "pre_commit", "try-repo", repository, "loadaudit", "--all-files", check=False, env=environment)
+    done = run(
+        sys.executable,
+        "-m",
+        "pre_commit",
+        "try-repo",
+        repository,
+        "loadaudit",
+        "--all-files",
+        check=False,
+        env=environment,
+    )
     assert done.returncode == 1 and "a.py:4:5: LA101" in done.stdout and "c.ipynb:cell 1" in done.stdout, done.stdout
     assert "vendor" not in done.stdout
     assert not run("git", "status", "--porcelain").stdout

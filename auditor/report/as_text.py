@@ -46,7 +46,7 @@ def _loader(loader: Loader) -> Iterator[str]:
     for hot in loader.hot_lines[:5]:
         yield plain(
             f"{hot.share:>6.0%} {hot.kind}".ljust(_LABEL_WIDTH)
-            + f"{hot.path}:{hot.line}  {phrases.hot_line_detail(hot)}"
+            + f"{phrases.brief(hot.path)}:{hot.line}  {phrases.hot_line_detail(hot)}"
         )
 
 
@@ -70,7 +70,7 @@ def _finding(finding: Finding) -> Iterator[str]:
         first, *rest = plain_lines(evidence).split("\n")
         yield f"  measured: {first}"
         yield from (f"    | {line}" for line in rest)
-    yield from (f"  see {plain(each.place)}: {plain(each.message)}" for each in finding.related)
+    yield from (f"  see {plain(phrases.brief(each.place))}: {plain(each.message)}" for each in finding.related)
     if finding.remedy:
         yield f"  fix: {plain(finding.remedy)}"
 

@@ -44,7 +44,7 @@ def loader_facts(loader: Loader) -> str:
         parts.append(counted(loader.workers, "worker"))
     if loader.world_size > 1:
         parts.append(f"{len(loader.ranks)} of {loader.world_size} ranks")
-    return ", ".join([*parts, counted(loader.batches, "batch"), *([] if loader.training else ["no gradients"])])
+    return ", ".join([*parts, counted(loader.batches, "batch"), *([] if loader.training else ["evaluation"])])
 
 
 def timing_label(loader: Loader) -> str:
@@ -71,6 +71,11 @@ def wait_summary(loader: Loader) -> str:
         return ""
     figures = ", ".join(f"{name} {milliseconds(value)}" for name, value in vars(wait).items())
     return f"wait per batch: {figures}" + (f"; each epoch start {milliseconds(start)}" if start else "")
+
+
+def brief(place: str) -> str:
+    """A place in an installed package, from the package's own folder on."""
+    return place.rpartition("-packages/")[2]
 
 
 def hot_line_detail(hot: HotLine) -> str:

@@ -59,7 +59,7 @@ def _for_input_bound(loader: Loader, speedup: float, main_cpu: float, cores: flo
     if on_cpu > 0.5 and main_cpu + workers * on_cpu >= _FULL * cores:
         return f"not more workers, since the CPUs are full: {mend}"
     needed = math.ceil(workers * speedup if workers else speedup - 1)
-    room = max(int(cores / on_cpu), workers + 1) if on_cpu > 0.1 else needed
+    room = max(int(cores / on_cpu), workers + 1) if on_cpu > 0.25 else max(int(4 * cores), 8, workers + 1)
     if needed > 2 * room and top and top.share >= 0.5:
         return f"{mend}; it would take about {needed} workers to hide it"
     why = "loading mostly waits" if on_cpu <= 0.5 else "CPUs are idle"

@@ -92,12 +92,16 @@ def _can_undo(restore: Write, patch: Write, others: list[Write]) -> bool:
 def _saves(site: Site, restore: Write) -> list[cst.BaseExpression]:
     """Where `site` reads the original into the variable that the restore writes back."""
     variable = restore.value and _variable(restore.site, restore.value)
-    return [to for to, value in site.assignments() if _variable(site, to) == variable and restore.is_read_by(site, value)]
+    return [
+        to for to, value in site.assignments() if _variable(site, to) == variable and restore.is_read_by(site, value)
+    ]
 
 
 def _variable(site: Site, node: cst.BaseExpression) -> str:
     """A field is the same in every method, whatever that calls its `self`."""
-    return site.code(node).removeprefix(f"{site.scope.receiver}.") if isinstance(node, cst.Attribute) else site.code(node)
+    return (
+        site.code(node).removeprefix(f"{site.scope.receiver}.") if isinstance(node, cst.Attribute) else site.code(node)
+    )
 
 
 def _is_saved_elsewhere(restore: Write) -> bool:

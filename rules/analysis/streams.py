@@ -49,7 +49,11 @@ class Stream:
                 found.add(self.site.code(target))
         for loop in self.site.find(cst.For):
             # Closing each of a list of streams closes the list.
-            if self.site.code(loop.iter) in found and self.site.calls(*CLOSERS, within=loop) and not self.site.has(loop, cst.Yield):
+            if (
+                self.site.code(loop.iter) in found
+                and self.site.calls(*CLOSERS, within=loop)
+                and not self.site.has(loop, cst.Yield)
+            ):
                 found.add(self.site.code(loop.target))
         return found
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import re
 import sys
 import threading
 import time
@@ -13,12 +14,13 @@ from typing import Any, NoReturn
 from .. import board
 from ..origins import describe_error
 from ..probes.suite import Suite
-from ..session import Session, rank, worker_info
+from ..session import RANK_VARIABLE, Session, rank, worker_info
 from ..timing.sampler import Sampler
 from .track import Epoch, Track
 
 # Beside another loader, one used without gradients ends the run only after this many passes' worth of batches in a row.
 _VALIDATION_PATIENCE = 10
+_EVALUATION = re.compile(r"(^|_)(eval|val|test|predict)_(data)?loader$")
 
 
 class Command:
@@ -28,7 +30,8 @@ class Command:
         self._last: Track | None = None
         self._inside = threading.local()
         self._recorded = 0.0
-        self._untrained = 0
+        self._previous: Track | None = None
+        self._untrained = self._in_a_row = 0
         sampler.probed = lambda: suite.tracer.active
         session.on_fork.append(self._forked)
         atexit.register(self._exited)
@@ -41,15 +44,17 @@ class Command:
         """A loader inside another, or inside a worker, is part of the outer one."""
         return getattr(self._inside, "value", False) or (self.session.is_child and worker_info() is not None)
 
-    def begin_epoch(self, name: str, introduce: Callable[[], dict[str, Any]], length: int | None) -> Epoch:
-        """`name` tells loaders apart, and `introduce` describes one that is new."""
+    def begin_epoch(self, name: str, facts: dict[str, Any], length: int | None) -> Epoch:
+        """`name` tells loaders apart."""
         torch = sys.modules.get("torch")
-        training = torch.is_grad_enabled() if torch else True
+        # Some frameworks switch gradients off only inside their evaluation step.
+        evaluates = any(_EVALUATION.search(frame.function) for frame in facts["made"][:2] if frame)
+        training = (torch.is_grad_enabled() if torch else True) and not evaluates
         key = f"{name} {training}"
         if key not in self._tracks:
-            facts = introduce()
             self._tracks[key] = Track(self.session, key, training, length, facts)
             own_rank, world = rank()
+            os.environ[RANK_VARIABLE] = f"{own_rank} {world}"
             local = os.environ.get("LOCAL_WORLD_SIZE", "")
             ranks = {"rank": own_rank, "world": world, "local_world": int(local) if local.isdigit() else None}
             self.session.log.write("loader", key=key, length=length, training=training, **ranks, **facts)
@@ -61,8 +66,14 @@ class Command:
         return Epoch(track, length)
 
     def _switch_to(self, track: Track) -> None:
-        if self._last and self._last is not track and not track.training:
-            self._last.stopwatch.pause()  # Validation is no part of a training step.
+        # Validation is no part of a training step. Two loaders that are zipped take turns instead.
+        if self._last is not track:
+            self._previous, self._in_a_row = self._last, 0
+        self._in_a_row += 1
+        if self._previous and self._in_a_row == 1 and not track.training:
+            self._previous.stopwatch.pause()
+        elif self._previous and self._in_a_row > 2:
+            self._previous.stopwatch.discard_step()
         self._last, self.session.loader = track, track.key
         probing = track.phase == "checks"
         if probing != self.suite.tracer.active:
@@ -73,7 +84,9 @@ class Command:
         track = epoch.track
         leads = track.training or (len(self._tracks) == 1 and self.suite.births.count <= 1)
         self._untrained = 0 if track.training else self._untrained + 1
-        if track.advance(may_replay=leads) and (leads or self._untrained > _VALIDATION_PATIENCE * self.session.plan.batches):
+        if track.advance(may_replay=leads) and (
+            leads or self._untrained > _VALIDATION_PATIENCE * self.session.plan.batches
+        ):
             self._finish()
         self._switch_to(track)
         self._sampler.start()

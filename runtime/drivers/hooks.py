@@ -57,21 +57,16 @@ def _begin(command: Command, loader: Any) -> Epoch:
     sampler = type(vars(loader).get("sampler")).__name__
     name = " ".join([*(f"{frame.path}:{frame.line}" for frame in made), sampler])
 
-    def introduce() -> dict[str, Any]:
-        batches = vars(loader).get("batch_sampler") is not None
-        return {
-            **describe(loader),
-            "made": made,
-            "batches_samples": batches,
-            "batch_size": vars(loader).get("batch_size"),
-        }
-
+    batching = {
+        "batches_samples": vars(loader).get("batch_sampler") is not None,
+        "batch_size": vars(loader).get("batch_size"),
+    }
     # DataLoader.__len__ would switch on a warning of torch's for iterable datasets.
     remembered = vars(loader).get("_IterableDataset_len_called", ...)
     length = length_of(loader)
     if remembered is not ...:
         vars(loader)["_IterableDataset_len_called"] = remembered
-    return command.begin_epoch(name, introduce, length)
+    return command.begin_epoch(name, {**describe(loader), **batching, "made": made}, length)
 
 
 def _hook_torch(command: Command, module: Any) -> None:
@@ -140,7 +135,7 @@ def _measured(command: Command, function: Callable[..., Any]) -> Callable[..., A
 
     def begin(label: str) -> Epoch:
         facts = {"kind": f"{function.__qualname__}({label})", "workers": None, "made": [definition_of(function)]}
-        return command.begin_epoch(f"{function.__module__} {facts['kind']}", lambda: facts, None)
+        return command.begin_epoch(f"{function.__module__} {facts['kind']}", facts, None)
 
     def batches(epoch: Epoch, generator: Iterator[Any]) -> Iterator[Any]:
         try:

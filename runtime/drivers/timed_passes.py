@@ -8,10 +8,11 @@ from typing import Any
 
 from .. import board
 from ..inspection.description import batch_size_of
-from ..origins import describe_error, message_of
+from ..origins import describe_error
 from ..session import Session
 from ..timing.replay import ReplayCache
 from ..timing.stopwatch import Stopwatch, warm_up_for
+from .caching import offer
 from .source import END, Source
 
 _MAX_EPOCHS = 4
@@ -57,7 +58,7 @@ class Timing:
                 stopwatch.deliver()
                 if not stopwatch.is_steady:
                     self._batch_size = self._batch_size or batch_size_of(source.loader, batch)
-                    self._keep(batch)
+                    self._cache = offer(self._cache, batch, self._session)
                 if self._step:
                     self._step(batch)
                 del batch
@@ -67,23 +68,13 @@ class Timing:
             count = len(stopwatch.waits)
             if count >= wanted:
                 while self._cache and not self._cache.is_full and (batch := source.next(iterator)) is not END:
-                    self._keep(batch)
+                    self._cache = offer(self._cache, batch, self._session)
             held = [iterator]
             del iterator
             source.pull(held.clear)
             source.end_pass()
             if count >= wanted or count == before or (epoch + 1 >= _MAX_EPOCHS and count >= _ENOUGH_BATCHES):
                 return
-
-    def _keep(self, batch: Any) -> None:
-        try:
-            if self._cache and not self._cache.is_full:
-                self._cache.add(batch)
-        except Exception as error:
-            self._cache = None
-            self._session.log.write(
-                "skipped", check="data-bound", reason=f"a batch cannot be copied: {message_of(error)}"
-            )
 
     def _replay(self, cache: ReplayCache, count: int) -> None:
         assert self._step

@@ -8,10 +8,10 @@ from typing import Any
 
 from .. import board
 from ..inspection.description import samples_in
-from ..origins import message_of
 from ..session import Session
 from ..timing.replay import ReplayCache
 from ..timing.stopwatch import Stopwatch, warm_up_for
+from .caching import offer
 
 
 class Epoch:
@@ -78,26 +78,25 @@ class Track:
         except StopIteration:
             stopwatch.pause()
             self._session.board[board.MEASURING] = 0
-            if not epoch.ended:
-                epoch.ended, self._longest_epoch = True, max(self._longest_epoch or 0, epoch.count)
-                self._session.log.write("epoch", key=self.key, batches=epoch.count, complete=True, length=epoch.length)
+            self._longest_epoch = max(self._longest_epoch or 0, epoch.count)
+            self._end(epoch, epoch.count)
             raise
         stopwatch.deliver()
+        if epoch.count + 1 == epoch.length:
+            self._end(epoch, epoch.length)  # Lightning counts, and never asks for the batch after the last.
         if self.phase == "checks":
             self._keep(batch)
         return batch
 
+    def _end(self, epoch: Epoch, batches: int) -> None:
+        if not epoch.ended:
+            epoch.ended = True
+            self._session.log.write("epoch", key=self.key, batches=batches, complete=True, length=epoch.length)
+
     def _keep(self, batch: Any) -> None:
         if self._batch_size is None and self._facts.get("batches_samples"):
             self._batch_size = samples_in(batch)
-        try:
-            if self._cache and not self._cache.is_full:
-                self._cache.add(batch)
-        except Exception as error:
-            self._cache = None
-            self._session.log.write(
-                "skipped", check="data-bound", reason=f"a batch cannot be copied: {message_of(error)}"
-            )
+        self._cache = offer(self._cache, batch, self._session)
 
     def _replayed(self, epoch: Epoch) -> Any:
         assert self._cache

@@ -77,6 +77,9 @@ class Stopwatch:
             if self.is_steady:
                 self.steady_waits.append(self.waits[-1])
 
+    def discard_step(self) -> None:
+        self._pending = False
+
     def pause(self) -> None:
         """Close the window. Work still queued on the device belongs to its steps."""
         first, self._window, self._pending = self._window, None, False

@@ -84,7 +84,9 @@ def test_gitlab_code_quality(work):
 
 def test_junit_is_never_empty_and_repeats_no_name(work):
     assert ElementTree.fromstring(rendered(work, Report(), "junit")).get("tests") == "1"
-    root = ElementTree.fromstring(rendered(work, Report(findings=[samples.finding("a"), samples.finding("b")]), "junit"))
+    root = ElementTree.fromstring(
+        rendered(work, Report(findings=[samples.finding("a"), samples.finding("b")]), "junit")
+    )
     assert root.get("failures") == "2" and len({case.get("name") for case in root.iter("testcase")}) == 3
 
 

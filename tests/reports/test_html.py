@@ -26,10 +26,19 @@ def evaluate(tmp_path, report, script, *flags):
         pytest.skip("Chromium is not installed")
     page, policies = re.subn("<meta http-equiv[^>]*default-src 'none'[^>]*>", "", render(report, "html"))
     assert policies == 1
-    probe = f"<script>const $ = s => [...document.querySelectorAll(s)]; document.title = JSON.stringify({script})</script>"
+    probe = (
+        f"<script>const $ = s => [...document.querySelectorAll(s)]; document.title = JSON.stringify({script})</script>"
+    )
     (tmp_path / "page.html").write_text(page + probe)
     as_root = ["--no-sandbox"] * (os.geteuid() == 0)
-    command = [browser, *FLAGS, *as_root, *flags, f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
+    command = [
+        browser,
+        *FLAGS,
+        *as_root,
+        *flags,
+        f"--user-data-dir={tmp_path / 'profile'}",
+        (tmp_path / "page.html").as_uri(),
+    ]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     return json.loads(html.unescape(re.search("<title>(.*?)</title>", dom, re.DOTALL)[1]))
 

@@ -87,7 +87,11 @@ def test_compare_shows_what_is_new_and_mended(work):
     old = save(work, "old.json", Report(findings=[finding("a"), finding("b"), unseen], files_checked=1))
     new = save(work, "new.json", Report(findings=[finding("b"), finding("c")], files_checked=1))
     compared = work.report("report", new, "--compare", old)["comparison"]
-    assert [[each["fingerprint"] for each in compared[kind]] for kind in ("new", "mended", "unjudged")] == [["c"], ["a"], ["d"]]
+    assert [[each["fingerprint"] for each in compared[kind]] for kind in ("new", "mended", "unjudged")] == [
+        ["c"],
+        ["a"],
+        ["d"],
+    ]
 
 
 @pytest.mark.parametrize(("new_ms", "requested", "code"), [(60, True, 1), (60, False, 0), (43, True, 0), (20, True, 0)])

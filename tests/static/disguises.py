@@ -25,7 +25,9 @@ def aliased(tree, dice):
     """Imports everything under another name."""
     rebound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
     rebound |= {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    imports = [alias for node in ast.walk(tree) if isinstance(node, (ast.Import, ast.ImportFrom)) for alias in node.names]
+    imports = [
+        alias for node in ast.walk(tree) if isinstance(node, (ast.Import, ast.ImportFrom)) for alias in node.names
+    ]
     rebound |= {alias.name.partition(".")[0] for alias in imports if "." in alias.name and not alias.asname}
     new = {}
     for alias in imports:

@@ -78,7 +78,12 @@ def test_the_nearest_settings_win(work):
 
 @pytest.mark.parametrize(
     ("line", "named"),
-    [("colour = 1", "colour"), ('ignore = ["LA777"]', "LA777"), ('exclude = "a"', "exclude"), ("batches = [", "pyproject")],
+    [
+        ("colour = 1", "colour"),
+        ('ignore = ["LA777"]', "LA777"),
+        ('exclude = "a"', "exclude"),
+        ("batches = [", "pyproject"),
+    ],
 )
 def test_a_bad_setting_is_named(work, line, named):
     work.write("pyproject.toml", f"[tool.loadaudit]\n{line}\n")
@@ -106,13 +111,19 @@ def test_discovery(work):
 
 
 def imported_by_check(*paths):
-    code = "import sys\nfrom loadaudit.auditor.cli import main\ntry: main()\nfinally: print(*sys.modules, file=sys.stderr)"
-    done = subprocess.run([sys.executable, "-c", code, "check", "--no-cache", *paths], capture_output=True, text=True, check=False)
+    code = (
+        "import sys\nfrom loadaudit.auditor.cli import main\ntry: main()\nfinally: print(*sys.modules, file=sys.stderr)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code, "check", "--no-cache", *paths], capture_output=True, text=True, check=False
+    )
     return set(done.stderr.split())
 
 
 def test_imports_neither_torch_nor_the_code_and_libcst_only_for_a_candidate(work):
-    work.write("quiet.py", "import torch\nopen('ran', 'w')\ndef rows(path):\n    with open(path) as f:\n        yield from f\n")
+    work.write(
+        "quiet.py", "import torch\nopen('ran', 'w')\ndef rows(path):\n    with open(path) as f:\n        yield from f\n"
+    )
     work.write("patch.py", PATCH)
     assert not imported_by_check("quiet.py") & {"libcst", "torch", "rich", "psutil", "jinja2"}
     assert imported_by_check("patch.py") & {"libcst", "torch"} == {"libcst"}

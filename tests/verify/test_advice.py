@@ -5,7 +5,9 @@ from loadaudit.auditor.verify.advice import next_step
 
 
 def advice(workers=2, on_cpu=1.0, cores=16, speedup=3.0, stall=0.0, persistent=False):
-    timing = Timing(log_ms=30, speedup=speedup, verdict="input-bound" if speedup > 1.2 else "not-input-bound", epoch_start_ms=stall)
+    timing = Timing(
+        log_ms=30, speedup=speedup, verdict="input-bound" if speedup > 1.2 else "not-input-bound", epoch_start_ms=stall
+    )
     loader = Loader("train", 100, timing, [HotLine("aug.py", 8, 1.0, "cpu", on_cpu)], workers=workers)
     return next_step(loader, {"length": 100, "persistent": persistent}, main_cpu=0.5, cores=cores)
 

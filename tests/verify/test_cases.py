@@ -1,5 +1,6 @@
 """Faulty loaders, their healthy twins, and unmodified scripts, each through the real command."""
 
+import importlib.util
 import json
 
 import pytest
@@ -28,7 +29,9 @@ def test_factory(work, case):
     if case.get("package"):
         work.write("__init__.py", "")
     options = ["--step", f"{case['file']}:{case['step']}", "--batches", "50"] if "step" in case else []
-    outcome = work.verify("--timeout", "5" if "hang" in case.get("expect", ()) else "60", *options, f"{case['file']}:{case['target']}")
+    outcome = work.verify(
+        "--timeout", "5" if "hang" in case.get("expect", ()) else "60", *options, f"{case['file']}:{case['target']}"
+    )
     assert_fires_as_expected(case, outcome)
     for check in NAME_ONE_LINE.intersection(case.get("expect", ())):
         finding = outcome.finding(check)
@@ -48,6 +51,23 @@ def test_the_probes_reach_workers_that_are_not_forked(work, target):
     assert "in workers" in outcome.finding("swallowed-exception")["evidence"][0]
 
 
+@pytest.mark.parametrize(
+    ("name", "library", "check"),
+    [
+        ("hf_streaming", "datasets", "swallowed-exception"),
+        ("hdf5_volumes", "h5py", "stream-leak"),
+        ("jpeg_folder", "PIL", "stream-leak"),
+    ],
+)
+def test_loaders_on_real_libraries(work, name, library, check):
+    if not importlib.util.find_spec(library):
+        pytest.skip(f"{library} is not installed")
+    markers = work.copy_case(CASES / "frameworks" / f"{name}.py")
+    assert work.verify(f"{name}.py:healthy").measured == []
+    finding = work.verify(f"{name}.py:faulty").finding(check)
+    assert [(finding["path"], finding["line"])] == list(markers)
+
+
 def test_some_case_confirms_each_rule():
     assert {case["confirms"] for case in FACTORIES if "confirms" in case} == {rule.code for rule in RULES}
 
@@ -56,7 +76,11 @@ def test_some_case_confirms_each_rule():
 def test_command(work, case):
     markers = work.copy_case(CASES / "command" / case["file"])
     checkpoint = work.write("checkpoints/last.pt", CHECKPOINT)
-    launcher = ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"] if "ranks" in case else ["python"]
+    launcher = (
+        ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
+        if "ranks" in case
+        else ["python"]
+    )
     outcome = work.verify("--replay", "--batches", "60", "--", *launcher, case["file"], *case.get("args", []))
     assert_fires_as_expected(case, outcome)
     (loader,) = outcome.report["loaders"]

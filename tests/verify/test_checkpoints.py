@@ -68,7 +68,12 @@ def test_what_was_there_is_kept_and_nothing_tainted_stays(work, saving):
 
 
 def test_a_script_that_would_delete_the_vault_is_stopped(work):
-    outcome = work.verify(*script(work, "[shutil.rmtree(each) for each in sorted(os.listdir(), reverse=True) if os.path.isdir(each) and each != '.git']"))
+    outcome = work.verify(
+        *script(
+            work,
+            "[shutil.rmtree(each) for each in sorted(os.listdir(), reverse=True) if os.path.isdir(each) and each != '.git']",
+        )
+    )
     assert outcome.code == 2 and "keeps the originals" in outcome.text
     (work.folder / "finally").unlink()
     assert_intact(work)
@@ -82,7 +87,9 @@ def test_a_step_is_guarded_too(work):
 
 
 def interrupt(work, number):
-    process = work.start("verify", *script(work, "shutil.rmtree('out'); os.mkdir('out'); open('out/last.pt', 'w'); time.sleep(99)"))
+    process = work.start(
+        "verify", *script(work, "shutil.rmtree('out'); os.mkdir('out'); open('out/last.pt', 'w'); time.sleep(99)")
+    )
     wait_until(lambda: not os.path.exists("out/old") and os.path.exists("out/last.pt"))
     process.send_signal(number)
     process.communicate()

@@ -44,7 +44,9 @@ def test_training_and_validation_are_reported_apart_across_short_epochs(work):
     work.write("train.py", source)
     outcome = work.verify("--replay", "--batches", "30", "--", "python", "train.py")
     first, second = outcome.report["loaders"]
-    assert (first["name"], second["name"]) == ("train.py:14 via train.py:15", "train.py:14 via train.py:16"), outcome.text
+    assert (first["name"], second["name"]) == ("train.py:14 via train.py:15", "train.py:14 via train.py:16"), (
+        outcome.text
+    )
     assert first["batches"] == 30 and first["timing"]["speedup"] and first["timing"]["epoch_start_ms"]
     assert not second["training"] and outcome.fired - {"data-bound"} == {"stream-leak"}
     assert "thread-leak" in outcome.skipped
@@ -127,6 +129,30 @@ def test_the_straggler_is_named(work):
     launcher = ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
     outcome = work.verify("--batches", "20", "--", *launcher, "train.py")
     assert (outcome.code, outcome.report["loaders"][0]["straggler"]) == (0, 1), outcome.text
+
+
+def test_ranks_that_the_script_spawns_itself(work):
+    source = """
+        import torch, torch.distributed as dist
+        def train(rank):
+            dist.init_process_group("gloo", "file://" + __file__ + ".store", rank=rank, world_size=2)
+            for batch in torch.utils.data.DataLoader(range(10_000), batch_size=2, num_workers=1):
+                dist.all_reduce(batch)
+        if __name__ == "__main__":
+            torch.multiprocessing.spawn(train, nprocs=2)
+        """
+    work.write("train.py", source)
+    outcome = work.verify("--batches", "20", "--", "python", "train.py")
+    assert outcome.fired == {"duplicate-samples"} and len(outcome.report["loaders"][0]["ranks"]) == 2, outcome.text
+
+
+def test_a_hang_in_a_commands_loader(work):
+    work.write(
+        "train.py",
+        "import time\ndef get_batch(n):\n    time.sleep(n // 5 * 99)\nfor n in range(9):\n    get_batch(n)\n",
+    )
+    outcome = work.verify("--timeout", "2", "--source", "train:get_batch", "--", "python", "train.py")
+    assert (outcome.code, outcome.finding("hang")["line"]) == (1, 3), outcome.text
 
 
 def test_a_lightning_trainer(work):

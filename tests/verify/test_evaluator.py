@@ -147,7 +147,11 @@ def test_it_is_the_loader_that_it_wraps():
     loader = Stateful(range(8), batch_size=2)
     evaluator = LoaderEvaluator(loader)
     assert isinstance(evaluator, Stateful) and isinstance(evaluator, LoaderEvaluator)
-    assert (evaluator.dataset, evaluator.sampler, evaluator.state_dict()) == (loader.dataset, loader.sampler, {"size": 2})
+    assert (evaluator.dataset, evaluator.sampler, evaluator.state_dict()) == (
+        loader.dataset,
+        loader.sampler,
+        {"size": 2},
+    )
     assert len(list(pickle.loads(pickle.dumps(evaluator)))) == 4
     assert LoaderEvaluator([1, 1]).count(1) == 2
 

@@ -49,7 +49,9 @@ def test_the_flag_fails_only_the_test_that_leaves_torch_patched(pytester):
     assert pytester.runpytest_subprocess().ret == 0
     result = pytester.runpytest_subprocess("--loadaudit-patches")
     assert result.parseoutcomes()["failed"] == 1
-    result.stdout.fnmatch_lines(["*left torch patched: torch.utils.data._utils.worker._worker_loop", "FAILED*test_leaky*"])
+    result.stdout.fnmatch_lines(
+        ["*left torch patched: torch.utils.data._utils.worker._worker_loop", "FAILED*test_leaky*"]
+    )
 
 
 def test_it_imports_nothing_when_unused(pytester):

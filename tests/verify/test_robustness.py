@@ -70,15 +70,23 @@ def test_the_probes_in_an_interpreter_without_loadaudit(work, version):
 
 
 def test_verdicts(work):
-    work.write("rows.py", HELD + "def unused():\n    KeyError()\ndef make():\n    return [len(list(lines(__file__)))]\n")
+    work.write(
+        "rows.py", HELD + "def unused():\n    KeyError()\ndef make():\n    return [len(list(lines(__file__)))]\n"
+    )
     outcome = work.verify("rows.py:make")
-    assert [(each["code"], each["verdict"]) for each in outcome.report["findings"]] == [("LA301", "ran-clean"), ("LA201", "not-reached")]
+    assert [(each["code"], each["verdict"]) for each in outcome.report["findings"]] == [
+        ("LA301", "ran-clean"),
+        ("LA201", "not-reached"),
+    ]
     assert outcome.code == 0 and outcome.report["loaders"][0]["timing"]["speedup"] is None
 
 
 @pytest.mark.parametrize("code", ["LA905", "LA301", "stream-leak"])
 def test_a_comment_suppresses_a_runtime_finding(work, code):
-    work.write("rows.py", f"KEPT = []\ndef make():\n    KEPT.append(open(__file__))  # loadaudit: ignore[{code}]\n    yield 1\n")
+    work.write(
+        "rows.py",
+        f"KEPT = []\ndef make():\n    KEPT.append(open(__file__))  # loadaudit: ignore[{code}]\n    yield 1\n",
+    )
     outcome = work.verify("rows.py:make")
     assert (outcome.code, outcome.measured, outcome.report["suppressed"]) == (0, [], 1)
 
@@ -131,13 +139,18 @@ def test_a_loader_that_dies_or_hangs(work, statement, check, said):
 
 
 def test_a_hang_that_only_a_break_shows(work):
-    work.write("rows.py", "import time\ndef make():\n    try:\n        yield from range(9)\n    except GeneratorExit:\n        time.sleep(99)\n")
+    work.write(
+        "rows.py",
+        "import time\ndef make():\n    try:\n        yield from range(9)\n    except GeneratorExit:\n        time.sleep(99)\n",
+    )
     finding = work.verify("rows.py:make", "--timeout", "2").finding("hang")
     assert finding["line"] == 6 and "early break" in finding["evidence"][0]
 
 
 def test_a_flood_of_output_and_an_endless_loader(work):
-    work.write("rows.py", "def make():\n    while True:\n        print('\\x1b[2J::error::' * 50_000)\n        yield 1\n")
+    work.write(
+        "rows.py", "def make():\n    while True:\n        print('\\x1b[2J::error::' * 50_000)\n        yield 1\n"
+    )
     outcome = work.verify("rows.py:make", "--batches", "30")
     assert (outcome.code, outcome.report["loaders"][0]["batches"]) == (0, 30)
     assert len(outcome.text) < 2000 and "lost-samples" in outcome.skipped
@@ -147,18 +160,26 @@ def test_the_users_own_modules_are_neither_shadowed_nor_shadowing(work):
     work.write("site/sitecustomize.py", "import builtins\nbuiltins.ROWS = 7\n")
     for name in ("rules", "runtime", "auditor"):
         work.write(f"{name}.py", "OURS = True\n")
-    work.write("rows.py", "import rules, runtime, sitecustomize\nassert rules.OURS and sitecustomize.builtins\nrows = range(ROWS)\n")
+    work.write(
+        "rows.py",
+        "import rules, runtime, sitecustomize\nassert rules.OURS and sitecustomize.builtins\nrows = range(ROWS)\n",
+    )
     assert work.verify("rows.py:rows", PYTHONPATH="site").code == 0
 
 
 def test_a_loader_that_closes_every_descriptor_gets_no_event_in_its_files(work):
-    work.write("rows.py", "import os\ndef make():\n    os.closerange(3, 99)\n    with open('a', 'w'), open('b', 'w'), open('c', 'w'):\n        yield from range(9)\n")
+    work.write(
+        "rows.py",
+        "import os\ndef make():\n    os.closerange(3, 99)\n    with open('a', 'w'), open('b', 'w'), open('c', 'w'):\n        yield from range(9)\n",
+    )
     assert work.verify("rows.py:make").code == 0
     assert [Path(name).read_text() for name in "abc"] == ["", "", ""]
 
 
 def test_losing_the_tracer_is_reported(work):
-    work.write("rows.py", "import sys\ndef make():\n    sys.settrace(lambda *arguments: None)\n    yield from range(9)\n")
+    work.write(
+        "rows.py", "import sys\ndef make():\n    sys.settrace(lambda *arguments: None)\n    yield from range(9)\n"
+    )
     assert "swallowed-exception" in work.verify("rows.py:make").skipped
 
 
@@ -227,14 +248,19 @@ def test_probes_do_not_change_what_a_seeded_loader_yields(work):
                 return iter(batches)
         """
     work.write("rows.py", source)
-    subprocess.run([sys.executable, "-c", "import rows; own = rows.Recorded(); list(own), list(own), list(own)"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", "import rows; own = rows.Recorded(); list(own), list(own), list(own)"], check=True
+    )
     assert work.verify("rows.py:Recorded").code == 0
     runs = [[json.loads(line) for line in path.read_text().splitlines()[:3]] for path in work.folder.glob("epochs-*")]
     assert len(runs) == 3 and runs[0] == runs[1] == runs[2] and runs[0][0] != runs[0][1]
 
 
 def test_workers_load_none_of_the_commands_dependencies(work):
-    work.write("rows.py", "import sys\nassert not {'click', 'libcst', 'rich', 'psutil', 'loadaudit'} & set(sys.modules)\nrows = [1]\n")
+    work.write(
+        "rows.py",
+        "import sys\nassert not {'click', 'libcst', 'rich', 'psutil', 'loadaudit'} & set(sys.modules)\nrows = [1]\n",
+    )
     assert work.verify("rows.py:rows").code == 0
 
 
@@ -255,5 +281,9 @@ def test_trying_to_pickle_harms_no_file_and_names_the_attribute(work):
     work.write("rows.py", source)
     log = work.write("kept.log", "precious")
     evidence = str([each["evidence"] for each in work.verify("rows.py:make").measured])
-    assert "dataset.log" in evidence and "dataset.options['transforms'][1]" in evidence and "dill could send it" in evidence
+    assert (
+        "dataset.log" in evidence
+        and "dataset.options['transforms'][1]" in evidence
+        and "dill could send it" in evidence
+    )
     assert log.read_text() == "precious"
