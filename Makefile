@@ -29,5 +29,6 @@ docs: .venv/installed
 	$(BIN)/loadaudit rule --markdown > docs/rules.md
 
 benchmark: .venv/installed
+	$(BIN)/python -m compileall -q auditor rules runtime  # As pip does for the peers.
 	$(BIN)/python -m benchmarks.linter
 	$(BIN)/python -m benchmarks.verifier

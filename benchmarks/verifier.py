@@ -42,7 +42,7 @@ def overhead(folder: Path, what: str, arguments: list[int], target: str) -> None
     result = folder / "steps"
     script = [sys.executable, "workload.py", *arguments, result]
     steps: dict[bool, list[float]] = {False: [], True: []}
-    for verified in (False, True) * 7:
+    for verified in (False, True) * 5:
         result.unlink(missing_ok=True)
         cost_of([LOADAUDIT, "verify", "--batches", "300", "--", *script] if verified else script, folder)
         steps[verified] += map(float, result.read_text().split()[3:])

@@ -89,6 +89,8 @@ def _run_factory(request: Request, plan: Plan, watch: Watch) -> list[Stage]:
         )
     # A hang is run again for its evidence, but not waited out again.
     patience = min(watch.timeout, max(3, 2 * timing.longest_gap)) if timing.stalled_for else None
+    # Traced Python runs several times slower, and that is no hang.
+    patience = patience or max(watch.timeout, 10 * timing.longest_gap)
     checks = supervise(command, plan._replace(stage="checks"), watch, patience)
     _require_loader(request, checks)
     return [timing, checks]

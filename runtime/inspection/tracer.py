@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import dis
+import re
 import sys
 import threading
 from collections import defaultdict
@@ -22,18 +24,28 @@ Follower = Callable[[FrameType, str, Any], bool]
 # A loop that builds a large dataset is followed for this many lines, and then runs at full speed.
 _LINES_PER_CALL = 20_000
 _LINES_PER_FUNCTION = 2_000_000
+# A function that can neither catch nor drop an error has shown all that it can after this many calls.
+_CALLS_OF_PLAIN_FUNCTION = 10_000
+_ERROR_NAME = re.compile("Error|Exception|Warning")
 
 
 class Traced:
     """What is known of one code object."""
 
-    __slots__ = ("budget", "code", "counts", "hooks", "is_users", "watched")
+    __slots__ = ("budget", "calls_left", "code", "counts", "hooks", "is_users", "watched")
 
     def __init__(self, code: CodeType, is_users: bool, hooks: list[OnCall]) -> None:
         self.code, self.is_users, self.hooks = code, is_users, hooks
         self.counts: dict[int, int] = {}
         self.watched: dict[int, list[tuple[OnWord, Line]]] = {}
         self.budget = _LINES_PER_FUNCTION
+        self.calls_left = _CALLS_OF_PLAIN_FUNCTION
+
+    @property
+    def is_plain(self) -> bool:
+        operations = {instruction.opname for instruction in dis.get_instructions(self.code)}
+        handles = operations & {"PUSH_EXC_INFO", "SETUP_FINALLY", "SETUP_WITH"}
+        return not (handles or self.hooks or self.watched or any(map(_ERROR_NAME.search, self.code.co_names)))
 
 
 class Tracer:
@@ -128,6 +140,10 @@ class Tracer:
             return None
         traced = self.traced.get(key) or self._guarded(self._learn, code)
         if traced is None:
+            return None
+        traced.calls_left -= 1
+        if traced.calls_left == 0 and traced.is_plain:
+            self._ignored[key], frame.f_trace = code, None
             return None
         if traced.is_users:
             self.on_user_call()

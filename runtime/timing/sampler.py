@@ -8,7 +8,7 @@ import random
 import sys
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from types import FrameType
 from typing import NamedTuple
@@ -17,11 +17,14 @@ from .. import board
 from ..origins import LIBRARY, OURS, STDLIB, TORCH, USER, Frame, outward
 from ..session import Session, worker_label
 
-INTERVAL = 0.01
+_INTERVAL = 0.01
+# Each tick takes the GIL from the training step, so a process that is seldom loading is sampled less often.
+_RESTING_INTERVAL, _MISSES_BEFORE_REST = 0.05, 10
 # How long a busy thread keeps the GIL from the sampler. At the default 5 ms, short bursts of CPU would never be seen.
 _SWITCH_INTERVAL = 0.0005
 _LATE = 0.002
 _FLUSH_EVERY = 1.0
+_NOT_LOADING = {"_try_get_data", "_find_and_load", "_shutdown_workers"}
 _IDLE_FILES = (
     "threading.py",
     "queue.py",
@@ -48,9 +51,10 @@ class Spot(NamedTuple):
 class Sampler:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._spots: Counter[Spot] = Counter()
+        self._spots: dict[Spot, float] = defaultdict(float)
         self._running = False
-        self._cpu_since_last = 0.0
+        self._load = 0.0
+        """The process's CPU time for each second since the last tick."""
         self.probed: Callable[[], bool] = lambda: False
         session.on_fork.append(self._forked)
         session.on_flush.append(self.flush)
@@ -58,7 +62,7 @@ class Sampler:
             self.start()
 
     def _forked(self) -> None:
-        self._spots, self._running = Counter(), False
+        self._spots, self._running = defaultdict(float), False
         self.start()
 
     def start(self) -> None:
@@ -68,60 +72,72 @@ class Sampler:
             _thread.start_new_thread(self._run, ())
 
     def flush(self) -> None:
-        spots, self._spots = self._spots, Counter()
+        spots, self._spots = self._spots, defaultdict(float)
         if spots:
-            rows = [{**spot._asdict(), "seconds": ticks * INTERVAL} for spot, ticks in list(spots.items())]
+            rows = [{**spot._asdict(), "seconds": seconds} for spot, seconds in list(spots.items())]
             self._session.log.write("spots", rows=rows, **worker_label())
 
     def _run(self) -> None:
         shared, jitter = self._session.board, random.Random()
-        due = flushed = time.perf_counter()
-        cpu = time.process_time()
+        due = flushed = before = time.perf_counter()
+        cpu, misses, interval = time.process_time(), 0, _INTERVAL
         while not shared[board.FLUSH]:
             time.sleep(max(due - time.perf_counter(), 0))
-            now, first_due, ticks = time.perf_counter(), due, 0
+            now, first_due, seconds = time.perf_counter(), due, 0.0
             # Every tick that fell due while the GIL was held counts for the line that held it.
             while due <= now:
-                due, ticks = due + INTERVAL * jitter.uniform(0.5, 1.5), ticks + 1
-            self._cpu_since_last, cpu = time.process_time() - cpu, time.process_time()
-            if ticks and shared[board.MEASURING]:
-                self._sample(ticks, now - first_due)
+                seconds += interval
+                interval = _INTERVAL if misses < _MISSES_BEFORE_REST else _RESTING_INTERVAL
+                due += interval * jitter.uniform(0.5, 1.5)
+            self._load = (time.process_time() - cpu) / max(now - before, 1e-6)
+            cpu, before = time.process_time(), now
+            if seconds and shared[board.MEASURING]:
+                misses = 0 if self._sample(seconds, now - first_due) else misses + 1
             if now - flushed > _FLUSH_EVERY:
                 flushed = now
                 self.flush()
         self._session.flush()
 
-    def _sample(self, ticks: int, late: float) -> None:
-        session = self._session
-        is_consumer = session.has_consumed
-        leader = session.consumer if is_consumer else threading.main_thread().ident
+    def _sample(self, seconds: float, lateness: float) -> bool:
+        """Returns whether any thread was loading."""
+        is_consumer, is_worker = self._session.has_consumed, not self._session.has_consumed and bool(worker_label())
+        stacks = self._loading_stacks(is_consumer, is_worker)
+        # Lateness with no CPU time behind it came from the scheduler, not from the GIL.
+        held_gil = len(stacks) == 1 and lateness > _LATE and self._load > 0.3
+        for thread, stack in stacks.items():
+            if position := _blamed(stack) or _called_by_fetch(stack):
+                spot = Spot(
+                    at=stack[position - 1],
+                    beneath=_beneath(stack[: position - 1]),
+                    on_cpu=held_gil or self._is_running(thread, alone=len(stacks) == 1),
+                    late=held_gil,
+                    helper=not (is_worker or is_consumer),
+                    loader=self._session.loader if is_consumer else "",
+                    probed=self.probed(),
+                )
+                self._spots[spot] += seconds
+        return bool(stacks)
+
+    def _loading_stacks(self, is_consumer: bool, is_worker: bool) -> dict[int, list[Frame]]:
+        """The thread that is loading, or, while that one waits for others, those."""
+        leader = self._session.consumer if is_consumer else threading.main_thread().ident
         if leader is None:
-            return
+            return {}
         frames = sys._current_frames()
         stack = _loading_stack(frames.pop(leader, None), is_consumer)
-        is_worker = not is_consumer and bool(worker_label())
-        if is_worker and not any(frame.function == "fetch" for frame in stack):
-            return
-        if any(frame.function in ("_try_get_data", "_find_and_load", "_shutdown_workers") for frame in stack):
-            return
-        stacks = {leader: stack}
-        if not stack or _is_idle(stack):
-            frames.pop(_thread.get_ident(), None)
-            others = {thread: list(outward(frame)) for thread, frame in frames.items()}
-            busy = {thread: each for thread, each in others.items() if each and not _is_idle(each) and _blamed(each)}
-            stacks = busy or (stacks if is_worker else {})
-        del frames
-        for thread, each in stacks.items():
-            if index := _blamed(each) or _called_by_fetch(each):
-                helper, loader = not (is_worker or is_consumer), session.loader if is_consumer else ""
-                # Lateness with no CPU time behind it came from the scheduler, not from the GIL.
-                held_gil = len(stacks) == 1 and late > _LATE and self._cpu_since_last > late * 0.3
-                on_cpu = held_gil or self._is_running(thread)
-                self._spots[
-                    Spot(each[index - 1], _beneath(each[: index - 1]), on_cpu, held_gil, helper, loader, self.probed())
-                ] += ticks
+        functions = {frame.function for frame in stack}
+        if (is_worker and "fetch" not in functions) or functions & _NOT_LOADING:
+            return {}
+        if stack and not _is_idle(stack):
+            return {leader: stack}
+        frames.pop(_thread.get_ident(), None)
+        others = {thread: list(outward(frame)) for thread, frame in frames.items()}
+        busy = {thread: each for thread, each in others.items() if each and not _is_idle(each) and _blamed(each)}
+        return busy or ({leader: stack} if is_worker else {})
 
-    def _is_running(self, thread: int) -> bool:
+    def _is_running(self, thread: int, alone: bool) -> bool:
+        if self._load < 0.05 or (alone and self._load > 0.9):
+            return self._load > 0.9
         native = next((each.native_id for each in threading.enumerate() if each.ident == thread), None)
         if thread == threading.main_thread().ident:
             native = os.getpid()  # `native_id` is stale after a fork.
@@ -133,7 +149,7 @@ class Sampler:
             finally:
                 os.close(descriptor)
         except OSError:
-            return self._cpu_since_last > INTERVAL / 2
+            return self._load > 0.5
 
 
 def _loading_stack(frame: FrameType | None, is_consumer: bool) -> list[Frame]:
