@@ -23,7 +23,10 @@ class Overlap(NamedTuple):
 
     def describe(self, noun: str) -> str:
         order = ", in the same order" if self.same_order else ""
-        return f"{noun}s {self.readers[0]} and {self.readers[1]} both read {self.shared} of {self.compared} distinct samples{order}"
+        return (
+            f"{noun}s {self.readers[0]} and {self.readers[1]} both read {self.shared} of {self.compared} distinct "
+            f"samples{order}"
+        )
 
 
 def find_overlap(readers: Mapping[int, Sequence[str]]) -> Overlap | None:

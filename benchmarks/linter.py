@@ -15,7 +15,10 @@ STORE = Path(sys.prefix, "benchmark")
 CORPUS = ("litdata==0.2.78", "lightning==2.6.6")
 # TorchFix is a flake8 plugin too, and pins its own libcst, so each peer has an environment to itself.
 PEERS = {"ruff": ["ruff"], "flake8": ["flake8", "flake8-bugbear"], "torchfix": ["torchfix"]}
-FLOOR = "import ast, pathlib\nfor p in pathlib.Path().rglob('*.py'):\n    sum(1 for _ in ast.walk(ast.parse(p.read_bytes())))"
+FLOOR = (
+    "import ast, pathlib\nfor p in pathlib.Path().rglob('*.py'):\n"
+    "    sum(1 for _ in ast.walk(ast.parse(p.read_bytes())))"
+)
 COLD = [LOADAUDIT, "check", "--no-cache"]
 
 

@@ -15,7 +15,8 @@ from benchmarks.measuring import LOADAUDIT, cost_of, show
 CASES = Path(__file__).parent.parent / "tests" / "cases" / "runtime"
 _OWN_PEAK = (
     "import atexit, resource, pathlib\nfrom loadaudit.auditor.cli import main\n"
-    "atexit.register(lambda: pathlib.Path('peak').write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)))\nmain()"
+    "atexit.register(lambda: "
+    "pathlib.Path('peak').write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)))\nmain()"
 )
 
 

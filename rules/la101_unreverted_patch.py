@@ -21,7 +21,7 @@ def unreverted_patch(site: Site) -> Iterator[Hit]:
 
     The replacement stays for every later loader, model and test in the process, so results depend on what ran before.
     The rule follows import aliases, local imports, re-exports, variables, `getattr`, `setattr`, `__dict__`,
-    `sys.modules`, a helper's parameters and `mock.patch(...).start()`. The `guarded-packages` setting adds other packages.
+    `sys.modules`, a helper's parameters and `mock.patch(...).start()`. The `guarded-packages` setting adds packages.
 
     Example:
         from torch.utils.data._utils import worker

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from loadaudit.rules.analysis.exceptions import built_exception, unread_locals
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.names import Symbol, word_of
 from loadaudit.rules.analysis.site import Site
+from loadaudit.rules.analysis.symbols import Symbol, word_of
 from loadaudit.rules.fixes import Fix
 from loadaudit.rules.rule import Hit, rule
 

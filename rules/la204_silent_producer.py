@@ -7,8 +7,8 @@ from loadaudit.rules.analysis.flow import caught_by
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.handlers import BROAD
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.outline import Scope
 from loadaudit.rules.analysis.roles import starts_thread
+from loadaudit.rules.analysis.scope import Scope
 from loadaudit.rules.analysis.site import Place, Site
 from loadaudit.rules.rule import Hit, rule
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from loadaudit.rules.analysis.flow import Exit
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.names import Made, word_of
 from loadaudit.rules.analysis.openers import opened_by
 from loadaudit.rules.analysis.roles import is_always_resumed
 from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.analysis.stream_fix import into_with
 from loadaudit.rules.analysis.streams import CLOSERS, Stream, carried, opened_streams, opens_in
+from loadaudit.rules.analysis.symbols import Made, word_of
 from loadaudit.rules.rule import Hit, rule
 
 _HELD = "this stream stays open if the consumer stops early or an error occurs"
@@ -88,7 +88,9 @@ def _upstream(site: Site, known: set[cst.Call]) -> Iterator[Hit]:
                     "this close is skipped if the consumer stops early or an error occurs, so the stream stays open"
                 )
                 related = [site.place(pause, Exit.GENERATOR_CLOSE.value)]
-                yield Hit(close, message, related, remedy="move it into a `finally` around the `yield`")
+                yield Hit(
+                    close, message, related, remedy="move it into a `finally` around the `yield`", subject="upstream"
+                )
                 break
 
 

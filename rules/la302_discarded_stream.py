@@ -56,7 +56,7 @@ def _skipped(site: Site) -> Iterator[Hit]:
         for skip in site.flow.after(stream.node, stream.is_released_by):
             if isinstance(skip, cst.Continue) and _stays_open(stream, skip, loop):
                 related = [site.place(stream.node, "it is open from here")]
-                yield Hit(skip, "this skips an open stream without closing it", related)
+                yield Hit(skip, "this skips an open stream without closing it", related, subject="upstream")
 
 
 def _stays_open(stream: Stream, skip: cst.Continue, loop: cst.CSTNode) -> bool:
@@ -81,10 +81,10 @@ def _filtered(site: Site) -> Iterator[Hit]:
         ]
         closes = any(function.mentions(*CLOSERS) for operand in operands for function in site.functions(operand))
         if not closes and any(yields_streams(site.names, site.term(operand), site.scope) for operand in operands):
-            yield Hit(call.func.attr if isinstance(call.func, cst.Attribute) else call, message)
+            yield Hit(call.func.attr if isinstance(call.func, cst.Attribute) else call, message, subject="elsewhere")
     for loop in site.find(cst.CompFor):
         if loop.ifs and yields_streams(site.names, site.term(loop.iter), site.scope):
-            yield Hit(loop.ifs[0].test, message)
+            yield Hit(loop.ifs[0].test, message, subject="elsewhere")
 
 
 def _evicted(site: Site) -> Iterator[Hit]:
@@ -100,4 +100,8 @@ def _evicted(site: Site) -> Iterator[Hit]:
     drops += [(each, each.target.value) for each in site.find(cst.Del) if isinstance(each.target, cst.Subscript)]
     for node, container in drops:
         if stores_streams(site.names, site.term(container), site.scope):
-            yield Hit(node, f"this evicts an open stream from `{site.label(container)}` without closing it")
+            yield Hit(
+                node,
+                f"this evicts an open stream from `{site.label(container)}` without closing it",
+                subject="elsewhere",
+            )

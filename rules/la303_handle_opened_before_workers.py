@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.loaders import dataset_being_built, fields_holding, item_readers
-from loadaudit.rules.analysis.names import argument
 from loadaudit.rules.analysis.openers import POSITIONLESS
 from loadaudit.rules.analysis.site import Place, Site
 from loadaudit.rules.analysis.streams import opens_in
+from loadaudit.rules.analysis.symbols import argument
 from loadaudit.rules.rule import Hit, rule
 
 

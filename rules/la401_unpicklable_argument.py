@@ -7,9 +7,10 @@ from loadaudit.rules.analysis.callers import given
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.loaders import Loader, as_loader
-from loadaudit.rules.analysis.names import Literal, Made, Names, Parameter, Symbol, argument
-from loadaudit.rules.analysis.outline import Scope
+from loadaudit.rules.analysis.names import Names
+from loadaudit.rules.analysis.scope import Scope
 from loadaudit.rules.analysis.site import Site, keyword_argument
+from loadaudit.rules.analysis.symbols import Literal, Made, Parameter, Symbol, argument
 from loadaudit.rules.rule import Hit, rule
 
 _SENT = (("dataset", 0), ("collate_fn", None), ("worker_init_fn", None))
@@ -51,9 +52,8 @@ def unpicklable_argument(site: Site) -> Iterator[Hit]:
             value = keyword_argument(call, keyword, position)
             what = value and _first_unpicklable(site.names, site.resolve(value))
             if value and what:
-                yield Hit(
-                    value, f"`{keyword}` holds {what}, so spawned workers cannot start (macOS, Windows, Python 3.14)"
-                )
+                message = f"`{keyword}` holds {what}, so spawned workers cannot start (macOS, Windows, Python 3.14)"
+                yield Hit(value, message, subject=keyword)
 
 
 def _may_fork(loader: Loader) -> bool:

@@ -8,9 +8,10 @@ from loadaudit.rules.analysis.callers import given
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.loaders import as_loader, item_readers
-from loadaudit.rules.analysis.names import Made, Member, Names, Parameter, Symbol, argument
-from loadaudit.rules.analysis.outline import Scope, last_word
+from loadaudit.rules.analysis.names import Names
+from loadaudit.rules.analysis.scope import Scope, last_word
 from loadaudit.rules.analysis.site import Place, Site
+from loadaudit.rules.analysis.symbols import Made, Member, Parameter, Symbol, argument
 from loadaudit.rules.rule import Hit, rule
 
 _SPLITS = re.compile(r"worker|split_by|^shard(ing_filter)?$|^(get_nowait|recv|get_lock|[qQ]ueue)$")

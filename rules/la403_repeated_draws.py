@@ -14,9 +14,9 @@ from loadaudit.rules.analysis.loaders import (
     item_readers,
     loaders_of,
 )
-from loadaudit.rules.analysis.names import Literal, Parameter
-from loadaudit.rules.analysis.outline import Scope
+from loadaudit.rules.analysis.scope import Scope
 from loadaudit.rules.analysis.site import Place, Site, keyword_argument
+from loadaudit.rules.analysis.symbols import Literal, Parameter
 from loadaudit.rules.analysis.targets import GLOBAL_SEEDS
 from loadaudit.rules.rule import Hit, rule
 

@@ -6,9 +6,9 @@ from loadaudit.rules.analysis.callers import reached_from
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.loaders import as_loader
-from loadaudit.rules.analysis.names import argument
 from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.analysis.streams import Stream
+from loadaudit.rules.analysis.symbols import argument
 from loadaudit.rules.rule import Hit, rule
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from loadaudit.rules.analysis.gate import fires
 from loadaudit.rules.analysis.limits import NotAnalysable
 from loadaudit.rules.analysis.names import Names
-from loadaudit.rules.analysis.outline import Scope
 from loadaudit.rules.analysis.project import Project
+from loadaudit.rules.analysis.scope import Scope
 from loadaudit.rules.analysis.site import Place, Site, release_sites, site_of
 from loadaudit.rules.fixes import Fix
 from loadaudit.rules.registry import RULES
@@ -31,6 +31,7 @@ class Diagnostic:
     severity: Severity | None = None
     remedy: str | None = None
     fix: Fix | None = None
+    subject: str = ""
     block_end: int = 0
     """The last line of the node with the block under it."""
 
@@ -79,6 +80,7 @@ def _diagnostic(rule: Rule, site: Site, hit: Hit) -> Diagnostic:
         severity=hit.severity,
         remedy=hit.remedy,
         fix=hit.fix,
+        subject=hit.subject,
         block_end=site.end(hit.node)[0],
     )
 

@@ -23,6 +23,8 @@ class Hit:
     fix: Fix | None = None
     severity: Severity | None = None
     remedy: str | None = None
+    subject: str = ""
+    """What it is about, where `verify` needs more than the line to tell which harm confirms it."""
 
 
 Finder = Callable[[Site], Iterator[Hit]]

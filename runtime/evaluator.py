@@ -134,7 +134,7 @@ class LoaderEvaluator:
             yield own.cache.take(own.stopwatch, length - served)
 
     def get_metrics(self) -> dict[str, Any]:
-        """Times are in seconds, over all epochs so far. A batch's time is the wait for it; a step includes your work."""
+        """In seconds, over all epochs so far. A batch's time is the wait for it; a step includes your work."""
         own = self._measurement
         waits = list(own.stopwatch.waits)
         return {

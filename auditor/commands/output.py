@@ -37,7 +37,9 @@ def output_options(command: Command) -> Command:
         click.option(
             "--fail-on",
             metavar="WHAT",
-            help="The lowest level that fails (note, warning, error, never), and codes, names or `slower` that fail too.",
+            help=(
+                "The lowest level that fails (note, warning, error, never), and codes, names or `slower` that fail too."
+            ),
             **listed,
         ),
     ]
@@ -62,7 +64,9 @@ class Output:
         self.here = self.settings.for_folder(os.getcwd())
         self.policy = FailOn.parse(self.fail_on, "--fail-on") if self.fail_on else self.here.fail_on
         self.accepted: list[Finding] = []
-        if path := self.baseline or self.here.baseline:
+        path = self.baseline or self.here.baseline
+        is_being_made = path and self.output and os.path.abspath(path) == os.path.abspath(self.output)
+        if path and not (is_being_made and not os.path.exists(path)):
             from loadaudit.auditor.report.loading import load_report
 
             saved = load_report(path)

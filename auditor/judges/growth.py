@@ -48,7 +48,10 @@ class Series:
     def describe(self, run: Recording, noun: str) -> str:
         where = run.probed.role(self.pid)
         if self.moment == "tick":
-            return f"{noun} in {where}: {self.counts[0]} at batch {self.ticks[0]}, {self.counts[-1]} at batch {self.ticks[-1]}"
+            return (
+                f"{noun} in {where}: {self.counts[0]} at batch {self.ticks[0]}, "
+                f"{self.counts[-1]} at batch {self.ticks[-1]}"
+            )
         when = "at the start of each pass" if self.pid not in run.main_pids else _AFTER[self.moment]
         return f"{noun} in {where} {when}: {', '.join(map(str, self.counts[-6:]))}"
 

@@ -23,7 +23,8 @@ def hang(run: Recording) -> Iterator[Harm | Skipped]:
         return
     doing = _DOING.get(next((each["doing"] for each in reversed(stage.of("activity"))), ""), "")
     evidence = [
-        f"no progress for {max(each.stalled_for for each in run.stages):.0f} s{doing}, after {counted(stage.batches, 'batch')}"
+        f"no progress for {max(each.stalled_for for each in run.stages):.0f} s{doing}, "
+        f"after {counted(stage.batches, 'batch')}"
     ]
     threads = thread_stacks(stage)
     # A worker's own line says more than the main process's wait for it.
@@ -39,11 +40,14 @@ def hang(run: Recording) -> Iterator[Harm | Skipped]:
             "put the error on the queue, and raise it in the consumer",
         )
         evidence.append(f"a thread had died: {death['text'].strip().splitlines()[-1]}")
+    subject = "dead thread" if stage.of("thread-died") else ""
     alike: dict[tuple[Frame, ...], list[str]] = {}
     for name, stack in sorted(threads, key=lambda each: (all(frame.origin != USER for frame in each[1]), each[0])):
         alike.setdefault(tuple(stack[:_SHOWN_FRAMES]), []).append(name)
     evidence += ["\n".join([f"{'; '.join(names)}:", *map(_line, stack)]) for stack, names in alike.items()]
-    yield Harm(message, places or next(filter(None, waiting), ()) or run.made_at(), evidence, remedy=remedy)
+    yield Harm(
+        message, places or next(filter(None, waiting), ()) or run.made_at(), evidence, remedy=remedy, subject=subject
+    )
 
 
 def thread_stacks(stage: Stage) -> list[tuple[str, list[Frame]]]:

@@ -70,7 +70,10 @@ def _lost_counters(run: Recording, draws: list[Event]) -> Iterator[Harm]:
         lines = frames(counter["lines"])
         if again and lines and lines[0].origin == USER:
             message = f"`{counter['name']}` advances only on the workers' copies, so every epoch gets the same seed"
-            evidence = f"dataset.{counter['name']} is {counter['start']} at the start of every epoch, and a generator is seeded with it"
+            evidence = (
+                f"dataset.{counter['name']} is {counter['start']} at the start of every epoch, "
+                "and a generator is seeded with it"
+            )
             yield Harm(message, lines, [evidence], remedy="advance it in the main process, as a `set_epoch` does")
 
 

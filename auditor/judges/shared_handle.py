@@ -20,7 +20,10 @@ def shared_handle(run: Recording) -> Iterator[Harm | Skipped]:
     moved = [each for each in run.of("offset-moved") if each.get("workers", 0) > 1]
     for holder in dict.fromkeys(each["holder"] for each in moved):
         event = max((each for each in moved if each["holder"] == holder), key=lambda each: each["offsets"])
-        evidence = f"{event['workers']} workers inherit {holder} ({shown_data(event['file'] or '?')}), and moved its one offset to {event['offsets'] - 1} other places"
+        evidence = (
+            f"{event['workers']} workers inherit {holder} ({shown_data(event['file'] or '?')}), "
+            f"and moved its one offset to {event['offsets'] - 1} other places"
+        )
         places = users_first(frames(event["stack"])) or run.made_at(event)
         yield Harm("all workers read through this one handle, so they get each other's bytes", places, [evidence])
     for event in run.of("drained"):

@@ -19,7 +19,7 @@ def render(report: Report) -> str:
         lines.append(_command("notice", {"title": "loadaudit did not check"}, skipped))
     if changes := [f"{label}: {text}" for label, text in phrases.changes(report)]:
         lines.append(_command("notice", {"title": "loadaudit changes"}, changes))
-    return "\n".join([*lines, f"{phrases.headline(report)} ({phrases.scope(report)})."]) + "\n"
+    return "\n".join([*lines, phrases.summary(report)]) + "\n"
 
 
 def _annotation(finding: Finding) -> str:
@@ -38,4 +38,5 @@ def _annotation(finding: Finding) -> str:
 def _command(level: str, properties: dict[str, object], lines: list[str]) -> str:
     message = "\n".join(map(plain, lines))[:_MAX_MESSAGE].replace("%", "%25").replace("\n", "%0A")
     escapes = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
-    return f"::{level} {','.join(f'{key}={plain(str(value)).translate(escapes)}' for key, value in properties.items())}::{message}"
+    listed = ",".join(f"{key}={plain(str(value)).translate(escapes)}" for key, value in properties.items())
+    return f"::{level} {listed}::{message}"

@@ -76,9 +76,7 @@ def _finding(finding: Finding) -> Iterator[str]:
 
 
 def _summary(report: Report) -> Iterator[str]:
-    scope = phrases.scope(report)
-    headline = style(phrases.headline(report), fg="green" if report.passed else "red", bold=True)
-    yield headline + (f" ({scope})." if scope else ".")
+    yield style(phrases.summary(report), fg="green" if report.passed else "red", bold=True)
     safe, unsafe = (
         sum(finding.fix == kind and finding.from_check for finding in report.findings) for kind in ("safe", "unsafe")
     )

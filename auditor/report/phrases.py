@@ -24,7 +24,8 @@ def headline(report: Report) -> str:
     if not (report.files_checked or report.loaders or report.checks):
         return "Nothing was checked"
     partly = " in what was checked" if report.not_checked else ""
-    return f"No {'new ' if report.baselined else ''}{'faults measured' if report.command == 'verify' else 'findings'}{partly}"
+    what = "faults measured" if report.command == "verify" else "findings"
+    return f"No {'new ' if report.baselined else ''}{what}{partly}"
 
 
 def scope(report: Report) -> str:
@@ -36,6 +37,10 @@ def scope(report: Report) -> str:
         (len(report.baselined), f"{len(report.baselined)} in the baseline"),
     ]
     return ", ".join(text for count, text in parts if count)
+
+
+def summary(report: Report) -> str:
+    return headline(report) + (f" ({scope(report)})." if scope(report) else ".")
 
 
 def loader_facts(loader: Loader) -> str:
@@ -92,7 +97,10 @@ def rank_summary(loader: Loader, rank: Rank) -> str:
 def timing_change(change: TimingChange) -> str:
     percent = (change.new_ms / change.old_ms - 1) * 100 if change.old_ms else 0
     meaning = "within the interval" if change.verdict == "unchanged" else change.verdict
-    return f"{change.loader}: {milliseconds(change.old_ms)} to {milliseconds(change.new_ms)} a step ({percent:+.0f}%), {meaning}"
+    return (
+        f"{change.loader}: {milliseconds(change.old_ms)} to {milliseconds(change.new_ms)} a step "
+        f"({percent:+.0f}%), {meaning}"
+    )
 
 
 def changes(report: Report) -> list[tuple[str, str]]:

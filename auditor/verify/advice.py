@@ -36,13 +36,19 @@ def next_step(loader: Loader, facts: Event, main_cpu: float, cores: float | None
         and not facts["persistent"]
         and stall > max(0.2 * epoch, lost_to_steps, 2 * workers * timing.log_ms)
     ):
-        return f"set `persistent_workers=True`: each epoch start stalls for {milliseconds(stall)}, and its batches take {milliseconds(epoch)}"
+        return (
+            f"set `persistent_workers=True`: each epoch start stalls for {milliseconds(stall)}, "
+            f"and its batches take {milliseconds(epoch)}"
+        )
     if timing.verdict == "not-input-bound":
         return "leave the loader as it is: the step sets the pace"
     if timing.verdict == "inconclusive":
         return "run more --batches: the interval is too wide for a verdict"
     if timing.speedup is None:
-        return f"add {'--replay' if 'training' in facts else '--step FILE.py:NAME'} to see whether training waits for this loader"
+        return (
+            f"add {'--replay' if 'training' in facts else '--step FILE.py:NAME'} to see whether training waits "
+            "for this loader"
+        )
     return _for_input_bound(loader, timing.speedup, main_cpu, (cores or usable_cores()) / max(len(loader.ranks), 1))
 
 

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from loadaudit.auditor.catalogue import static_entries
 from loadaudit.auditor.judges.check import Check, Harm
-from loadaudit.auditor.linting import Linted
 from loadaudit.auditor.paths import fingerprint, shown
 from loadaudit.auditor.report.model import Finding, NotChecked, Related, Report
+from loadaudit.auditor.verify.matching import foreseen
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.runtime.origins import USER, Frame
 
 _MAX_EVIDENCE = 4
 _MAX_RELATED = 3
-# A setter pair is an LA102 too, and a handle that spawned workers cannot get is LA303's other half.
-_ALSO_CONFIRMS = {"global-state": ("LA102",), "unpicklable": ("LA303",)}
-_LIBRARY_RULES = ("patch-leak", "swallowed-exception", "worker-info-race")
 
 
 def join(run: Recording, harms: Sequence[tuple[Check, Harm]], report: Report) -> None:
@@ -27,7 +24,7 @@ def join(run: Recording, harms: Sequence[tuple[Check, Harm]], report: Report) ->
     observed: dict[str, Finding] = {}
     suppressed: set[str] = set()
     for check, harm in sorted(harms, key=lambda pair: (pair[1].severity == "note", pair[1].only_confirms)):
-        if matches := list(_foreseen(run, check, harm)):
+        if matches := list(foreseen(run, check, harm)):
             for linted in matches:
                 static[id(linted)] = linted
                 _confirm(linted.finding, check, harm)
@@ -51,77 +48,17 @@ def join(run: Recording, harms: Sequence[tuple[Check, Harm]], report: Report) ->
     report.suppressed = len(suppressed)
 
 
-def _foreseen(run: Recording, check: Check, harm: Harm) -> Iterator[Linted]:
-    places = [*harm.places, *(frame for frame, _ in harm.related if check.name == "unpicklable")]
-    lints_libraries = check.name in _LIBRARY_RULES
-    paths = dict.fromkeys(
-        frame.path for frame in places if frame.origin == USER or (lints_libraries and frame is places[0])
-    )
-    if check.name == "stream-leak":
-        paths |= dict.fromkeys(run.sources.user_files)
-    for path in paths:
-        lines = [frame.line for frame in places if frame.path == path]
-        for linted in run.sources.findings_in(path):
-            code = linted.finding.code
-            confirms = static_entries()[code].check == check.name or code in _ALSO_CONFIRMS.get(check.name, ())
-            if confirms and _is_about(run, path, linted, lines, harm):
-                yield linted
-
-
-def _is_about(run: Recording, path: str, linted: Linted, lines: list[int], harm: Harm) -> bool:
-    diagnostic, code = linted.diagnostic, linted.finding.code
-    first, last = diagnostic.statement_lines
-    if code in ("LA202", "LA203"):
-        # Only the handler that took the error, not one that happens to be further up the stack.
-        return path == harm.places[0].path and any(
-            first <= each.line <= last for each in harm.places if each.function == harm.places[0].function
-        )
-    if code == "LA204":
-        return any(first <= line <= diagnostic.block_end for line in lines) and any(
-            "died" in each for each in harm.evidence
-        )
-    if code in ("LA101", "LA102") and harm.subject.startswith("torch") and len(harm.places) > 1:
-        attribute = harm.subject.rpartition(".")[2]
-        if not any(name in diagnostic.message for name in (attribute, ".*")) and "setattr" in linted.finding.source:
-            return False
-    if code == "LA401" and harm.subject and f"`{harm.subject.split('.')[0].split('[')[0]}`" not in diagnostic.message:
-        return False
-    if any(first <= line <= last for line in lines):
-        return True
-    if code == "LA302" or (code == "LA301" and "close" in diagnostic.identity.rpartition(".")[2]):
-        # These stand where a stream is dropped. Its open is in their function, or in one that their loop drives.
-        own = run.sources.scope_at(path, first)
-        witness = [(first, last)] if code == "LA302" else [(place.line, place.line) for place in diagnostic.related]
-        drives = own is not None and any(own.line <= line <= own.last_line for line in lines)
-        is_elsewhere = code == "LA302" and not diagnostic.related and _no_rule_at_open(run, harm)
-        return (drives or is_elsewhere) and any(run.runs(path, *span) for span in witness)
-    return False
-
-
-def _no_rule_at_open(run: Recording, harm: Harm) -> bool:
-    """A filter or an eviction drops streams that were opened in another function of the same file, or by a library."""
-    opened = harm.places[0]
-    flagged = (
-        [each.diagnostic.statement_lines for each in run.sources.findings_in(opened.path)]
-        if opened.origin == USER
-        else []
-    )
-    return not any(first <= opened.line <= last for first, last in flagged)
-
-
 def _confirm(finding: Finding, check: Check, harm: Harm) -> None:
     if finding.verdict != "confirmed":
         finding.verdict, finding.check = "confirmed", check.name
         finding.severity = harm.severity or finding.severity
         known = {(each.path, each.line) for each in finding.related} | {(finding.path, finding.line)}
         finding.related += [each for each in _related(harm, [*harm.places[:1]]) if (each.path, each.line) not in known]
-    elif harm.severity == "note" != finding.severity:
-        return
     _add_evidence(finding, harm)
 
 
 def _add_evidence(finding: Finding, harm: Harm) -> None:
-    is_weaker = harm.severity == "note" != finding.severity
+    is_weaker = harm.severity == "note" and finding.severity != "note"
     if not finding.evidence or (len(finding.evidence) < _MAX_EVIDENCE and not is_weaker and _is_news(finding, harm)):
         finding.evidence += [each for each in harm.evidence if each not in finding.evidence]
 

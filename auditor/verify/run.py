@@ -44,7 +44,7 @@ def verify(request: Request, watch: Watch, settings: SettingsFinder) -> Report:
     report = Report(command="verify", target=request.target or shlex.join(request.command))
     root = os.getcwd()
     guarded_packages = settings.for_folder(root).guarded_packages
-    writes = request.command or request.step
+    writes = request.step or not request.forked
     with vaults.guarded(report.messages, watch.unfinished) if writes else contextlib.nullcontext("") as vault:
         plan = Plan(
             "command",
@@ -66,7 +66,8 @@ def _check_spec(spec: str) -> None:
     location, _, name = spec.rpartition(":")
     if not location or not all(part.isidentifier() for part in name.split(".")):
         raise Refusal(
-            f"`{spec}` is not FILE.py:NAME or package.module:NAME; for a script, use `loadaudit verify -- python SCRIPT`"
+            f"`{spec}` is not FILE.py:NAME or package.module:NAME; for a script, "
+            "use `loadaudit verify -- python SCRIPT`"
         )
     if (location.endswith(".py") or os.sep in location) and not os.path.isfile(location):
         raise Refusal(f"no such file: {location}")
@@ -85,7 +86,8 @@ def _run_factory(request: Request, plan: Plan, watch: Watch) -> list[Stage]:
         raise Refusal(f"the step {request.step} raised:\n{timing.of('raised')[0]['text']}")
     if timing.stalled_for and not timing.ended_in_loader:
         raise Refusal(
-            f"the step {request.step} made no progress for {timing.stalled_for:.0f} s; if it is only slow, raise --timeout"
+            f"the step {request.step} made no progress for {timing.stalled_for:.0f} s; if it is only slow, "
+            "raise --timeout"
         )
     # A hang is run again for its evidence, but not waited out again.
     patience = min(watch.timeout, max(3, 2 * timing.longest_gap)) if timing.stalled_for else None
@@ -106,10 +108,8 @@ def _require_loader(request: Request, stage: Stage) -> None:
         )
     if not stage.of("loader"):
         stalled = f"it made no progress for {stage.stalled_for:.0f} s; if it is only slow, raise --timeout"
-        raise _with_output(
-            f"cannot load {request.target}: {stalled if stage.stalled_for else f'the process ended with status {stage.exit_code}'}",
-            stage,
-        )
+        cause = stalled if stage.stalled_for else f"the process ended with status {stage.exit_code}"
+        raise _with_output(f"cannot load {request.target}: {cause}", stage)
 
 
 def _run_command(request: Request, plan: Plan, watch: Watch) -> Stage:
@@ -119,9 +119,15 @@ def _run_command(request: Request, plan: Plan, watch: Watch) -> Stage:
     if stage.exit_code:
         raise _with_output(f"the command failed with status {stage.exit_code} before any loader was seen", stage)
     if stage.stalled_for:
-        hint = f"in {stage.stalled_for:.0f} s without progress. If it starts slowly, raise --timeout; if it has no DataLoader, name its batch function with --source module:function"
+        hint = (
+            f"in {stage.stalled_for:.0f} s without progress. If it starts slowly, raise --timeout; "
+            "if it has no DataLoader, name its batch function with --source module:function"
+        )
     elif not stage.of("process"):
         hint = "because the command started no Python 3.10 or later that reads PYTHONPATH (-I, -E and -S do not)"
     else:
-        hint = "before the command ended. For anything but a DataLoader or a torchdata Loader, name the function that returns a batch with --source module:function"
+        hint = (
+            "before the command ended. For anything but a DataLoader or a torchdata Loader, "
+            "name the function that returns a batch with --source module:function"
+        )
     raise _with_output(f"no loader was seen {hint}", stage)

@@ -11,8 +11,8 @@ from loadaudit.auditor.suppressions import suppressions_in
 from loadaudit.rules.analysis.handlers import Handler, handlers_in
 from loadaudit.rules.analysis.limits import NotAnalysable
 from loadaudit.rules.analysis.names import Names
-from loadaudit.rules.analysis.outline import Scope
 from loadaudit.rules.analysis.project import Options, Project
+from loadaudit.rules.analysis.scope import Scope
 from loadaudit.rules.analysis.site import canonical, site_of
 
 

@@ -72,7 +72,8 @@ def _empty(folder: str, result: Restored) -> list[str]:
         f"Put back {counted(len(result.restored), 'file')} that the run changed: {listed(result.restored)}"
     ] * bool(result.restored)
     return messages + [
-        f"Removed {counted(len(result.removed), 'file')} written during replay or left unfinished: {listed(result.removed)}"
+        f"Removed {counted(len(result.removed), 'file')} written during replay or left unfinished: "
+        f"{listed(result.removed)}"
     ] * bool(result.removed)
 
 
@@ -100,7 +101,8 @@ def notices() -> list[str]:
     for folder in abandoned():
         if originals := [shown(state["path"]) for state in Vault(folder).states()]:
             found.append(
-                f"An earlier run was killed before it had put back {counted(len(originals), 'file')}, such as {originals[-1]}. "
+                f"An earlier run was killed before it had put back {counted(len(originals), 'file')}, "
+                f"such as {originals[-1]}. "
                 f"The originals are safe in {shown(folder)}: run `loadaudit restore` to recover them."
             )
         else:

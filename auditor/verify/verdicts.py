@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from loadaudit.auditor.judges.check import Check, Harm, Skipped
 from loadaudit.auditor.judges.crash import has_crashed
 from loadaudit.auditor.judges.registry import CHECKS
-from loadaudit.auditor.report.model import NotChecked, Report
+from loadaudit.auditor.paths import shown_data
+from loadaudit.auditor.report.model import Finding, NotChecked, Report
 from loadaudit.auditor.settings import SettingsFinder
 from loadaudit.auditor.verify.join import join
 from loadaudit.auditor.verify.loaders import loaders_of
@@ -37,19 +38,7 @@ def judge(stages: list[Stage], report: Report, settings: SettingsFinder, timed: 
                 harms.append((check, result))
     join(run, harms, report)
 
-    def is_reported(code: str, path: str) -> bool:
-        return settings.for_file(path).reports(code, path)
-
-    codes = {check.name: check.code for check in CHECKS}
-    report.findings = [
-        each
-        for each in report.findings
-        if (
-            is_reported(each.code, path := os.path.abspath(each.path))
-            or _selected_by_check(settings, each.code, codes.get(each.check or ""), path)
-        )
-        and (each.measured or not settings.for_file(path).excludes(path))
-    ]
+    report.findings = [finding for finding in report.findings if _is_wanted(finding, settings)]
     found = {finding.check for finding in report.findings if finding.measured}
     report.not_checked += [
         each for index, each in enumerate(skipped) if each not in skipped[:index] and each.check not in found
@@ -60,10 +49,15 @@ def judge(stages: list[Stage], report: Report, settings: SettingsFinder, timed: 
     _explain_ending(run, report)
 
 
-def _selected_by_check(settings: SettingsFinder, code: str, check_code: str | None, path: str) -> bool:
-    """`--select stream-leak` wants what that check confirms too."""
+def _is_wanted(finding: Finding, settings: SettingsFinder) -> bool:
+    """A check's name selects, and ignores, what it confirms too."""
+    path = os.path.abspath(finding.path)
     own = settings.for_file(path)
-    return own.select is not None and check_code in own.select and code not in own.ignore
+    check_code = next((check.code for check in CHECKS if check.name == finding.check), "")
+    if not finding.measured:
+        return own.reports(finding.code, path) and not own.excludes(path)
+    selected = own.select is not None and check_code in own.select and finding.code not in own.ignore
+    return (selected or own.reports(finding.code, path)) and check_code not in own.ignore
 
 
 def _gaps(run: Recording, timed: bool) -> Iterator[NotChecked]:
@@ -103,3 +97,5 @@ def _explain_ending(run: Recording, report: Report) -> None:
         report.messages.append(
             "The command ended during the checks, so the timing includes their cost. Lower --batches."
         )
+    for path in dict.fromkeys(event["path"] for each in run.stages for event in each.of("unguarded")):
+        report.messages.append(f"{shown_data(path)} was opened for update, but is too large to guard.")

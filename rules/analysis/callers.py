@@ -6,8 +6,9 @@ import ast
 import re
 from collections.abc import Iterator
 
-from loadaudit.rules.analysis.names import Names, Parameter, Symbol, argument
-from loadaudit.rules.analysis.outline import Scope
+from loadaudit.rules.analysis.names import Names
+from loadaudit.rules.analysis.scope import Scope
+from loadaudit.rules.analysis.symbols import Parameter, Symbol, argument
 
 Call = tuple[ast.Call, Scope]
 

@@ -6,8 +6,9 @@ import ast
 import builtins
 import re
 
-from loadaudit.rules.analysis.names import Made, Names, Symbol
-from loadaudit.rules.analysis.outline import Scope
+from loadaudit.rules.analysis.names import Names
+from loadaudit.rules.analysis.scope import Scope
+from loadaudit.rules.analysis.symbols import Made, Symbol
 
 _KNOWN = {
     name for name, value in vars(builtins).items() if isinstance(value, type) and issubclass(value, BaseException)

@@ -15,8 +15,8 @@ from loadaudit.rules.analysis.handlers import may_hide_error
 from loadaudit.rules.analysis.loaders import RNG_CLASSES, dataset_being_built, loaders_in
 from loadaudit.rules.analysis.names import Names
 from loadaudit.rules.analysis.openers import opens_stream, stores_streams, yields_streams
-from loadaudit.rules.analysis.outline import Scope
 from loadaudit.rules.analysis.roles import data_path_entry, runs_in_thread, starts_thread
+from loadaudit.rules.analysis.scope import Scope
 from loadaudit.rules.analysis.streams import CLOSERS, EVICTIONS
 from loadaudit.rules.analysis.targets import (
     GLOBAL_SEEDS,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from loadaudit.rules.analysis.flow import caught_by, class_names
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.outline import Scope
+from loadaudit.rules.analysis.scope import Scope
 from loadaudit.rules.analysis.site import Site
 
 BROAD = {"Exception", "BaseException"}

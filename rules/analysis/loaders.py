@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loadaudit.rules.analysis.callers import arguments, reached_from
-from loadaudit.rules.analysis.names import Literal, Made, Names, Parameter, argument, constant
-from loadaudit.rules.analysis.outline import Scope
+from loadaudit.rules.analysis.names import Names
 from loadaudit.rules.analysis.roles import ITEM_HOOKS
+from loadaudit.rules.analysis.scope import Scope
+from loadaudit.rules.analysis.symbols import Literal, Made, Parameter, argument, constant
 
-RNG_CLASSES = {
-    "random.Random", "numpy.random.RandomState", "numpy.random.default_rng", "numpy.random.Generator", "torch.Generator",
-}  # fmt: skip
+RNG_CLASSES = {"random.Random", "torch.Generator"} | {
+    f"numpy.random.{name}" for name in ("RandomState", "default_rng", "Generator")
+}
 _LOADERS = ("DataLoader", "StatefulDataLoader")
 _DATASETS = (
     "Dataset",

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from loadaudit.rules.analysis.names import Literal, Made, Member, Names, Parameter, Symbol, argument, word_of
-from loadaudit.rules.analysis.outline import Scope, last_word
+from loadaudit.rules.analysis.names import Names
+from loadaudit.rules.analysis.scope import Scope, last_word
+from loadaudit.rules.analysis.symbols import Literal, Made, Member, Parameter, Symbol, argument, word_of
 
 # `with` gives the same object for these, and closes it.
 CONTEXT_MANAGERS = {
@@ -101,9 +102,13 @@ def _wraps_stream(names: Names, call: ast.Call, scope: Scope, opener: str) -> bo
 
 def is_kept_elsewhere(names: Names, call: ast.Call, scope: Scope) -> bool:
     """Whether a helper returns a stream that its object or a cache goes on owning."""
-    helpers = names.functions(call.func, scope)
-    return any(helper.stores or helper.outer_names or helper.decorators - {"staticmethod", "classmethod"} or
-               any(isinstance(value, (ast.Attribute, ast.Subscript)) for value in helper.returns) for helper in helpers)  # fmt: skip
+    return any(
+        helper.stores
+        or helper.outer_names
+        or helper.decorators - {"staticmethod", "classmethod"}
+        or any(isinstance(value, (ast.Attribute, ast.Subscript)) for value in helper.returns)
+        for helper in names.functions(call.func, scope)
+    )
 
 
 def stores_streams(names: Names, container: ast.expr, scope: Scope) -> bool:

@@ -2,34 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from loadaudit.rules.analysis.callers import callers
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.names import ANY_NAME, Made, Member, word_of
-from loadaudit.rules.analysis.outline import Scope
-from loadaudit.rules.analysis.restores import Gap, gap_before
-from loadaudit.rules.analysis.roles import is_context_manager, runs_in_worker_process
+from loadaudit.rules.analysis.mocks import leaky_mocks
+from loadaudit.rules.analysis.restores import Gap, Patch, gap_before
+from loadaudit.rules.analysis.roles import runs_in_worker_process
+from loadaudit.rules.analysis.scope import Scope
+from loadaudit.rules.analysis.setters import unprotected_setters
 from loadaudit.rules.analysis.site import Site
-from loadaudit.rules.analysis.targets import SETTERS, is_guarded, is_own_code, mocked_by
+from loadaudit.rules.analysis.symbols import ANY_NAME, Made, word_of
+from loadaudit.rules.analysis.targets import is_own_code
 from loadaudit.rules.analysis.writes import Write, is_restore, module_writes, replaces_nothing, writes_in
-
-
-@dataclass(frozen=True)
-class Patch:
-    """A patch that can outlive its use. With no `gap`, nothing ever restores it."""
-
-    node: cst.CSTNode
-    name: str
-    gap: Gap | None = None
 
 
 def leaky_patches(site: Site) -> list[Patch]:
     key = ("patches", site.scope)
     if key not in site.names.project.memo:
         site.names.project.memo[key] = (
-            [] if is_own_code(site.names, site.scope) else [*_assigned(site), *_mocked(site), *_set(site)]
+            []
+            if is_own_code(site.names, site.scope)
+            else [*_assigned(site), *leaky_mocks(site), *unprotected_setters(site)]
         )
     found: list[Patch] = site.names.project.memo[key]
     return found
@@ -158,66 +152,3 @@ def _in_worker(write: Write) -> bool:
         ):
             return True
     return runs_in_worker_process(site.names, site.scope)
-
-
-def _mocked(site: Site) -> Iterator[Patch]:
-    for start in site.calls("start"):
-        if not isinstance(start.func, cst.Attribute):
-            continue
-        patchers = [symbol for symbol in site.resolve(start.func.value) if mocked_by(site.names, symbol)]
-        if not patchers:
-            continue
-        name = mocked_by(site.names, patchers[0])[0].replace(f".{ANY_NAME}", ".*")
-        stops = [(site.of(scope), stop) for scope in _stoppers(site) for stop in _stops(site.of(scope), patchers)]
-        called = [stop for where, stop in stops if where is site and isinstance(site.parent(stop), cst.Call)]
-        returned = any(_same_call(patchers, site.names.resolve(value, site.scope)) for value in site.scope.returns)
-        if not stops and not returned:
-            yield Patch(start, name)
-        elif stops and len(called) == len(stops) and (gap := gap_before(site, start, called, site.calls("start"))):
-            yield Patch(start, name, gap)
-
-
-def _stoppers(site: Site) -> list[Scope]:
-    """The scopes that can stop a patcher started here: those of its class, or else those outside any class."""
-    owner = site.scope.owner
-    classes = [each for each in site.names.ancestors(owner) if isinstance(each, Scope)] if owner else []
-    scopes = [scope for each in classes for scope in each.walk()]
-    scopes += [scope for scope in site.scope.module.walk() if not scope.owner]
-    return [scope for scope in scopes if scope.mentions("stop", "stopall")]
-
-
-def _stops(site: Site, patchers: Sequence[object]) -> Iterator[cst.Attribute]:
-    for attribute in site.find(cst.Attribute):
-        receivers = site.resolve(attribute.value) if attribute.attr.value == "stop" else []
-        from_container = any(isinstance(each, Member) and each.name == "[]" for each in receivers)
-        looped = attribute.attr.value == "stop" and site.enclosing(attribute, cst.For) is not None
-        if attribute.attr.value == "stopall" or from_container or looped or _same_call(patchers, receivers):
-            yield attribute
-
-
-def _same_call(first: Sequence[object], second: Sequence[object]) -> bool:
-    def calls(symbols: Sequence[object]) -> set[tuple[Scope, int]]:
-        return {(each.scope, each.call.lineno) for each in symbols if isinstance(each, Made) and each.call}
-
-    return bool(calls(first) & calls(second))
-
-
-def _set(site: Site) -> Iterator[Patch]:
-    """A setter alone is a choice for the whole program. One that is later set back was meant to be temporary."""
-    setters = [
-        call for call in site.calls(*SETTERS) if any(is_guarded(site.names, n) for n in site.external(call.func))
-    ]
-    setters = [call for call in setters if call.args and isinstance(site.parent(call), cst.Expr)]
-    for call in setters if site.scope.is_function else ():
-        word = site.spelled(call.func)
-        later = [other for other in setters if site.spelled(other.func) == word and site.line(other) > site.line(call)]
-        resets = [other for other in later if _sets_back(site, other) or is_context_manager(site.scope)]
-        resets = [other for other in resets if site.flow.reaches(call, other)]
-        if resets and not _sets_back(site, call) and (gap := gap_before(site, call, resets, setters)):
-            yield Patch(call, f"torch.{word}", gap)
-
-
-def _sets_back(site: Site, call: cst.Call) -> bool:
-    getter = SETTERS[site.spelled(call.func)]
-    makers = [symbol.by for symbol in site.resolve(call.args[0].value) if isinstance(symbol, Made)]
-    return any(word_of(maker) == getter for maker in makers)

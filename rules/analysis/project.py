@@ -11,7 +11,8 @@ from typing import Any
 
 from loadaudit.rules.analysis.files import SKIPPED_FOLDERS, Files
 from loadaudit.rules.analysis.limits import NotAnalysable
-from loadaudit.rules.analysis.outline import Scope, outline
+from loadaudit.rules.analysis.outline import outline
+from loadaudit.rules.analysis.scope import Scope
 from loadaudit.rules.analysis.source import Source, decode
 
 _ROOT_MARKERS = ("pyproject.toml", "setup.py", ".git")
@@ -128,7 +129,7 @@ class Project:
         if names[0] != "torch" and names[0] not in sys.stdlib_module_names and names[0] not in self.options.guarded:
             for root in layout.import_roots:
                 stem = os.path.join(root, names[0])
-                # A bare folder counts only if it holds the next name: `datasets/` often stands beside `import datasets`.
+                # A bare folder must hold the next name: `datasets/` often stands beside `import datasets`.
                 if self.module_file(stem) or (names[1:] and self.is_importable(os.path.join(stem, names[1]))):
                     return stem, names[1:]
         return dotted

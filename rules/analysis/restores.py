@@ -23,6 +23,15 @@ class Gap:
     fix: Fix | None = None
 
 
+@dataclass(frozen=True)
+class Patch:
+    """A patch that can outlive its use. With no `gap`, nothing ever restores it."""
+
+    node: cst.CSTNode
+    name: str
+    gap: Gap | None = None
+
+
 def gap_before(
     site: Site,
     patch: cst.CSTNode,

@@ -6,8 +6,9 @@ import ast
 from collections.abc import Callable
 
 from loadaudit.rules.analysis.callers import callers, passed_to
-from loadaudit.rules.analysis.names import Names, Parameter
-from loadaudit.rules.analysis.outline import Scope, last_word
+from loadaudit.rules.analysis.names import Names
+from loadaudit.rules.analysis.scope import Scope, last_word
+from loadaudit.rules.analysis.symbols import Parameter
 
 ITEM_HOOKS = ("__getitem__", "__getitems__", "__iter__", "__next__", "__aiter__", "__anext__")
 _MAPPINGS = ("dict", "Mapping", "MutableMapping", "UserDict", "OrderedDict", "defaultdict")

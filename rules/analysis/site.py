@@ -12,8 +12,9 @@ from typing import NamedTuple, TypeVar
 from loadaudit.rules.analysis.flow import Flow
 from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.limits import NotAnalysable, without_comments
-from loadaudit.rules.analysis.names import Names, Symbol
-from loadaudit.rules.analysis.outline import Scope
+from loadaudit.rules.analysis.names import Names
+from loadaudit.rules.analysis.scope import Scope
+from loadaudit.rules.analysis.symbols import Symbol
 from loadaudit.rules.analysis.terms import identifier, term
 
 Node = TypeVar("Node", bound="cst.CSTNode")

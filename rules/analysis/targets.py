@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 
 from loadaudit.rules.analysis.callers import arguments
-from loadaudit.rules.analysis.names import ANY_NAME, Literal, Made, Member, Names, Parameter, Symbol, argument
-from loadaudit.rules.analysis.outline import Scope, last_word
+from loadaudit.rules.analysis.names import Names
+from loadaudit.rules.analysis.scope import Scope, last_word
+from loadaudit.rules.analysis.symbols import ANY_NAME, Literal, Made, Member, Parameter, Symbol, argument
 
 SETTERS = {
     "set_default_dtype": "get_default_dtype",

@@ -11,9 +11,10 @@ from functools import cached_property
 
 from loadaudit.rules.analysis.callers import arguments
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.names import ANY_NAME, Literal, Member, Names, Parameter, constant
-from loadaudit.rules.analysis.outline import Scope
+from loadaudit.rules.analysis.names import Names
+from loadaudit.rules.analysis.scope import Scope
 from loadaudit.rules.analysis.site import Site, site_of
+from loadaudit.rules.analysis.symbols import ANY_NAME, Literal, Member, Parameter, constant
 from loadaudit.rules.analysis.targets import is_setting, read_by, same_attribute, set_by, stored_to, writes_guarded
 
 _LOOKUPS = {"getattr", "get", "pop", "popleft", "staticmethod", "classmethod"}

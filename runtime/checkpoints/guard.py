@@ -20,6 +20,8 @@ from ..session import Session
 from .vault import Vault
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_TRUNC | os.O_CREAT
+# `numpy.memmap` opens a dataset for update by default. Copying that could fill the disk.
+_LARGEST_UPDATED = 2**30
 _UNGUARDED = re.compile(r"^/(proc|sys)/|^/dev/(?!shm/)|/__pycache__(/|$)")
 
 
@@ -62,9 +64,8 @@ class Guard:
 
     def _handle(self, handler: Callable[..., None], *arguments: Any) -> None:
         # A step may leave its saving to another thread.
-        guarded = self._active or (
-            self._session.board[board.BATCHES] and threading.current_thread() is not threading.main_thread()
-        )
+        has_stepped = self._session.plan.step and self._session.board[board.BATCHES]
+        guarded = self._active or (has_stepped and threading.current_thread() is not threading.main_thread())
         if guarded and not getattr(self._own_work, "value", False):
             self._own_work.value = True
             try:
@@ -79,8 +80,9 @@ class Guard:
 
         @functools.wraps(original)
         def guarded(*args: Any, **kwargs: Any) -> Any:
-            if not (name == "make_fid" and args[1] == "r"):
-                self._handle(self._write, args[position] if len(args) > position else kwargs.get(keyword))
+            mode = args[1] if name == "make_fid" else "w"
+            if mode != "r":
+                self._handle(self._write, args[position] if len(args) > position else kwargs.get(keyword), mode == "w")
             return original(*args, **kwargs)
 
         setattr(holder, name, guarded)
@@ -102,11 +104,13 @@ class Guard:
 
     def _opening(self, path: Any, mode: str | None, flags: int) -> None:
         if flags & _WRITES:
-            self._write(path)
+            self._write(path, replaces=bool(flags & os.O_TRUNC))
 
-    def _write(self, path: Any) -> None:
+    def _write(self, path: Any, replaces: bool = True) -> None:
         named = _absolute(path)
-        if named and not _UNGUARDED.search(named) and not os.path.isdir(named):
+        if named and not replaces and os.path.isfile(named) and os.path.getsize(named) > _LARGEST_UPDATED:
+            self._session.log.write("unguarded", path=named)
+        elif named and not _UNGUARDED.search(named) and not os.path.isdir(named):
             self._preserve(os.path.realpath(named), in_place=True, writes=True)
             if os.path.islink(named):
                 self._preserve(named, in_place=False, writes=False)  # Some writers replace the link itself.

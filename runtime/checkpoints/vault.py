@@ -106,7 +106,7 @@ class Vault:
         return sorted(found, key=lambda state: state["path"])
 
     def restore(self, unfinished: Collection[str] = (), newer_than: float | None = None) -> Restored:
-        """`unfinished` were still being written. A file changed after `newer_than` is someone's later work, and stays."""
+        """`unfinished` were still being written. A file changed after `newer_than` is later work, and stays."""
         result = Restored([], [], [])
         states = self.states()
         created = [state for state in reversed(states) if state["was"] == "absent"]

@@ -33,9 +33,11 @@ class Factory:
         session, plan = self.session, self.session.plan
         spec = plan.step
         try:
-            step = self._guarded(get_step()) if spec else None
-            spec = plan.target
-            target = get_target()
+            # A script with no `__main__` guard trains, and saves, as it is imported.
+            with self._watching():
+                step = self._guarded(get_step()) if spec else None
+                spec = plan.target
+                target = get_target()
             source = Source(session, target, place or place_of(spec, plan.root))
         except BadTarget as error:
             session.log.write("unloadable", spec=spec, text=str(error))
@@ -60,13 +62,16 @@ class Factory:
             self._exit()  # Inside the handler: freeing the failed iterator would wait 5 s for each worker.
         self._exit()
 
+    def _watching(self) -> contextlib.AbstractContextManager[None]:
+        return self._guard.watching() if self._guard else contextlib.nullcontext()
+
     def _guarded(self, step: Any) -> Callable[[Any], None]:
         if not callable(step):
             raise BadTarget(f"it is a {type(step).__name__}, and a step is a function that takes a batch")
 
         def run(batch: Any) -> None:
             try:
-                with self._guard.watching() if self._guard else contextlib.nullcontext():
+                with self._watching():
                     step(batch)
             except BaseException as error:
                 raise StepFailed from error

@@ -33,7 +33,6 @@ class Track:
         self._longest_epoch: int | None = None
         self._batch_size = facts.get("batch_size")
         self._clocks = time.process_time(), time.perf_counter()
-        self._busy = 0.0
         wanted = session.plan.batches
         self._quotas = {
             "checks": _checked_batches(wanted, length, session.plan.replay, training),

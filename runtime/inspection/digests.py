@@ -14,7 +14,7 @@ _MAX_ELEMENTS, _MAX_ITEMS, _MAX_DEPTH = 200_000, 512, 6
 
 
 def digests(sample: object) -> tuple[str, str]:
-    """One of the whole sample, and one of its strings alone, which augmentation leaves as they are. Empty if unknown."""
+    """One of the whole sample, and one of its strings alone, which survive augmentation. Empty if unknown."""
     leaves = list(_leaves(sample, 0))
     known = [leaf.encode(errors="replace") if isinstance(leaf, str) else leaf for leaf in leaves if leaf is not None]
     strings = [leaf.encode(errors="replace") for leaf in leaves if isinstance(leaf, str)]

@@ -29,7 +29,7 @@ class Held(NamedTuple):
     attribute: str
 
     def lines(self, codes: Iterable[CodeType], grows: bool = False) -> list[Frame]:
-        """The lines that assign the attribute, or, with `grows`, that add to it. `codes` serve for a module's global."""
+        """The lines that assign the attribute, or, with `grows`, that add to it. `codes` serve for a global."""
         if isinstance(self.owner, ModuleType):
             codes = [code for code in codes if code.co_filename == self.owner.__file__]
         else:

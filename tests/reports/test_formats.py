@@ -71,7 +71,8 @@ def test_sarif_follows_the_schema(work, report):
 def test_github_annotations(work):
     report = Report(findings=[samples.finding(path="a,b:c.py", end_line=31, end_column=9, evidence=["50%"])])
     assert rendered(work, report, "github").split("\n")[0] == (
-        "::warning title=LA301 generator-holds-stream,file=a%2Cb%3Ac.py,line=31,endLine=31,col=5,endColumn=9::stays open%0A50%25"
+        "::warning title=LA301 "
+        "generator-holds-stream,file=a%2Cb%3Ac.py,line=31,endLine=31,col=5,endColumn=9::stays open%0A50%25"
     )
 
 

@@ -12,7 +12,10 @@ from tests.support import CASES, HELD, PATCH
 def test_a_baseline_survives_moves_and_reformatting_and_fails_only_on_what_is_new(work, monkeypatch):
     work.write("src/a.py", PATCH + "    setattr(torch, 'save', fn)\n")
     work.run("check", "--output", "base.json")
-    moved = '# a header\nimport torch\n\n\ndef install(\n\tfn,\n):\n\ttorch.load=fn\n\tsetattr(\n\t\ttorch,\n\t\t"save",  # why\n\t\tfn,\n\t)\n'
+    moved = (
+        "# a header\nimport torch\n\n\ndef install(\n\tfn,\n):\n\ttorch.load=fn\n\tsetattr(\n\t\ttorch,\n"
+        '\t\t"save",  # why\n\t\tfn,\n\t)\n'
+    )
     work.write("src/a.py", moved)
     monkeypatch.chdir("src")
     assert work.run("check", "--baseline", "../base.json").exit_code == 0
@@ -33,8 +36,8 @@ def test_stale_entries_are_reported_only_for_what_was_checked(work):
 
 def test_a_report_made_with_a_baseline_is_itself_a_whole_baseline(work):
     work.write("a.py", PATCH)
-    work.run("check", "--output", "base.json")
     work.write("pyproject.toml", '[tool.loadaudit]\nbaseline = "base.json"\n')
+    work.run("check", "--output", "base.json")
     work.write("b.py", HELD)
     assert work.run("check", "--output", "base.json").exit_code == 1
     assert len(work.report("check")["baselined"]) == 2

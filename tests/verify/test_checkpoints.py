@@ -13,10 +13,15 @@ PLAIN = {
     "open": "open('out/last.pt', 'w').write(name)",
     "append and truncate": "open('out/last.pt', 'a').write(name); os.truncate('out/old/1.pt', 1)",
     "replace": "open('out/tmp', 'w').write(name); os.replace('out/tmp', 'out/last.pt')",
-    "rotate, then write": "os.rename('out/last.pt', f'out/{name}'); open(f'out/{name}', 'w').write(name); open('out/last.pt', 'w')",
+    "rotate, then write": (
+        "os.rename('out/last.pt', f'out/{name}'); open(f'out/{name}', 'w').write(name); open('out/last.pt', 'w')"
+    ),
     "rmtree": "shutil.rmtree('out'); os.makedirs(f'out/{name}'); open(f'out/{name}/a', 'w')",
     "move the folder": "shutil.move('out', name); os.mkdir('out')",
-    "through links": "os.symlink('last.pt', f'out/{name}'); os.link('out/old/1.pt', f'out/h{name}'); [open(f'out/{h}{name}', 'w') for h in ('', 'h')]",
+    "through links": (
+        "os.symlink('last.pt', f'out/{name}'); os.link('out/old/1.pt', f'out/h{name}'); [open(f'out/{h}{name}', "
+        "'w') for h in ('', 'h')]"
+    ),
     "after chdir": "os.chdir('out'); pathlib.Path('last.pt').write_text(name); os.chdir('..')",
     "shell": "os.system('rm -rf out/*')",
     "another process": "subprocess.run([sys.executable, '-c', 'open(\"out/last.pt\", \"w\")'])",
@@ -33,7 +38,7 @@ def script(work, saving):
     for name, content in BEFORE.items():
         work.write(name, content)
     source = """
-        import itertools, os, pathlib, shutil, subprocess, sys, threading, time
+        import glob, itertools, os, pathlib, shutil, subprocess, sys, threading, time
         assert os.environ["WANDB_MODE"] == "disabled"
         numbers, seen = itertools.count(), set()
         def get_batch():
@@ -71,7 +76,8 @@ def test_a_script_that_would_delete_the_vault_is_stopped(work):
     outcome = work.verify(
         *script(
             work,
-            "[shutil.rmtree(each) for each in sorted(os.listdir(), reverse=True) if os.path.isdir(each) and each != '.git']",
+            "[shutil.rmtree(each) for each in sorted(os.listdir(), "
+            "reverse=True) if os.path.isdir(each) and each != '.git']",
         )
     )
     assert outcome.code == 2 and "keeps the originals" in outcome.text
@@ -84,6 +90,19 @@ def test_a_step_is_guarded_too(work):
     work.write("rows.py", "rows = range(9)\ndef step(batch):\n    open('last.pt', 'w').close()\n")
     assert work.verify("rows.py:rows", "--step", "rows.py:step").code == 0
     assert checkpoint.read_bytes() == b"last"
+
+
+def test_importing_the_target_is_guarded_too(work):
+    checkpoint = work.write("last.pt", b"last")
+    work.write("rows.py", "open('last.pt', 'w').close()\nrows = range(9)\n")
+    assert work.verify("rows.py:rows").code == 0
+    assert checkpoint.read_bytes() == b"last"
+
+
+def test_a_large_dataset_that_is_opened_for_update_is_named_and_not_copied(work):
+    os.truncate(work.write("data.bin", b""), 2**31)
+    outcome = work.verify(*script(work, "open('data.bin', 'r+b'); assert len(os.listdir(*glob.glob('.l*/run*'))) < 3"))
+    assert outcome.code == 0 and "data.bin was opened for update" in outcome.text
 
 
 def interrupt(work, number):

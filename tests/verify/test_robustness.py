@@ -141,7 +141,8 @@ def test_a_loader_that_dies_or_hangs(work, statement, check, said):
 def test_a_hang_that_only_a_break_shows(work):
     work.write(
         "rows.py",
-        "import time\ndef make():\n    try:\n        yield from range(9)\n    except GeneratorExit:\n        time.sleep(99)\n",
+        "import time\ndef make():\n    try:\n        yield from range(9)\n    except GeneratorExit:\n"
+        "        time.sleep(99)\n",
     )
     finding = work.verify("rows.py:make", "--timeout", "2").finding("hang")
     assert finding["line"] == 6 and "early break" in finding["evidence"][0]
@@ -170,7 +171,8 @@ def test_the_users_own_modules_are_neither_shadowed_nor_shadowing(work):
 def test_a_loader_that_closes_every_descriptor_gets_no_event_in_its_files(work):
     work.write(
         "rows.py",
-        "import os\ndef make():\n    os.closerange(3, 99)\n    with open('a', 'w'), open('b', 'w'), open('c', 'w'):\n        yield from range(9)\n",
+        "import os\ndef make():\n    os.closerange(3, 99)\n    with open('a', 'w'), open('b', 'w'), "
+        "open('c', 'w'):\n        yield from range(9)\n",
     )
     assert work.verify("rows.py:make").code == 0
     assert [Path(name).read_text() for name in "abc"] == ["", "", ""]
