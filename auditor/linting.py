@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -31,9 +31,13 @@ def lint_file(project: Project, path: str, options: Options) -> list[Linted]:
     diagnostics = lint(project, path)
     source = readable_source(project, path)
     comments = suppressions_in(source)
-    used = {diagnostic: [each for each in comments if _covers(each, diagnostic)] for diagnostic in diagnostics}
+    by_line: dict[int, list[Suppression]] = defaultdict(list)
+    for comment in comments:
+        by_line[comment.applies_to].append(comment)
+    used = {diagnostic: _covering(diagnostic, by_line) for diagnostic in diagnostics}
     if not any(diagnostic.code == "LA001" for diagnostic in diagnostics):
-        diagnostics += _unused([each for each in comments if not any(each in covering for covering in used.values())])
+        working = {comment for covering in used.values() for comment in covering}
+        diagnostics += _unused([comment for comment in comments if comment not in working])
     seen: Counter[tuple[str, str]] = Counter()
     found = []
     for diagnostic in sorted(diagnostics, key=lambda each: each.start):
@@ -57,12 +61,10 @@ def shown_line(source: Source, line: int) -> str:
     return source.line(line)[:_SHOWN_CHARACTERS].rstrip()
 
 
-def _covers(suppression: Suppression, diagnostic: Diagnostic) -> bool:
+def _covering(diagnostic: Diagnostic, by_line: dict[int, list[Suppression]]) -> list[Suppression]:
     first, last = diagnostic.statement_lines
-    return first <= suppression.applies_to <= last and suppression.selector in (
-        diagnostic.code,
-        static_entries()[diagnostic.code].name,
-    )
+    selectors = diagnostic.code, static_entries()[diagnostic.code].name
+    return [each for line in range(first, last + 1) for each in by_line.get(line, ()) if each.selector in selectors]
 
 
 def _unused(comments: list[Suppression]) -> Iterator[Diagnostic]:

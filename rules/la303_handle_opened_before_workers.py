@@ -74,5 +74,5 @@ def handle_opened_before_workers(site: Site) -> Iterator[Hit]:
 
 def _is_reopened(site: Site, field: str) -> bool:
     """As by a `worker_init_fn`."""
-    others = (scope for scope in site.scope.module.walk() if not scope.owner)
+    others = (scope for scope in site.scope.module.users.get(field, ()) if not scope.owner)
     return any(getattr(store, "attr", None) == field for scope in others for store in scope.stores)

@@ -60,7 +60,7 @@ def _may_fork(loader: Loader) -> bool:
     context = argument(loader.call, "multiprocessing_context")
     calls = [
         call
-        for scope in loader.scope.module.walk()
+        for scope in loader.scope.module.users.get("set_start_method", ())
         for call in scope.calls
         if scope.spelled(call.func) == "set_start_method"
     ]

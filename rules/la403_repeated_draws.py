@@ -75,13 +75,15 @@ def _copied_generators(site: Site) -> Iterator[Hit]:
     # Workers of a stream often share a seed on purpose, to agree on an order that a later stage shards.
     if not any(reader.name.startswith("__getitem") for reader in readers) and not loaders_of(site.names, cls):
         return
-    elsewhere = [scope for scope in (*readers, *site.scope.module.walk()) if scope is not site.scope]
     for call in made:
         for field in fields_holding(site.names, cls, site.scope, site.line(call)):
+            elsewhere = [*readers, *site.scope.module.users.get(field, ())]
             users = [
                 scope
                 for scope in elsewhere
-                if field in scope.attributes and scope.owner in (None, *site.names.ancestors(cls))
+                if scope is not site.scope
+                and field in scope.attributes
+                and scope.owner in (None, *site.names.ancestors(cls))
             ]
             reader = next((scope for scope in readers if scope in users), None)
             if (

@@ -13,13 +13,13 @@ from loadaudit.rules.analysis.symbols import Parameter, Symbol, argument
 Call = tuple[ast.Call, Scope]
 
 
-def neighbours(names: Names, function: Scope, also: tuple[str, ...] = ()) -> Iterator[Scope]:
-    """The scopes that could refer to `function`. Other files count only if they hold one of the words in `also`."""
+def neighbours(names: Names, function: Scope, spelled: str, also: tuple[str, ...]) -> Iterator[Scope]:
+    """The scopes that could refer to `function` as `spelled`. Other files must hold one of the words in `also`."""
     outer = function.parent
     if outer is None:
         return
     if outer.is_function:
-        yield from outer.walk()
+        yield from outer.users.get(spelled, ())
         return
     # A method's name says little, so its class is what other files must mention.
     word = outer.name if outer.is_class else function.name
@@ -29,16 +29,12 @@ def neighbours(names: Names, function: Scope, also: tuple[str, ...] = ()) -> Ite
     elif not function.name.startswith("__"):
         patterns.append(rf"\.{function.name}\b")
     for module in names.project.modules_mentioning(word, function, *patterns):
-        if (
-            module is not function.module
-            or module.source.text.count(word if function.name[:2] == "__" else function.name) > 1
-        ):
-            yield from module.walk()
+        yield from module.users.get(spelled, ())
 
 
 def callers(names: Names, function: Scope, also: tuple[str, ...] = ()) -> Iterator[Call]:
     word = function.parent.name if function.name == "__init__" and function.parent else function.name
-    for scope in neighbours(names, function, also):
+    for scope in neighbours(names, function, word, also):
         if word in scope.called:
             for call in scope.calls:
                 if scope.spelled(call.func) == word and function in names.functions(call.func, scope):
@@ -48,8 +44,8 @@ def callers(names: Names, function: Scope, also: tuple[str, ...] = ()) -> Iterat
 def passed_to(names: Names, function: Scope, *words: str) -> Iterator[tuple[ast.Call, Scope, str | None]]:
     """The calls that take `function` as an argument, in files that hold one of `words`, with the keyword used."""
     own = function.parent.name if function.name == "__call__" and function.parent else function.name
-    for scope in neighbours(names, function, words):
-        for call in scope.calls if own in scope.references else ():
+    for scope in neighbours(names, function, own, words):
+        for call in scope.calls:
             for keyword, value in [*((None, given) for given in call.args), *((k.arg, k.value) for k in call.keywords)]:
                 if _may_name(value, own, scope) and function in names.functions(value, scope):
                     yield call, scope, keyword

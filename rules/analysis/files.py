@@ -26,6 +26,7 @@ class Files:
         self._answers: dict[str, str] = {}
         self._listings: dict[str, list[str]] = {}
         self._searches: dict[tuple[str, str], list[str]] = {}
+        self._matches: dict[tuple[str, tuple[str, ...]], bool] = {}
         self._indexes: dict[str, dict[bytes, list[str]]] = {}
 
     def answer(self, question: str) -> str:
@@ -67,8 +68,10 @@ class Files:
 
     def matches(self, path: str, patterns: tuple[str, ...]) -> bool:
         """For a path from `mentioning`, whose question covers this one."""
-        data = _content(path) if patterns else b""
-        return all(re.search(pattern.encode(), data) for pattern in patterns)
+        if (path, patterns) not in self._matches:
+            data = _content(path) if patterns else b""
+            self._matches[path, patterns] = all(re.search(pattern.encode(), data) for pattern in patterns)
+        return self._matches[path, patterns]
 
     def _search(self, tree: str, word: bytes) -> list[str]:
         # A few searches are quicker by scanning; many would make the run quadratic without an index.

@@ -75,8 +75,11 @@ def loaders_of(names: Names, cls: Scope) -> list[Loader]:
     key = ("loaders", cls.module)
     if key not in names.project.memo:
         loaders = [loader for scope in cls.module.walk() for loader in loaders_in(names, scope)]
-        names.project.memo[key] = [(loader, made.by) for loader in loaders for made in loader.datasets()]
-    return [loader for loader, maker in names.project.memo[key] if maker is cls]
+        by_dataset = names.project.memo[key] = {}
+        for loader in loaders:
+            for made in loader.datasets():
+                by_dataset.setdefault(made.by, []).append(loader)
+    return list(names.project.memo[key].get(cls, ()))
 
 
 def dataset_being_built(names: Names, scope: Scope) -> Scope | None:

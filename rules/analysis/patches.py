@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from loadaudit.rules.analysis.callers import callers
 from loadaudit.rules.analysis.lazy import cst
+from loadaudit.rules.analysis.ledger import Ledger, ledger_of, module_writes
 from loadaudit.rules.analysis.mocks import leaky_mocks
 from loadaudit.rules.analysis.restores import Gap, Patch, gap_before
 from loadaudit.rules.analysis.roles import runs_in_worker_process
@@ -14,7 +15,7 @@ from loadaudit.rules.analysis.setters import unprotected_setters
 from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.analysis.symbols import ANY_NAME, Made, word_of
 from loadaudit.rules.analysis.targets import is_own_code
-from loadaudit.rules.analysis.writes import Write, is_restore, module_writes, replaces_nothing, writes_in
+from loadaudit.rules.analysis.writes import Write, writes_in
 
 
 def leaky_patches(site: Site) -> list[Patch]:
@@ -30,20 +31,18 @@ def leaky_patches(site: Site) -> list[Patch]:
 
 
 def _assigned(site: Site) -> Iterator[Patch]:
-    own = writes_in(site)
-    others = module_writes(site.names, site.scope.module) if own else []
-    for write in own:
-        if write.is_deferred or is_restore(write, others) or replaces_nothing(write, others):
+    for write in writes_in(site):
+        ledger = ledger_of(site.names, site.scope.module)
+        if write.is_deferred or write in ledger.restores or ledger.replaces_nothing(write):
             continue
-        patch = _fate(write, others)
+        patch = _fate(write, ledger)
         if patch and not _in_worker(write):
             yield patch
 
 
-def _fate(write: Write, others: list[Write]) -> Patch | None:
+def _fate(write: Write, ledger: Ledger) -> Patch | None:
     site = write.site
-    restores = [other for other in others if other.meets(write) and is_restore(other, others)]
-    restores = [restore for restore in restores if _can_undo(restore, write, others)]
+    restores = [restore for restore in ledger.restores_for(write) if _can_undo(restore, write, ledger)]
     if any(restore.is_deferred for restore in restores):
         return None
     undo_functions = {restore.site.scope for restore in restores} - {site.scope}
@@ -61,23 +60,12 @@ def _unless_protected(write: Write, gap: Gap | None) -> Patch | None:
     return Patch(write.node, write.name, gap) if gap else None
 
 
-def _group(scope: Scope) -> Scope:
-    """The class or top-level function that a scope belongs to."""
-    return _group(scope.parent) if scope.parent and scope.parent.parent and not scope.is_class else scope
-
-
-def _can_undo(restore: Write, patch: Write, others: list[Write]) -> bool:
-    """False for a restore that belongs to another patch, or whose original is not saved on the way to this one."""
-    site, theirs = patch.site, restore.site.scope
-    rivals = [
-        other for other in others if other is not patch and other.meets(restore) and not is_restore(other, others)
-    ]
-    if theirs is not site.scope:
-        if any(rival.site is restore.site and rival.site.flow.reaches(rival.node, restore.node) for rival in rivals):
-            return False
-        apart = _group(theirs) not in site.names.ancestors(_group(site.scope))
-        if apart and any(_group(rival.site.scope) is _group(theirs) for rival in rivals):
-            return False
+def _can_undo(restore: Write, patch: Write, ledger: Ledger) -> bool:
+    """False for a restore that follows a patch of its own, or whose original is not saved on the way to this one."""
+    site, theirs = patch.site, restore.site
+    rivals = ledger.patches_beside(restore) if theirs is not site else []
+    if any(rival.site is theirs and theirs.flow.reaches(rival.node, restore.node) for rival in rivals):
+        return False
     saves = _saves(site, restore)
     statement = site.flow.statement(patch.node)
     return not saves or any(site.holds(statement, save) or site.flow.reaches(save, patch.node) for save in saves)
@@ -103,7 +91,9 @@ def _is_saved_elsewhere(restore: Write) -> bool:
 
 
 def _calls_to(site: Site, functions: set[Scope]) -> list[cst.CSTNode]:
-    words = {function.name for function in functions}
+    words = {function.name for function in functions} & site.scope.called
+    if not words:
+        return []
     return [call for call in site.calls(*words) if functions.intersection(site.functions(call.func))]
 
 
@@ -129,10 +119,8 @@ def _undone_in_another_file(write: Write) -> bool:
         return False
     stem = write.site.scope.source.path.replace("\\", "/").removesuffix("/__init__.py").rpartition("/")[2]
     for module in names.project.modules_mentioning(stem.removesuffix(".py"), write.site.scope, attribute):
-        if module is not write.site.scope.module:
-            theirs = [other for other in module_writes(names, module) if other.meets(write)]
-            if theirs and all(is_restore(other, [write, *theirs]) for other in theirs):
-                return True
+        if module is not write.site.scope.module and Ledger([write, *module_writes(names, module)]).restores_for(write):
+            return True
     return False
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import os
 import sys
@@ -146,8 +147,11 @@ class Project:
         """The module of `near`, then the nearest other ones that hold `word` and match every pattern."""
         yield near.module
         own = near.source.path
-        paths = [path for path in self.files.mentioning(self.layout(near).tree, word) if path != own]
-        paths.sort(key=lambda path: -len(os.path.commonpath([path, own])))
-        matching = (path for path in paths[:_MAX_SEARCHED] if self.files.matches(path, patterns))
+        paths = self.files.mentioning(self.layout(near).tree, word)
+        # The list is sorted, so the files next to this one in it share its folders.
+        middle = bisect.bisect_left(paths, own)
+        around = range(max(middle - _MAX_SEARCHED // 2, 0), min(middle + _MAX_SEARCHED // 2, len(paths)))
+        nearest = (paths[index] for index in sorted(around, key=lambda index: abs(index - middle)))
+        matching = (path for path in nearest if path != own and self.files.matches(path, patterns))
         # A file that cannot be read gets its own LA001 when it is checked.
         yield from filter(None, map(self.readable_module, itertools.islice(matching, _MAX_NEIGHBOURS)))

@@ -109,6 +109,15 @@ class Scope:
         return self.attributes | self.reads | {self.spelled(ast.Name(name)) for name in self.reads}
 
     @cached_property
+    def users(self) -> dict[str, list[Scope]]:
+        """For each word, the scopes, this one or nested in it, that refer to it."""
+        found: dict[str, list[Scope]] = {}
+        for scope in self.walk():
+            for word in scope.references:
+                found.setdefault(word, []).append(scope)
+        return found
+
+    @cached_property
     def called(self) -> set[str]:
         return {self.spelled(call.func) for call in self.calls}
 

@@ -65,6 +65,7 @@ class Site:
         self._nodes: list[cst.CSTNode] = []
         self._spans: dict[cst.CSTNode, tuple[int, int]] = {}
         self._parents: dict[cst.CSTNode, cst.CSTNode] = {}
+        self._codes: dict[cst.CSTNode, str] = {}
         self._terms: dict[cst.CSTNode, ast.expr] = {}
         for statement in self.body:
             self._index(statement)
@@ -153,7 +154,9 @@ class Site:
 
     def code(self, node: cst.CSTNode) -> str:
         """The node's text with all formatting taken out, for comparing."""
-        return canonical(self.tree.code_for_node(node))
+        if node not in self._codes:
+            self._codes[node] = canonical(self.tree.code_for_node(node))
+        return self._codes[node]
 
     def label(self, node: cst.CSTNode) -> str:
         """The node's text, short enough for a message."""

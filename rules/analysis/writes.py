@@ -11,11 +11,9 @@ from functools import cached_property
 
 from loadaudit.rules.analysis.callers import arguments
 from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.names import Names
-from loadaudit.rules.analysis.scope import Scope
-from loadaudit.rules.analysis.site import Site, site_of
+from loadaudit.rules.analysis.site import Site
 from loadaudit.rules.analysis.symbols import ANY_NAME, Literal, Member, Parameter, constant
-from loadaudit.rules.analysis.targets import is_setting, read_by, same_attribute, set_by, stored_to, writes_guarded
+from loadaudit.rules.analysis.targets import read_by, same_attribute, set_by, stored_to
 
 _LOOKUPS = {"getattr", "get", "pop", "popleft", "staticmethod", "classmethod"}
 _UNDO_NAME = re.compile(r"restore|undo|revert|reset|^_*un|tear_?down|clean|exit|stop|disable|remove", re.IGNORECASE)
@@ -40,9 +38,6 @@ class Write:
     @property
     def name(self) -> str:
         return self.targets[0].replace(f".{ANY_NAME}", ".*")
-
-    def meets(self, other: Write) -> bool:
-        return any(same_attribute(mine, theirs) for mine in self.targets for theirs in other.targets)
 
     def is_read_by(self, site: Site, value: cst.CSTNode) -> bool:
         read = [dotted for symbol in site.resolve(value) for dotted in read_by(site.names, symbol)]
@@ -95,10 +90,10 @@ class Write:
         return any(same_attribute(dotted, target) for dotted in read for target in self.targets)
 
     def _is_backup_of_target(self, dotted: str) -> bool:
-        return any(_names_backup(dotted, target) or dotted.endswith(".__wrapped__") for target in self.targets)
+        return any(names_backup(dotted, target) or dotted.endswith(".__wrapped__") for target in self.targets)
 
 
-def _names_backup(slot: str, original: str) -> bool:
+def names_backup(slot: str, original: str) -> bool:
     slot, original = slot.rpartition(".")[2], original.rpartition(".")[2]
     return slot != original and original.strip("_") in slot
 
@@ -126,38 +121,8 @@ def _each(target: cst.BaseExpression) -> list[cst.BaseExpression]:
     return [element.value for element in target.elements] if isinstance(target, (cst.Tuple, cst.List)) else [target]
 
 
-def module_writes(names: Names, module: Scope) -> list[Write]:
-    return [
-        write for scope in module.walk() if writes_guarded(names, scope) for write in writes_in(site_of(names, scope))
-    ]
-
-
-def is_restore(write: Write, others: list[Write]) -> bool:
-    """A stored value is taken for the original only where another write could have displaced that."""
-    if write.origin is not Origin.STORED:
-        return write.origin is Origin.ORIGINAL and not write.has_derived_name
-    earlier = others[: others.index(write)] if write in others else others
-    return any(
-        other.meets(write) and (other.origin is Origin.NEW or (other.origin is Origin.STORED and other in earlier))
-        for other in others
-    )
-
-
-def replaces_nothing(write: Write, others: list[Write]) -> bool:
-    """Settings, markers, backup attributes and polyfills."""
-    site, value = write.site, write.value
-    if value is None or write.has_derived_name or all(map(is_setting, write.targets)):
-        return True
-    if isinstance(site.names.value(site.term(value), site.scope), bool):
-        return True
-    patched = [target for other in others if other is not write for target in other.targets]
-    for read in (dotted for symbol in site.resolve(value) for dotted in read_by(site.names, symbol)):
-        if any(same_attribute(read, target) for target in patched) or _names_backup(write.targets[0], read):
-            return True
-    return _fills_gap(write)
-
-
-def _fills_gap(write: Write) -> bool:
+def fills_gap(write: Write) -> bool:
+    """Whether it is a polyfill."""
     site = write.site
     for outer in site.ancestors(write.node):
         if isinstance(outer, cst.If) and _presence(write, outer.test) is (not site.holds(outer.body, write.node)):

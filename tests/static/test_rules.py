@@ -86,6 +86,13 @@ def test_the_rule_command_lists_and_explains(work):
     assert work.run("rule", "LA777").exit_code == 2
 
 
+def test_an_undo_function_in_another_file_counts(work):
+    work.write("patching.py", "import torch\nSTOCK = torch.load\ndef start(fn):\n    torch.load = fn\n")
+    assert work.found() == [("patching.py", 4, "LA101")]
+    work.write("undoing.py", "import patching, torch\ndef stop():\n    torch.load = patching.STOCK\n")
+    assert work.found() == []
+
+
 def test_a_container_filled_from_itself_is_no_trap(work):
     moves = "".join(f"        self.stack[{n}] = self.stack[{n + 1}][0]\n" for n in range(30))
     work.write("machine.py", f"class Machine:\n    def run(self):\n{moves}        self.stack.pop()\n")
