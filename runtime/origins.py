@@ -110,12 +110,22 @@ def message_of(error: BaseException, limit: int = 300) -> str:
         return "(unprintable)"
 
 
+def raised_through(error: BaseException) -> list[Frame]:
+    """Outermost first."""
+    walked = traceback.walk_tb(error.__traceback__)
+    return [frame_at(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in walked]
+
+
+def reports_dead_worker(error: BaseException) -> bool:
+    """torch raises this from a signal handler, so in whatever code happens to be running."""
+    return any(frame.path.endswith("_utils/signal_handling.py") for frame in raised_through(error)[-1:])
+
+
 def describe_error(error: BaseException) -> dict[str, Any]:
     """An error from a worker carries that worker's traceback in its message."""
-    own = [frame_at(f.f_code.co_filename, line, f.f_code.co_name) for f, line in traceback.walk_tb(error.__traceback__)]
     shown = traceback.TracebackException.from_exception(error)
     shown.stack[:] = [
         each for each in shown.stack if locate(each.filename)[1] != OURS and "importlib" not in each.filename
     ]
-    frames = [*own, *printed_frames(message_of(error, 20_000))]
+    frames = [*raised_through(error), *printed_frames(message_of(error, 20_000))]
     return {"type": type(error).__name__, "stack": telling(reversed(frames)), "text": "".join(shown.format())[-6000:]}

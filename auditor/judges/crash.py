@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 import signal
 from collections.abc import Iterator
 
@@ -8,6 +9,10 @@ from loadaudit.auditor.judges.hang import thread_stacks
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.verify.recording import Recording, Stage, frames
 from loadaudit.runtime.origins import Frame, telling
+
+_WORKER_DIED = re.compile(r"DataLoader worker \(pid.*(killed by signal|exited unexpectedly).*")
+_BROKEN_CONNECTION = ("ConnectionResetError", "ConnectionRefusedError", "EOFError", "FileNotFoundError")
+_DEATH_REMEDY = "look for a call that ends the process, native code that crashes, or memory running out"
 
 
 @check("LA916", "crash", severity="error", remedy="mend the error, or the sample that causes it")
@@ -24,44 +29,37 @@ def crash(run: Recording) -> Iterator[Harm | Skipped]:
                 yield Harm(message, users_first(frames(death["stack"])) or run.made_at(), [death["text"]])
         return
     last_words, after = _last_words(stage), f"after {counted(stage.batches, 'batch')}"
-    for error in [each for each in stage.of("raised") if not each["in_step"]][-1:]:
-        died = "DataLoader worker" in error["text"] and (
-            "killed by signal" in error["text"] or "exited unexpectedly" in error["text"]
-        )
-        message = "a worker process died" if died else f"the loader raised `{error['type']}`"
-        places = [*(last_words if died else ()), *users_first(frames(error["stack"]))]
-        summary = error["text"].strip().splitlines()[-1]
-        remedy = "look for native code that crashes, or for memory running out" if died else None
+    error = next(reversed(stage.of("raised")), None)
+    torch_said = _WORKER_DIED.search(error["text"] if error else stage.output)
+    # The consumer may first notice a dead worker as a broken connection.
+    dying = {*stage.stacks, *(each["pid"] for each in stage.of("exiting"))} - {
+        each["pid"] for each in stage.of("loader")
+    }
+    if torch_said or (error and dying and error["type"] in _BROKEN_CONNECTION):
+        said = torch_said[0] if torch_said else "its connection broke"
+        yield Harm("a worker process died", last_words or run.made_at(), [f"{after}: {said}"], remedy=_DEATH_REMEDY)
+    elif error:
+        evidence = [f"{after}: {error['text'].strip().splitlines()[-1]}", _short(error["text"])]
         yield Harm(
-            message,
-            places or run.made_at(),
-            [f"{after}: {summary}", *([] if died else [_short(error["text"])])],
-            remedy=remedy,
+            f"the loader raised `{error['type']}`", users_first(frames(error["stack"])) or run.made_at(), evidence
         )
-        return
-    code = stage.exit_code or 0
-    how = (
-        f"was killed by {signal.Signals(-code).name}" if -code in list(signal.Signals) else f"ended with status {code}"
-    )
-    remedy = (
-        "raise an error instead of ending the process"
-        if code >= 0
-        else "look for native code that crashes, or for memory running out"
-    )
-    yield Harm(
-        "the process died in the middle of loading", last_words or run.made_at(), [f"it {how} {after}"], remedy=remedy
-    )
+    else:
+        code = stage.exit_code or 0
+        is_signal = -code in list(signal.Signals)
+        how = f"was killed by {signal.Signals(-code).name}" if is_signal else f"ended with status {code}"
+        places = last_words or run.made_at()
+        yield Harm("the process died in the middle of loading", places, [f"it {how} {after}"], remedy=_DEATH_REMEDY)
 
 
 def has_crashed(stage: Stage) -> bool:
     if stage.ran_to_its_end or stage.stalled_for or not stage.of("loader"):
         return False
-    if raised := stage.of("raised"):
-        # A command may have caught the loader's error, and failed later for a reason of its own.
-        return not raised[-1]["in_step"] and (
-            stage.name != "command" or raised[-1]["type"] in stage.output or not stage.output
-        )
-    return stage.name != "command" or stage.ended_in_loader
+    raised = stage.of("raised")
+    if stage.name != "command":
+        return not (raised and raised[-1]["in_step"])
+    # A command may have caught the loader's error, and failed later for a reason of its own.
+    passed_on = raised and (raised[-1]["type"] in stage.output or not stage.output)
+    return bool(passed_on or stage.ended_in_loader or _WORKER_DIED.search(stage.output))
 
 
 def _last_words(stage: Stage) -> list[Frame]:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ..checkpoints.guard import Guard
-from ..origins import Frame, describe_error
+from ..origins import Frame, describe_error, reports_dead_worker
 from ..probes.suite import Suite
 from ..session import Session
 from ..timing.sampler import Sampler
@@ -52,10 +52,10 @@ class Factory:
             elif self._sampler:
                 self._sampler.start()
                 Timing(session, source, step).run()
-        except (LoaderFailed, StepFailed) as failure:
-            session.log.write(
-                "raised", in_step=isinstance(failure, StepFailed), **describe_error(failure.__cause__ or failure)
-            )
+        except (LoaderFailed, StepFailed, RuntimeError) as failure:
+            cause = failure if isinstance(failure, RuntimeError) else failure.__cause__ or failure
+            in_step = isinstance(failure, StepFailed) and not reports_dead_worker(cause)
+            session.log.write("raised", in_step=in_step, **describe_error(cause))
             if self._suite:
                 self._suite.census("crash")
                 self._suite.compare("crash")

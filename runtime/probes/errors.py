@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import dis
 import sys
-import traceback
 from types import CodeType, FrameType
 from typing import Any
 
 from ..events import Tally
 from ..inspection.tracer import Follower
-from ..origins import USER, frame_at, locate, message_of, stack_of, telling
+from ..origins import USER, locate, message_of, raised_through, stack_of, telling
 from .probe import Probe
 
 _HANDLING = {dis.opmap.get(name) for name in ("PUSH_EXC_INFO", "RERAISE", "COPY", "CLEANUP_THROW")}
@@ -44,7 +43,7 @@ class Errors(Probe):
         if isinstance(error, (StopIteration, GeneratorExit)) and locate(code.co_filename)[1] != USER:
             return None
         if isinstance(error, StopIteration) and code.co_name in ("__getitem__", "__getitems__"):
-            self._stops.add((id(code), frame.f_lineno), stack=stack_of(frame))
+            self._stops.add((id(code), frame.f_lineno), stack=telling(reversed(raised_through(error))))
         raised_at, lines = frame.f_lasti, list[int]()
         called = self.tracer.callees[frame] = []
 
@@ -67,16 +66,12 @@ class Errors(Probe):
         if key in self._handled:
             self._handled.add(key)
             return
-        raised = [
-            frame_at(each.f_code.co_filename, line, each.f_code.co_name)
-            for each, line in traceback.walk_tb(error.__traceback__)
-        ]
         self._handled.add(
             key,
             path=locate(frame.f_code.co_filename)[0],
             lines=lines,
             stack=stack_of(frame),
-            raised=telling(reversed(raised)),
+            raised=telling(reversed(raised_through(error))),
             type=type(error).__name__,
             bases=[cls.__name__ for cls in type(error).__mro__],
             message=message_of(error),

@@ -138,6 +138,28 @@ def test_a_loader_that_dies_or_hangs(work, statement, check, said):
     assert "stream-leak" in outcome.skipped | outcome.fired and not list(work.temporary.iterdir())
 
 
+@pytest.mark.parametrize("how", [["rows.py:make", "--step", "rows.py:step"], ["--", "python", "rows.py"]])
+def test_a_worker_that_dies_during_the_step_is_the_loaders_crash(work, how):
+    source = """
+        import ctypes, time, torch
+        class Rows(torch.utils.data.Dataset):
+            def __len__(self):
+                return 99
+            def __getitem__(self, index):
+                return index if index != 3 else time.sleep(0.1) or ctypes.string_at(0)
+        def make():
+            return torch.utils.data.DataLoader(Rows(), num_workers=1)
+        def step(batch):
+            time.sleep(0.5)
+        if __name__ == "__main__":
+            for batch in make():
+                step(batch)
+        """
+    work.write("rows.py", source)
+    outcome = work.verify(*how)
+    assert (outcome.code, outcome.finding("crash")["line"]) == (1, 6), outcome.text
+
+
 def test_a_hang_that_only_a_break_shows(work):
     work.write(
         "rows.py",
