@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from loadaudit.rules.analysis.names import Names
 from loadaudit.rules.analysis.scope import Scope, last_word
@@ -27,6 +28,7 @@ _STREAM_PIPES = {
     "open_files", "open_files_by_fsspec", "open_files_by_iopath", "load_from_tar", "load_from_zip", "load_from_rar",
     "load_from_xz", "load_from_bz2", "read_from_http",
 }  # fmt: skip
+_DATAPIPES = re.compile("datapipes|torchdata|DataPipe")
 _KEEP_ITEMS = {
     "shuffle",
     "sharding_filter",
@@ -152,9 +154,9 @@ def _yields_streams(names: Names, symbol: Symbol, depth: int = 0) -> bool:
                 if isinstance(by, Member)
                 else [s for each in given for s in names.resolve(each, symbol.scope)]
             )
-            return word in _STREAM_PIPES or (
-                word in _KEEP_ITEMS and any(_yields_streams(names, s, depth + 1) for s in sources)
-            )
+            # psutil and fsspec have an `open_files` too.
+            is_pipe = word in _STREAM_PIPES and _DATAPIPES.search(symbol.scope.source.text)
+            return bool(is_pipe) or (word in _KEEP_ITEMS and any(_yields_streams(names, s, depth + 1) for s in sources))
     return False
 
 

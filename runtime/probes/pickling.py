@@ -133,7 +133,7 @@ def _sent_parts(held: Held) -> list[Held]:
         return next(([part] for part in parts if _failure(part.value)), [])
     try:
         reduced = value.__reduce_ex__(4)
-    except Exception:
+    except Exception:  # loadaudit: ignore[LA202] the object itself is then the culprit, and is reported
         return []
     arguments, state = reduced[1], reduced[2] if len(reduced) > 2 else None
     if isinstance(state, dict):
