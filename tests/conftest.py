@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from tests.support import Workspace
@@ -9,4 +12,6 @@ def work(tmp_path, monkeypatch):
     folder = tmp_path / "project"
     (folder / ".git").mkdir(parents=True)
     monkeypatch.chdir(folder)
-    return Workspace(folder)
+    # Short, because torch puts sockets in it, whose paths hold 108 bytes at most.
+    with tempfile.TemporaryDirectory() as temporary:
+        yield Workspace(folder, Path(temporary))

@@ -22,10 +22,8 @@ HELD = "def lines(path):\n    stream = open(path)\n    yield from stream\n    st
 
 
 class Workspace:
-    def __init__(self, folder):
-        self.folder = folder
-        self.temporary = folder.parent / "tmp"
-        self.temporary.mkdir()
+    def __init__(self, folder, temporary):
+        self.folder, self.temporary = folder, temporary
 
     def write(self, name, content):
         path = self.folder / name

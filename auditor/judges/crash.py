@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from loadaudit.auditor.judges.check import Harm, Skipped, check, users_first
 from loadaudit.auditor.judges.hang import thread_stacks
 from loadaudit.auditor.report.escaping import counted
-from loadaudit.auditor.verify.recording import Recording, Stage, frames
+from loadaudit.auditor.verify.recording import Event, Recording, Stage, frames
 from loadaudit.runtime.origins import Frame, telling
 
 _WORKER_DIED = re.compile(r"DataLoader worker \(pid.*(killed by signal|exited unexpectedly).*")
@@ -39,7 +39,7 @@ def crash(run: Recording) -> Iterator[Harm | Skipped]:
         said = torch_said[0] if torch_said else "its connection broke"
         yield Harm("a worker process died", last_words or run.made_at(), [f"{after}: {said}"], remedy=_DEATH_REMEDY)
     elif error:
-        evidence = [f"{after}: {error['text'].strip().splitlines()[-1]}", _short(error["text"])]
+        evidence = [f"{after}: {_summary(error)}", _short(error["text"])]
         yield Harm(
             f"the loader raised `{error['type']}`", users_first(frames(error["stack"])) or run.made_at(), evidence
         )
@@ -67,6 +67,12 @@ def _last_words(stage: Stage) -> list[Frame]:
     return users_first(
         next(filter(None, (*fatal, *(frames(each["stack"]) for each in reversed(stage.of("exiting"))))), ())
     )
+
+
+def _summary(error: Event) -> str:
+    """A worker's error ends with its original, and a native one with C++ frames."""
+    lines: list[str] = error["text"].strip().splitlines()
+    return next((line for line in reversed(lines) if line.partition(":")[0].endswith(error["type"])), lines[-1])
 
 
 def _short(traceback: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 from loadaudit.auditor.judges.check import Check, Harm, Skipped
 from loadaudit.auditor.judges.crash import has_crashed
@@ -35,7 +36,7 @@ def judge(stages: list[Stage], report: Report, settings: SettingsFinder, timed: 
             if isinstance(result, Skipped):
                 skipped += [NotChecked(check.name, result.reason)] if run.probed.ran_to_its_end else []
             else:
-                harms.append((check, result))
+                harms.append((check, replace(result, places=result.places or run.made_at())))
     join(run, harms, report)
 
     report.findings = [finding for finding in report.findings if _is_wanted(finding, settings)]

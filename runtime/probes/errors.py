@@ -43,7 +43,9 @@ class Errors(Probe):
         if isinstance(error, (StopIteration, GeneratorExit)) and locate(code.co_filename)[1] != USER:
             return None
         if isinstance(error, StopIteration) and code.co_name in ("__getitem__", "__getitems__"):
-            self._stops.add((id(code), frame.f_lineno), stack=telling(reversed(raised_through(error))))
+            self._stops.add(
+                (id(code), frame.f_lineno), stack=telling(reversed(raised_through(error))) or stack_of(frame)
+            )
         raised_at, lines = frame.f_lasti, list[int]()
         called = self.tracer.callees[frame] = []
 
