@@ -43,13 +43,13 @@ def overhead(folder: Path, what: str, arguments: list[int], target: str) -> None
     result = folder / "steps"
     script = [sys.executable, "workload.py", *arguments, result]
     steps: dict[bool, list[float]] = {False: [], True: []}
-    for verified in (False, True) * 5:
+    for verified in (False, True) * 3:
         result.unlink(missing_ok=True)
         cost_of([LOADAUDIT, "verify", "--batches", "300", "--", *script] if verified else script, folder)
+        # The first 150 batches hold start-up and the checks pass.
         steps[verified] += map(float, result.read_text().split()[3:])
-    # Noise only ever adds time, so the lower quartile is the steadier figure.
-    plain, ours = (statistics.quantiles(steps[verified])[0] for verified in (False, True))
-    show(what, f"{ours / plain - 1:+.1%} on {plain * 1000:.1f} ms", target)
+    plain, ours = (statistics.median(steps[verified]) for verified in (False, True))
+    show(what, f"{ours / plain - 1:+.1%}", target)
 
 
 def scaling(folder: Path) -> None:
@@ -78,8 +78,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         shutil.copy(workload.__file__, folder)
-        overhead(folder, "timing, on a step that waits for a device", [0, -10, 0], "at most 2%")
-        overhead(folder, "timing, on a step of pure Python", [0, rounds, 0], "at most 2%")
+        overhead(folder, "timing, on a 10 ms step that waits for a device", [0, -10, 0], "at most 2%")
+        overhead(folder, "timing, on a 10 ms step of pure Python", [0, rounds, 0], "at most 2%")
         overhead(folder, "hot lines, on a worker of pure Python", [rounds, 0, 1], "at most 5%")
         scaling(folder)
         small_loaders(folder)

@@ -1,7 +1,6 @@
 """The loaders and the loop that the verifier's benchmark measures. As a script, it times itself."""
 
 import os
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -9,8 +8,12 @@ from pathlib import Path
 from torch.utils.data import DataLoader, Dataset
 
 
-def spin(rounds: int) -> int:
-    return sum(number * number for number in range(rounds))
+def spin(rounds: int) -> float:
+    """Returns the CPU time that it took."""
+    start, total = time.thread_time(), 0
+    for number in range(rounds):
+        total += number * number
+    return time.thread_time() - start
 
 
 class Numbers(Dataset):
@@ -20,8 +23,8 @@ class Numbers(Dataset):
     def __len__(self) -> int:
         return self.length
 
-    def __getitem__(self, index: int) -> int:
-        return index + spin(self.rounds)
+    def __getitem__(self, index: int) -> float:
+        return spin(self.rounds)
 
 
 def sized() -> DataLoader:
@@ -29,14 +32,19 @@ def sized() -> DataLoader:
 
 
 def main(load_rounds: int, step_rounds: int, workers: int, result: str) -> None:
-    """Appends the median step of each 50, so that the last lines are from verify's log pass."""
-    stamps = []
-    for _ in DataLoader(Numbers(401, load_rounds), num_workers=workers):
-        spin(step_rounds) if step_rounds > 0 else time.sleep(-step_rounds / 1000)
-        stamps.append(time.perf_counter())
-        if len(stamps) % 50 == 0:
+    """Appends, for each 50 steps, their wall time over their own work. That ratio does not move with the CPU's speed.
+
+    Negative `step_rounds` are milliseconds of waiting.
+    """
+    start, work = time.perf_counter(), 0.0
+    for number, loading in enumerate(DataLoader(Numbers(401, load_rounds), num_workers=workers), start=1):
+        work += loading.item() + (spin(step_rounds) if step_rounds >= 0 else -step_rounds / 1000)
+        if step_rounds < 0:
+            time.sleep(-step_rounds / 1000)
+        if number % 50 == 0:
             with Path(result).open("a") as file:
-                print(statistics.median(b - a for a, b in zip(stamps[-50:-1], stamps[-49:], strict=True)), file=file)
+                print((time.perf_counter() - start) / work, file=file)
+            start, work = time.perf_counter(), 0.0
 
 
 if __name__ == "__main__":
