@@ -11,6 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from loadaudit.auditor.cache import Cache
+from loadaudit.auditor.machine import core_count
 from loadaudit.auditor.paths import fingerprint, shown
 from loadaudit.auditor.report.model import Finding, NotChecked, Related, Report
 from loadaudit.auditor.settings import SettingsFinder
@@ -49,8 +50,7 @@ def check_files(paths: Sequence[str], settings: SettingsFinder, use_cache: bool)
 
 def _run(jobs: list[Job]) -> Iterator[Outcome]:
     size = sum(os.path.getsize(path) for path, _ in jobs if os.path.exists(path))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    processes = min(cores, len(jobs), size // _BYTES_PER_PROCESS, 60)
+    processes = min(core_count(), len(jobs), size // _BYTES_PER_PROCESS, 60)
     _project.cache_clear()
     if processes > 1:
         yield from _in_pool(jobs, processes)

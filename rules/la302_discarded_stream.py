@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.openers import stores_streams, yields_streams
-from loadaudit.rules.analysis.site import Site
+from loadaudit.rules.analysis.site import Site, operands_of
 from loadaudit.rules.analysis.streams import CLOSERS, EVICTIONS, Stream, opened_streams
 from loadaudit.rules.rule import Hit, rule
 
@@ -75,10 +75,7 @@ def _tests_for_none(stream: Stream) -> list[cst.If]:
 def _filtered(site: Site) -> Iterator[Hit]:
     message = "every stream that this filter rejects stays open"
     for call in site.calls("filter", "filterfalse", "Filter"):
-        operands = [
-            *([call.func.value] if isinstance(call.func, cst.Attribute) else []),
-            *(each.value for each in call.args),
-        ]
+        operands = operands_of(call)
         closes = any(function.mentions(*CLOSERS) for operand in operands for function in site.functions(operand))
         if not closes and any(yields_streams(site.names, site.term(operand), site.scope) for operand in operands):
             yield Hit(call.func.attr if isinstance(call.func, cst.Attribute) else call, message, subject="elsewhere")

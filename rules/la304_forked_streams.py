@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from loadaudit.rules.analysis.gate import Trigger
 from loadaudit.rules.analysis.lazy import cst
 from loadaudit.rules.analysis.openers import yields_streams
-from loadaudit.rules.analysis.site import Site
+from loadaudit.rules.analysis.site import Site, operands_of
 from loadaudit.rules.rule import Hit, rule
 
 
@@ -37,10 +37,7 @@ def forked_streams(site: Site) -> Iterator[Hit]:
     Quiet unless the code shows that the items are open streams.
     """
     for call in site.calls("fork", "Forker", "tee"):
-        operands = [
-            *([call.func.value] if isinstance(call.func, cst.Attribute) else []),
-            *(each.value for each in call.args),
-        ]
+        operands = operands_of(call)
         if any(yields_streams(site.names, site.term(operand), site.scope) for operand in operands):
             node = call.func.attr if isinstance(call.func, cst.Attribute) else call
             yield Hit(node, "both branches get the same open streams, so the second finds them drained or closed")

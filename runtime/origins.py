@@ -129,3 +129,8 @@ def describe_error(error: BaseException) -> dict[str, Any]:
     ]
     frames = [*raised_through(error), *printed_frames(message_of(error, 20_000))]
     return {"type": type(error).__name__, "stack": telling(reversed(frames)), "text": "".join(shown.format())[-6000:]}
+
+
+def last_line_of(error: BaseException) -> str:
+    text: str = describe_error(error)["text"]
+    return text.strip().rpartition("\n")[2]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 from pathlib import Path
 
+from loadaudit.auditor.machine import core_count
 from loadaudit.auditor.report.model import Loader
 from loadaudit.auditor.report.phrases import milliseconds
 from loadaudit.auditor.verify.recording import Event
@@ -15,7 +15,7 @@ _FULL = 0.85
 
 
 def usable_cores() -> float:
-    cores: float = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores: float = core_count()
     with contextlib.suppress(OSError, ValueError):
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, int(quota) / int(period))

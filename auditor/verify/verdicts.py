@@ -30,7 +30,8 @@ def judge(stages: list[Stage], report: Report, settings: SettingsFinder, timed: 
     run = Recording(stages, Sources(settings, files))
     run.loaders = report.loaders = loaders_of(run, report.target)
     harms: list[tuple[Check, Harm]] = []
-    skipped = list(_gaps(run, timed))
+    gaps = list(_gaps(run, timed))
+    skipped = list(gaps)
     for check in CHECKS:
         for result in check.judge(run):
             if isinstance(result, Skipped):
@@ -44,7 +45,7 @@ def judge(stages: list[Stage], report: Report, settings: SettingsFinder, timed: 
     report.not_checked += [
         each for index, each in enumerate(skipped) if each not in skipped[:index] and each.check not in found
     ]
-    unrun = {each.check for each in _gaps(run, timed)} - found
+    unrun = {each.check for each in gaps} - found
     report.checks = [check.name for check in CHECKS if check.name not in unrun]
     report.files_checked = len(run.sources.user_files)
     _explain_ending(run, report)

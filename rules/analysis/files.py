@@ -50,8 +50,7 @@ class Files:
     def read(self, path: str) -> bytes:
         if path in self._drafts:
             return self._drafts[path]
-        with open(path, "rb") as file:
-            data = file.read(-1 if path.endswith(".ipynb") else MAX_BYTES + 1)
+        data = _read(path)
         self._answers[f"content:{path}"] = digest(data)
         return data
 
@@ -103,10 +102,14 @@ def _is_source(parent: str, name: str) -> bool:
     return not (name.startswith(".") or name in SKIPPED_FOLDERS or is_environment(os.path.join(parent, name)))
 
 
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(-1 if path.endswith(".ipynb") else MAX_BYTES + 1)
+
+
 def _content(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
-            return file.read(-1 if path.endswith(".ipynb") else MAX_BYTES + 1)
+        return _read(path)
     except OSError:
         return b""
 

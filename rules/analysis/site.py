@@ -214,6 +214,12 @@ def canonical(code: str) -> str:
     return re.sub(r"""[\s\\'"(),]""", "", without_comments(code))
 
 
+def operands_of(call: cst.Call) -> list[cst.BaseExpression]:
+    """A method's receiver, then the arguments."""
+    receiver = [call.func.value] if isinstance(call.func, cst.Attribute) else []
+    return [*receiver, *(given.value for given in call.args)]
+
+
 def keyword_argument(call: cst.Call, keyword: str, position: int | None = None) -> cst.BaseExpression | None:
     for index, given in enumerate(call.args):
         if given.keyword.value == keyword if given.keyword else index == position and not given.star:

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import board
 from ..inspection.description import batch_size_of
-from ..origins import describe_error
+from ..origins import last_line_of
 from ..session import Session
 from ..timing.replay import ReplayCache
 from ..timing.stopwatch import Stopwatch, warm_up_for
@@ -87,7 +87,7 @@ class Timing:
                 self._step(cache.take(stopwatch, count - served))
                 session.board[board.BATCHES] += 1
         except StepFailed as failure:
-            cause = describe_error(failure.__cause__ or failure)["text"].strip().rpartition("\n")[2]
+            cause = last_line_of(failure.__cause__ or failure)
             session.log.write("skipped", check="data-bound", reason=f"the step failed on a replayed batch: {cause}")
             return
         stopwatch.finish_step()

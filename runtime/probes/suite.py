@@ -14,7 +14,7 @@ from typing import Any
 from .. import board
 from ..inspection.reach import reachable
 from ..inspection.tracer import Tracer
-from ..origins import USER, describe_error, locate, reports_dead_worker
+from ..origins import USER, last_line_of, locate, reports_dead_worker
 from ..session import Session, rank, worker_info, worker_label
 from .births import Births
 from .errors import Errors
@@ -114,7 +114,7 @@ class Suite:
     def _failed(self, hook: Callable[..., Any], error: Exception) -> None:
         if reports_dead_worker(error):
             return  # torch finds that out again when it next waits for a batch.
-        cause = describe_error(error)["text"].strip().rpartition("\n")[2]
+        cause = last_line_of(error)
         for check in getattr(getattr(hook, "__self__", None), "checks", None) or ["probes"]:
             if check not in self._failures:
                 self._failures.add(check)
