@@ -12,7 +12,7 @@ import psutil
 from click.testing import CliRunner
 
 from loadaudit.auditor.cli import main
-from loadaudit.auditor.paths import project_root
+from loadaudit.auditor.system.paths import project_root
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from loadaudit.auditor.check.discovery import discover
+from loadaudit.auditor.check.engine import check_files
 from loadaudit.auditor.commands.output import Output, output_options
-from loadaudit.auditor.discovery import discover
-from loadaudit.auditor.engine import check_files
-from loadaudit.auditor.paths import shown
 from loadaudit.auditor.report.escaping import counted, plain_lines
 from loadaudit.auditor.report.model import Finding, Report
+from loadaudit.auditor.system.paths import shown
 
 if TYPE_CHECKING:
-    from loadaudit.auditor.fixing import Mended
+    from loadaudit.auditor.check.fixing import Mended
 
 
 @click.command()
@@ -55,7 +55,7 @@ def check(
 
 
 def _mend(report: Report, output: Output, unsafe: bool, save: bool) -> tuple[list[Mended], list[str]]:
-    from loadaudit.auditor.fixing import mend
+    from loadaudit.auditor.check.fixing import mend
     from loadaudit.rules.rewrite import NotRewritable
 
     accepted = {finding.fingerprint for finding in output.accepted}

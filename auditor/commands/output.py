@@ -9,12 +9,12 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
+from loadaudit.auditor.config.policy import FailOn
+from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
-from loadaudit.auditor.policy import FailOn
 from loadaudit.auditor.report.formats import FORMATS, render
 from loadaudit.auditor.report.model import Finding, Report
-from loadaudit.auditor.settings import SettingsFinder
-from loadaudit.auditor.storage import write_atomically
+from loadaudit.auditor.system.storage import write_atomically
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _SUFFIX_FORMATS = {".json": "json", ".sarif": "sarif", ".xml": "junit", ".md": "markdown", ".html": "html"}

@@ -6,7 +6,7 @@ import os
 from typing import Any
 from urllib.parse import quote
 
-from loadaudit.auditor.catalogue import Entry, entries
+from loadaudit.auditor.config.catalogue import Entry, entries
 from loadaudit.auditor.report import phrases
 from loadaudit.auditor.report.as_json import dumps
 from loadaudit.auditor.report.escaping import plain

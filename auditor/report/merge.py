@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from loadaudit.auditor.ranks import duplicate_ranks_finding, find_straggler
 from loadaudit.auditor.report.model import VERDICTS, Finding, Loader, NotChecked, Report
+from loadaudit.auditor.report.ranks import duplicate_ranks_finding, find_straggler
 
 
 def merge(reports: Sequence[Report]) -> Report:

@@ -6,9 +6,9 @@ import contextlib
 import math
 from pathlib import Path
 
-from loadaudit.auditor.machine import core_count
 from loadaudit.auditor.report.model import Loader
 from loadaudit.auditor.report.phrases import milliseconds
+from loadaudit.auditor.system.machine import core_count
 from loadaudit.auditor.verify.recording import Event
 
 _FULL = 0.85

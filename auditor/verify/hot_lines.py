@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from loadaudit.auditor.paths import shown
 from loadaudit.auditor.report.model import HotLine
+from loadaudit.auditor.system.paths import shown
 from loadaudit.auditor.verify.recording import Event, Recording
 from loadaudit.runtime.origins import USER, Frame
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from loadaudit.auditor.catalogue import static_entries
-from loadaudit.auditor.judges.check import Check, Harm
-from loadaudit.auditor.paths import fingerprint, shown
+from loadaudit.auditor.config.catalogue import static_entries
 from loadaudit.auditor.report.model import Finding, NotChecked, Related, Report
+from loadaudit.auditor.system.paths import fingerprint, shown
+from loadaudit.auditor.verify.judges.check import Check, Harm
 from loadaudit.auditor.verify.matching import foreseen
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.runtime.origins import USER, Frame

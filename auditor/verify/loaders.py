@@ -5,12 +5,12 @@ from __future__ import annotations
 import statistics
 from collections.abc import Sequence
 
-from loadaudit.auditor.judges.duplicate_samples import samples_by_rank
-from loadaudit.auditor.paths import shown
-from loadaudit.auditor.ranks import find_straggler
 from loadaudit.auditor.report.model import Loader, Rank, Series, Timing, Usage, Wait
+from loadaudit.auditor.report.ranks import find_straggler
+from loadaudit.auditor.system.paths import shown
 from loadaudit.auditor.verify.advice import next_step
 from loadaudit.auditor.verify.hot_lines import hot_lines
+from loadaudit.auditor.verify.judges.duplicate_samples import samples_by_rank
 from loadaudit.auditor.verify.recording import Event, Recording
 from loadaudit.runtime.origins import USER
 from loadaudit.runtime.timing import speedup

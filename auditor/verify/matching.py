@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from loadaudit.auditor.catalogue import static_entries
-from loadaudit.auditor.judges.check import Check, Harm
-from loadaudit.auditor.linting import Linted
+from loadaudit.auditor.check.linting import Linted
+from loadaudit.auditor.config.catalogue import static_entries
+from loadaudit.auditor.verify.judges.check import Check, Harm
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.runtime.origins import USER
 

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.model import Report
-from loadaudit.auditor.settings import SettingsFinder
 from loadaudit.auditor.verify import vaults
 from loadaudit.auditor.verify.launch import Program
 from loadaudit.auditor.verify.recording import Stage

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from loadaudit.auditor.catalogue import codes_for
-from loadaudit.auditor.linting import Linted, lint_file, readable_source, shown_line
-from loadaudit.auditor.settings import SettingsFinder
-from loadaudit.auditor.suppressions import suppressions_in
+from loadaudit.auditor.check.linting import Linted, lint_file, readable_source, shown_line
+from loadaudit.auditor.check.suppressions import suppressions_in
+from loadaudit.auditor.config.catalogue import codes_for
+from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.rules.analysis.handlers import Handler, handlers_in
 from loadaudit.rules.analysis.limits import NotAnalysable
 from loadaudit.rules.analysis.names import Names

@@ -14,8 +14,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from loadaudit.auditor.errors import Refusal
-from loadaudit.auditor.paths import shown
 from loadaudit.auditor.report.escaping import counted
+from loadaudit.auditor.system.paths import shown
 from loadaudit.auditor.verify.supervisor import uninterrupted
 from loadaudit.runtime.checkpoints.vault import Restored, Vault
 

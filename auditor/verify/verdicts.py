@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loadaudit.auditor.judges.check import Check, Harm, Skipped
-from loadaudit.auditor.judges.crash import has_crashed
-from loadaudit.auditor.judges.registry import CHECKS
-from loadaudit.auditor.paths import shown_data
+from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.report.model import Finding, NotChecked, Report
-from loadaudit.auditor.settings import SettingsFinder
+from loadaudit.auditor.system.paths import shown_data
 from loadaudit.auditor.verify.join import join
+from loadaudit.auditor.verify.judges.check import Check, Harm, Skipped
+from loadaudit.auditor.verify.judges.crash import has_crashed
+from loadaudit.auditor.verify.judges.registry import CHECKS
 from loadaudit.auditor.verify.loaders import loaders_of
 from loadaudit.auditor.verify.recording import Recording, Stage
 from loadaudit.auditor.verify.sources import Sources

@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from loadaudit.auditor import manual
-from loadaudit.auditor.catalogue import entries
-from loadaudit.auditor.judges.registry import CHECKS
+from loadaudit.auditor.config import manual
+from loadaudit.auditor.config.catalogue import entries
+from loadaudit.auditor.verify.judges.registry import CHECKS
 from loadaudit.rules.analysis.limits import on_deep_stack
 from loadaudit.rules.analysis.project import Options, Project
 from loadaudit.rules.lint import lint

@@ -61,7 +61,8 @@ def test_it_imports_nothing_when_unused(pytester):
 
         def test_modules():
             ours = {name for name in sys.modules if name.startswith(("loadaudit", "torch", "libcst"))}
-            assert ours == {"loadaudit", "loadaudit.auditor", "loadaudit.auditor.pytest_plugin"}
+            assert ours == {"loadaudit", "loadaudit.auditor", "loadaudit.auditor.testing",
+                            "loadaudit.auditor.testing.plugin"}
         """
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=1)

@@ -1,0 +1,1 @@
+"""`loadaudit check`: finding files, linting and fixing them, and the cache."""

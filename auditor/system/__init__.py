@@ -1,0 +1,1 @@
+"""Paths, files and cores of the machine that loadaudit runs on."""

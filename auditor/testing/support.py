@@ -1,0 +1,96 @@
+"""What the pytest plugin does once it is used."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import click
+import pytest
+
+from loadaudit.auditor.config.policy import FailOn
+from loadaudit.auditor.config.settings import SettingsFinder
+from loadaudit.auditor.errors import Refusal
+from loadaudit.auditor.report.formats import render
+from loadaudit.auditor.report.model import Report
+from loadaudit.auditor.verify.judges.patch_leak import LOADING_PACKAGES
+from loadaudit.runtime.inspection.snapshot import Change, Snapshot
+from loadaudit.runtime.origins import LIBRARY, frame_at
+
+_LEFT_PATCHED = "this test left torch patched"
+
+
+class VerifyLoader:
+    def __call__(
+        self,
+        target: Any,
+        step: Callable[[Any], object] | str | None = None,
+        *,
+        batches: int | None = None,
+        timeout: float | None = None,
+        ignore: Sequence[str] = (),
+        fail_on: Sequence[str] = (),
+    ) -> Report:
+        from loadaudit.auditor.verify.run import Request, verify
+        from loadaudit.auditor.verify.supervisor import Watch
+        from loadaudit.runtime.startup import run_objects
+
+        __tracebackhide__ = True
+        if step is not None and isinstance(step, str) != isinstance(target, str):
+            raise TypeError("give the target and the step both as objects, or both as names")
+        try:
+            settings = SettingsFinder(ignore=ignore)
+            own = settings.for_folder(os.getcwd())
+            policy = FailOn.parse(fail_on, "fail_on") if fail_on else own.fail_on
+            caller = sys._getframe(1)
+            place = frame_at(caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name)
+            forked = None if isinstance(target, str) else functools.partial(run_objects, target, step, place)
+            request = Request(batches or own.batches, _label(target), _label(step) if step else "", forked=forked)
+            report = verify(request, Watch(timeout or own.timeout), settings)
+        except Refusal as refusal:
+            raise pytest.fail.Exception(f"loadaudit: {refusal}", pytrace=False) from None
+        policy.apply(report)
+        if not report.passed:
+            pytest.fail(click.unstyle(render(report, "text")), pytrace=False)
+        return report
+
+
+def _label(value: Any) -> str:
+    return value if isinstance(value, str) else str(getattr(value, "__name__", type(value).__name__))
+
+
+class PatchWatch:
+    def __init__(self) -> None:
+        packages = SettingsFinder().for_folder(os.getcwd()).guarded_packages
+        for package in packages:
+            with contextlib.suppress(ImportError):
+                importlib.import_module(package)  # Or a test that imports it first could patch it unseen.
+        self._snapshot = Snapshot(packages)
+
+    @pytest.fixture(autouse=True)
+    def _loadaudit_patches(self) -> Iterator[None]:
+        """Wider fixtures are set up before this one, and the test's own, such as monkeypatch, end before it."""
+        self._snapshot.extend()
+        self._snapshot.changes(accept=True)
+        yield
+        if left := [change.name for change in self._snapshot.changes(accept=True) if _is_patch(change)]:
+            pytest.fail(f"{_LEFT_PATCHED}: {', '.join(left)}", pytrace=False)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        left_patched = report.when == "teardown" and report.failed and _LEFT_PATCHED in report.longreprtext
+        return ("failed", "F", "FAILED") if left_patched else None
+
+
+def _is_patch(change: Change) -> bool:
+    if change.added:
+        return False
+    if written := change.written_outside:
+        return written.origin != LIBRARY or change.label.startswith(LOADING_PACKAGES)
+    is_constant = isinstance(change.key, str) and change.key.isupper() and not change.key.startswith("_")
+    return change.in_table or (change.label.startswith(LOADING_PACKAGES) and (is_constant or callable(change.value)))

@@ -1,0 +1,38 @@
+"""Every runtime check."""
+
+from loadaudit.auditor.verify.judges.crash import crash
+from loadaudit.auditor.verify.judges.data_bound import data_bound
+from loadaudit.auditor.verify.judges.duplicate_samples import duplicate_samples
+from loadaudit.auditor.verify.judges.global_state import global_state
+from loadaudit.auditor.verify.judges.hang import hang
+from loadaudit.auditor.verify.judges.lost_samples import lost_samples
+from loadaudit.auditor.verify.judges.memory_growth import memory_growth
+from loadaudit.auditor.verify.judges.patch_leak import patch_leak
+from loadaudit.auditor.verify.judges.repeated_randomness import repeated_randomness
+from loadaudit.auditor.verify.judges.shared_handle import shared_handle
+from loadaudit.auditor.verify.judges.stream_leak import stream_leak
+from loadaudit.auditor.verify.judges.swallowed_exception import swallowed_exception
+from loadaudit.auditor.verify.judges.task_leaks import process_leak, thread_leak
+from loadaudit.auditor.verify.judges.unpicklable import unpicklable
+from loadaudit.auditor.verify.judges.unraised_exception import unraised_exception
+from loadaudit.auditor.verify.judges.worker_info_race import worker_info_race
+
+CHECKS = (
+    patch_leak,
+    global_state,
+    unraised_exception,
+    swallowed_exception,
+    stream_leak,
+    thread_leak,
+    process_leak,
+    memory_growth,
+    shared_handle,
+    duplicate_samples,
+    lost_samples,
+    repeated_randomness,
+    unpicklable,
+    worker_info_race,
+    hang,
+    crash,
+    data_bound,
+)

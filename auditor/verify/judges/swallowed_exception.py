@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from loadaudit.auditor.report.escaping import counted
+from loadaudit.auditor.verify.judges.check import Harm, Skipped, check, users_first
+from loadaudit.auditor.verify.recording import Event, Recording, frames
+from loadaudit.rules.analysis.handlers import Handler
+from loadaudit.runtime.origins import USER
+
+_SIGNALS = {
+    "StopIteration", "StopAsyncIteration", "GeneratorExit", "ImportError", "EOFError", "Empty", "Full", "TimeoutError",
+    "BlockingIOError", "InterruptedError", "FileExistsError", "CancelledError", "KeyboardInterrupt", "SystemExit",
+}  # fmt: skip
+_ENDLESS = 512
+
+
+@check("LA904", "swallowed-exception", remedy="catch only the errors that you expect, and log or count each one")
+def swallowed_exception(run: Recording) -> Iterator[Harm | Skipped]:
+    """Errors were raised while loading, and dropped without a word.
+
+    It gives their type, their count and the first message. A narrow handler counts only where it skips a sample or puts
+    a blank in its place. Errors that are logged, forwarded or used for control flow do not count.
+    """
+    groups: dict[tuple[str, tuple[int, ...], str], list[Event]] = defaultdict(list)
+    for event in run.of("handled"):
+        groups[event["path"], tuple(event["lines"]), event["type"]].append(event)
+    for (path, lines, kind), events in groups.items():
+        first, count = events[0], sum(each["count"] for each in events)
+        stack, raised = frames(first["stack"]), frames(first["raised"])
+        if not stack or (kind == "StopIteration" and count < _ENDLESS):
+            continue
+        is_users, from_user = stack[0].origin == USER, any(frame.origin == USER for frame in raised)
+        is_signal = bool(_SIGNALS.intersection(first["bases"]))
+        loading = any(each["loading"] for each in events)
+        if not is_users and (
+            is_signal or not loading or not (from_user or first["inert_callback"] or _continues(run, path, lines))
+        ):
+            continue
+        handler = run.sources.handler_at(path, list(lines))
+        handler_lines = [handler.site.line(handler.node)] if handler else []
+        evidence = f"{kind} swallowed {counted(count, 'time')} in {run.where(each['pid'] for each in events)}"
+        yield Harm(
+            "errors here are swallowed, so samples are dropped or replaced without a word",
+            [*(stack[0]._replace(line=line) for line in (handler_lines or lines)), *stack[1:]],
+            [evidence + (f'; first: "{first["message"]}"' if first["message"] else "")],
+            only_confirms=is_signal
+            or not loading
+            or not (handler and _loses_samples(handler, first, is_users or from_user)),
+            related=[(frame, "the error is raised here") for frame in users_first(raised)[:1]],
+        )
+
+
+def _continues(run: Recording, path: str, lines: tuple[int, ...]) -> bool:
+    return any(run.sources.line(path, line).strip().startswith("continue") for line in lines)
+
+
+def _loses_samples(handler: Handler, event: Event, involves_user: bool) -> bool:
+    if event["inert_callback"] and handler.uses_error and not handler.reports:
+        return handler.skips_sample or involves_user
+    if not handler.is_silent or handler.only_cleans_up or handler.only_probes or handler.falls_back:
+        return False
+    if handler.is_broad:
+        return involves_user or handler.skips_sample
+    return frames(event["stack"])[0].origin == USER and (handler.skips_sample or handler.gives_blank)

@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from loadaudit.auditor.report.escaping import counted
+from loadaudit.auditor.verify.judges.check import Harm, Skipped, check
+from loadaudit.auditor.verify.recording import Event, Recording, frames
+
+
+@check(
+    "LA914",
+    "worker-info-race",
+    severity="error",
+    remedy="keep it in a `threading.local()`, or pass it to the code that needs it",
+)
+def worker_info_race(run: Recording) -> Iterator[Harm | Skipped]:
+    """Threads overwrite torch's worker identity, which is one for the whole process.
+
+    `get_worker_info()` then gives several threads the same answer, so they read the same shard.
+    """
+    writers: dict[object, list[Event]] = defaultdict(list)
+    for event in run.of("thread-wrote"):
+        writers[event["pid"], event["run"], event["what"]].append(event)
+    for events in writers.values():
+        threads, is_identity = {each["thread"] for each in events}, events[0]["what"] == "identity"
+        if len(threads) > 1 or not is_identity:
+            evidence = (
+                f"{counted(len(threads), 'thread')} of one process wrote {'_worker_info' if is_identity else 'a seed'}"
+            )
+            places = [
+                *(frame for each in events for frame in frames(each["stack"])[:1]),
+                *frames(events[0]["stack"])[1:],
+            ]
+            message = "threads overwrite each other's worker identity, so several read the same shard"
+            yield Harm(message, places or run.made_at(), [evidence], only_confirms=not is_identity)
