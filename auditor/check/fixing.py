@@ -10,6 +10,7 @@ from pathlib import Path
 
 from loadaudit.auditor.check.linting import lint_file
 from loadaudit.auditor.config.settings import Settings
+from loadaudit.auditor.report.escaping import plain
 from loadaudit.auditor.system.paths import shown
 from loadaudit.auditor.system.storage import write_atomically
 from loadaudit.rules.analysis.files import Files
@@ -27,7 +28,7 @@ class Mended:
     after: bytes
 
     def diff(self) -> bytes:
-        name = os.fsencode(shown(self.path))
+        name = plain(shown(self.path)).encode()
         lines = difflib.diff_bytes(
             difflib.unified_diff, self.before.splitlines(True), self.after.splitlines(True), name, name
         )

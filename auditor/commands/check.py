@@ -9,7 +9,7 @@ import click
 from loadaudit.auditor.check.discovery import discover
 from loadaudit.auditor.check.engine import check_files
 from loadaudit.auditor.commands.output import Output, output_options
-from loadaudit.auditor.report.escaping import counted, plain_lines
+from loadaudit.auditor.report.escaping import counted, plain, plain_lines
 from loadaudit.auditor.report.model import Finding, Report
 from loadaudit.auditor.system.paths import shown
 
@@ -79,5 +79,5 @@ def _show_diff(report: Report, mended: list[Mended], messages: list[str]) -> Non
         click.echo(plain_lines(each.diff().decode(errors="replace")) + "\n" if is_terminal else each.diff(), nl=False)
     messages += [f"{finding.place}: {finding.message}" for finding in report.findings if finding.code == "LA001"]
     summary = f"Would fix {counted(len(mended), 'file')}."
-    click.echo(plain_lines("\n".join([*messages, summary])), err=True)
+    click.echo("\n".join(map(plain, [*messages, summary])), err=True)
     raise click.exceptions.Exit(1 if mended or messages else 0)

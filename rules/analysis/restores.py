@@ -111,4 +111,15 @@ def _into_finally(
     )
     if first == split or assigned & needed or hides_definition:
         return None
-    return Fix("finally", site.line(block[first]), site.line(block[last]), site.line(block[split]))
+    safe = not any(_may_skip_on_purpose(site, line) for line in block[first:split])
+    return Fix("finally", site.line(block[first]), site.line(block[last]), site.line(block[split]), safe)
+
+
+def _may_skip_on_purpose(site: Site, line: cst.CSTNode) -> bool:
+    """Whether the statement can leave its block other than by an error, and so may mean to keep the patch."""
+    if site.has(line, cst.Return) or (site.has(line, cst.Yield) and not is_context_manager(site.scope)):
+        return True
+    loops = (
+        site.enclosing(jump, cst.For, cst.While) for kind in (cst.Break, cst.Continue) for jump in site.find(kind, line)
+    )
+    return any(loop is None or not site.holds(line, loop) for loop in loops)

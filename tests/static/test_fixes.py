@@ -1,4 +1,5 @@
 import ast
+import os
 import textwrap
 
 import pytest
@@ -107,3 +108,75 @@ def test_fixing_all_the_cases_is_valid_idempotent_and_adds_no_finding(work):
     assert all(ast.parse(data) for data in files.values())
     work.run("check", "--fix", "--unsafe-fixes")
     assert files == {path: path.read_bytes() for path in files}
+
+
+LAZY = [
+    "archive = tarfile.open(path)\nfor entry in archive:\n    member = archive.extractfile(entry)\n    yield member",
+    "archive = tarfile.open(path)\nfor entry in archive:\n    yield archive.extractfile(entry)\narchive.close()",
+    "stream = open(path, 'rb')\npicture = Image.open(stream)\nyield picture.size, picture",
+    "store = h5py.File(path)\nfor key in store:\n    yield store[key]",
+    "archive = zipfile.ZipFile(path)\nfor name in archive.namelist():\n    yield lambda: archive.read(name)",
+    "stream = open(path)\nkeep(stream)\nyield stream.readline()",
+    "stream = open(path)\nlater.rows = (line for line in stream)\nyield stream.readline()",
+    "stream = open(path)\nyield 1\ndef more():\n    return stream.read()\nyield more",
+    "scratch = tempfile.NamedTemporaryFile()\nyield scratch.name\nscratch.close()",
+]
+PLAIN = [
+    "stream = open(path)\nfor line in stream:\n    text = line.strip()\n    yield parse(text)",
+    "stream = open(path)\nrows = csv.reader(stream)\nnext(rows)\nyield from enumerate(rows)\nstream.close()",
+    "archive = zipfile.ZipFile(path)\nfor name in archive.namelist():\n    yield archive.read(name)",
+    "stream = open(path, 'rb')\nwhile block := stream.read(64):\n    yield block",
+]
+
+
+@pytest.mark.parametrize("body", LAZY + PLAIN)
+def test_a_with_is_safe_only_where_nothing_can_still_need_the_stream(work, body):
+    imports = "import csv, h5py, tarfile, tempfile, zipfile\nfrom PIL import Image\n"
+    work.write("a.py", f"{imports}def items(path):\n{textwrap.indent(body, '    ')}\n")
+    fixes = [each["fix"] for each in work.report("check")["findings"]]
+    assert fixes == ["safe"] if body in PLAIN else "safe" not in fixes
+
+
+@pytest.mark.parametrize(
+    ("between", "fix"),
+    [
+        ("work()", "safe"),
+        ("for each in work():\n    if each: break", "safe"),
+        ("if work(): return", "unsafe"),
+        ("if work(): continue", "unsafe"),
+        ("yield work()", "unsafe"),
+    ],
+)
+def test_a_finally_is_safe_only_where_every_path_meant_to_restore(work, between, fix):
+    body = textwrap.indent(f"stock = torch.load\ntorch.load = fn\n{between}\ntorch.load = stock", " " * 8)
+    work.write("a.py", f"import torch\ndef run(fns, work):\n    for fn in fns:\n{body}\n")
+    assert [each["fix"] for each in work.report("check")["findings"]] == [fix]
+
+
+@pytest.mark.parametrize("case", sorted((CASES / "fixes").glob("*.py")), ids=lambda path: path.stem)
+def test_working_scripts_are_changed_only_where_that_is_safe(work, case):
+    path = work.write(case.name, case.read_bytes())
+    work.run("check", "--fix")
+    assert (path.read_bytes() != case.read_bytes()) == case.name.startswith("must_fix")
+
+
+def test_hard_links_stay_linked(work):
+    path = work.write("a.py", HELD)
+    os.link(path, work.folder / "twin.txt")
+    work.run("check", "--fix")
+    assert (work.folder / "twin.txt").read_text() == MENDED and path.stat().st_nlink == 2
+
+
+def test_the_owner_is_kept(work):
+    path = work.write("a.py", HELD)
+    try:
+        os.chown(path, 1234, 5678)
+    except OSError:
+        pytest.skip("only root can give a file away")
+    work.run("check", "--fix")
+    assert (path.read_text(), path.stat().st_uid, path.stat().st_gid) == (MENDED, 1234, 5678)
+
+
+def test_a_diff_escapes_the_name_of_a_file(work):
+    work.write("a\n::error::\x1b[2J.py", HELD)
+    assert work.run("check", "--diff").stdout.startswith("--- a\\n::error::\\x1b[2J.py\n+++ a\\n")
