@@ -15,9 +15,9 @@ from loadaudit.auditor.report.model import Report
 from loadaudit.auditor.verify import vaults
 from loadaudit.auditor.verify.launch import Program
 from loadaudit.auditor.verify.recording import Stage
+from loadaudit.auditor.verify.sources import on_deep_stack
 from loadaudit.auditor.verify.supervisor import Watch, supervise
 from loadaudit.auditor.verify.verdicts import judge
-from loadaudit.rules.analysis.limits import on_deep_stack
 from loadaudit.runtime.plan import Plan
 
 _ENTRY = "import _loadaudit_runtime.startup as startup; startup.run_named_target()"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.verify.judges.check import Harm, Skipped, check, users_first
 from loadaudit.auditor.verify.recording import Event, Recording, frames
-from loadaudit.rules.analysis.handlers import Handler
+from loadaudit.auditor.verify.sources import Swallowing
 from loadaudit.runtime.origins import USER
 
 _SIGNALS = {
@@ -38,8 +38,8 @@ def swallowed_exception(run: Recording) -> Iterator[Harm | Skipped]:
             is_signal or not loading or not (from_user or first["inert_callback"] or _continues(run, path, lines))
         ):
             continue
-        handler = run.sources.handler_at(path, list(lines))
-        handler_lines = [handler.site.line(handler.node)] if handler else []
+        handler = run.sources.swallowing_at(path, list(lines))
+        handler_lines = [handler.line] if handler else []
         evidence = f"{kind} swallowed {counted(count, 'time')} in {run.where(each['pid'] for each in events)}"
         yield Harm(
             "errors here are swallowed, so samples are dropped or replaced without a word",
@@ -56,10 +56,10 @@ def _continues(run: Recording, path: str, lines: tuple[int, ...]) -> bool:
     return any(run.sources.line(path, line).strip().startswith("continue") for line in lines)
 
 
-def _loses_samples(handler: Handler, event: Event, involves_user: bool) -> bool:
-    if event["inert_callback"] and handler.uses_error and not handler.reports:
+def _loses_samples(handler: Swallowing, event: Event, involves_user: bool) -> bool:
+    if event["inert_callback"] and handler.forwards and not handler.reports:
         return handler.skips_sample or involves_user
-    if not handler.is_silent or handler.only_cleans_up or handler.only_probes or handler.falls_back:
+    if not handler.is_silent or handler.is_harmless:
         return False
     if handler.is_broad:
         return involves_user or handler.skips_sample
