@@ -80,7 +80,9 @@ class Sources:
     def swallowing_at(self, path: str, lines: list[int]) -> Swallowing | None:
         """The handler that took an error, from the lines that ran while it was being handled."""
         handler = self._handler_at(path, lines)
-        return handler and Swallowing(
+        if handler is None:
+            return None
+        return Swallowing(
             line=handler.site.line(handler.node),
             is_broad=handler.is_broad,
             reports=handler.reports,
