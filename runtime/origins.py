@@ -11,14 +11,16 @@ from functools import cache
 from types import FrameType
 from typing import Any, NamedTuple
 
+from .isolation.paths import real_path, source_file
+
 USER, LIBRARY, TORCH, STDLIB, OURS = "user", "library", "torch", "stdlib", "ours"
-_RUNTIME = os.path.dirname(os.path.realpath(__file__)) + os.sep
-_STDLIB = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
+_RUNTIME = os.path.dirname(real_path(__file__)) + os.sep
+_STDLIB = os.path.dirname(real_path(os.__file__)) + os.sep
 _ANY_STDLIB = re.compile(r"/lib(64)?/python3\.\d+t?/")
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/]+)")
 _PRINTED_FRAME = re.compile(r'File "(.+)", line (\d+),? in (.+)')
 _KEPT = {USER: 6, LIBRARY: 2}
-_START = os.getcwd()
+_START = real_path(os.getcwd())
 
 
 class Frame(NamedTuple):
@@ -37,7 +39,9 @@ def locate(filename: str) -> tuple[str, str]:
     """The real path of a code object's file, and its origin."""
     if filename.startswith("<") or (not filename.endswith((".py", ".pyw")) and not os.path.isfile(filename)):
         return filename, STDLIB
-    path = os.path.realpath(os.path.join(_START, filename))
+    path, is_generated = source_file(os.path.join(_START, filename))
+    if is_generated:
+        return path, TORCH
     if path.startswith(_RUNTIME):
         return path, OURS
     installed = _INSTALLED.match(path)

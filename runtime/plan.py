@@ -20,7 +20,6 @@ class Plan(NamedTuple):
     sources: tuple[str, ...] = ()
     replay: bool = False
     guarded: tuple[str, ...] = ("torch",)
-    vault: str = ""
 
     def save(self, folder: str) -> None:
         with open(os.path.join(folder, "plan.json"), "w", encoding="ascii") as file:

@@ -8,10 +8,10 @@ import sys
 from typing import Any, NoReturn
 
 from . import board
-from .checkpoints.guard import Guard
 from .drivers.command import Command
 from .drivers.factory import Factory
 from .drivers.hooks import install_hooks
+from .isolation import hooks as isolation
 from .origins import Frame
 from .plan import RUN_VARIABLE
 from .probes.suite import Suite
@@ -24,16 +24,14 @@ _factories: list[Factory] = []
 def start() -> None:
     session = Session(os.environ[RUN_VARIABLE])
     stage = session.plan.stage
-    for event in ("tempfile.mkdtemp", "tempfile.mkstemp"):
-        session.on_audit(event, lambda path: session.log.write("temporary", path=os.path.abspath(os.fsdecode(path))))
-    guard = Guard(session, active=stage == "command") if session.plan.vault else None
+    isolation.install(session.imports.when_imported, session.on_audit)
     sampler = Sampler(session) if stage != "checks" else None
     suite = Suite(session) if stage != "timing" else None
     if stage == "command":
         assert suite and sampler
         install_hooks(Command(session, suite, sampler))
     else:
-        _factories.append(Factory(session, suite, sampler, guard))
+        _factories.append(Factory(session, suite, sampler))
     if suite and session.board[board.PROBING]:
         suite.start()
 

@@ -9,7 +9,7 @@ import click
 
 from loadaudit.auditor.commands.output import Output, output_options
 from loadaudit.auditor.errors import Refusal
-from loadaudit.auditor.report.escaping import plain, plain_lines
+from loadaudit.auditor.report.escaping import plain_lines
 from loadaudit.auditor.report.model import Finding
 
 
@@ -41,6 +41,8 @@ class _TakesCommand(click.Command):
 )
 @click.option("--python", metavar="EXE", help="The interpreter that holds torch. It needs no loadaudit.")
 @click.option("--show-output", is_flag=True, help="Show what the loader or the command prints, as it runs.")
+@click.option("--writable", multiple=True, metavar="PATH", help="Keep what the run writes under PATH. Repeatable.")
+@click.option("--no-isolation", is_flag=True, help="Run on the real files. Nothing is undone.")
 @output_options
 def verify(
     target: str | None,
@@ -52,6 +54,8 @@ def verify(
     timeout: float | None,
     python: str | None,
     show_output: bool,
+    writable: tuple[str, ...],
+    no_isolation: bool,
     **options: Any,
 ) -> None:
     """Run a loader, or an unmodified training command, and measure what it does.
@@ -68,20 +72,25 @@ def verify(
         raise click.UsageError("Replaying a factory's batches needs --step.")
     if sys.platform == "win32":
         raise Refusal("verify runs on Linux and macOS")
-    from loadaudit.auditor.verify import run, vaults
+    from loadaudit.auditor.verify import run
+    from loadaudit.auditor.verify.isolation.views import IsolationOptions
     from loadaudit.auditor.verify.progress import progress_display
     from loadaudit.auditor.verify.supervisor import Watch
 
     output = Output(**options)
-    notices = vaults.notices()
-    for notice in notices:
-        click.echo(f"loadaudit: {plain(notice)}", err=True)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     interpreter = (shutil.which(python) or python) if python else sys.executable
     request = run.Request(
-        batches or output.here.batches, target or "", step or "", command, sources, replay, interpreter
+        batches or output.here.batches,
+        target or "",
+        step or "",
+        command,
+        sources,
+        replay,
+        interpreter,
+        isolation=IsolationOptions(not no_isolation, (*output.here.writable, *writable)),
     )
     with progress_display(not show_output) as on_progress:
         report = run.verify(
@@ -89,7 +98,6 @@ def verify(
             Watch(timeout or output.here.timeout, on_progress, _relay if show_output else None),
             output.settings,
         )
-    report.messages += notices
 
     def could_find(old: Finding) -> bool:
         return old.verdict == "observed" and old.check in report.checks

@@ -14,7 +14,7 @@ from loadaudit.auditor.config.catalogue import expand
 from loadaudit.auditor.config.policy import FailOn
 from loadaudit.auditor.errors import Refusal
 
-_LISTS = ("select", "ignore", "exclude", "guarded-packages", "openers", "fail-on")
+_LISTS = ("select", "ignore", "exclude", "guarded-packages", "openers", "fail-on", "writable")
 _KEYS = (*_LISTS, "per-file-ignores", "baseline", "batches", "timeout")
 
 
@@ -31,6 +31,7 @@ class Settings:
     baseline: str | None = None
     batches: int = 200
     timeout: float = 60
+    writable: tuple[str, ...] = ()
 
     def reports(self, code: str, path: str) -> bool:
         selected = self.select is None or code in self.select or code == "LA001"
@@ -139,4 +140,5 @@ def _settings(table: Any, path: str) -> Settings:
         baseline=os.path.join(root, table["baseline"]) if "baseline" in table else None,
         batches=table.get("batches", defaults.batches),
         timeout=table.get("timeout", defaults.timeout),
+        writable=tuple(os.path.join(root, os.path.expanduser(each)) for each in table.get("writable", ())),
     )

@@ -35,7 +35,10 @@ class VerifyLoader:
         timeout: float | None = None,
         ignore: Sequence[str] = (),
         fail_on: Sequence[str] = (),
+        writable: Sequence[str | os.PathLike[str]] = (),
+        isolation: bool = True,
     ) -> Report:
+        from loadaudit.auditor.verify.isolation.views import IsolationOptions
         from loadaudit.auditor.verify.run import Request, verify
         from loadaudit.auditor.verify.supervisor import Watch
         from loadaudit.runtime.startup import run_objects
@@ -50,7 +53,10 @@ class VerifyLoader:
             caller = sys._getframe(1)
             place = frame_at(caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name)
             forked = None if isinstance(target, str) else functools.partial(run_objects, target, step, place)
-            request = Request(batches or own.batches, _label(target), _label(step) if step else "", forked=forked)
+            options = IsolationOptions(isolation, (*own.writable, *(os.fspath(each) for each in writable)))
+            request = Request(
+                batches or own.batches, _label(target), _label(step) if step else "", forked=forked, isolation=options
+            )
             report = verify(request, Watch(timeout or own.timeout), settings)
         except Refusal as refusal:
             raise pytest.fail.Exception(f"loadaudit: {refusal}", pytrace=False) from None

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.model import Report
-from loadaudit.auditor.verify import vaults
+from loadaudit.auditor.verify.isolation.views import Isolation, IsolationOptions
 from loadaudit.auditor.verify.launch import Program
 from loadaudit.auditor.verify.recording import Stage
 from loadaudit.auditor.verify.sources import on_deep_stack
@@ -36,6 +35,7 @@ class Request:
     python: str = sys.executable
     forked: Callable[[], object] | None = None
     """Runs in a fork of this process, in place of importing `target` and `step`, which are then only labels."""
+    isolation: IsolationOptions = field(default_factory=IsolationOptions)
 
 
 def verify(request: Request, watch: Watch, settings: SettingsFinder) -> Report:
@@ -44,20 +44,22 @@ def verify(request: Request, watch: Watch, settings: SettingsFinder) -> Report:
     report = Report(command="verify", target=request.target or shlex.join(request.command))
     root = os.getcwd()
     guarded_packages = settings.for_folder(root).guarded_packages
-    writes = request.step or not request.forked
-    with vaults.guarded(report.messages, watch.unfinished) if writes else contextlib.nullcontext("") as vault:
-        plan = Plan(
-            "command",
-            request.batches,
-            root,
-            request.target,
-            request.step,
-            request.sources,
-            request.replay,
-            guarded_packages,
-            vault,
-        )
-        stages = [_run_command(request, plan, watch)] if request.command else _run_factory(request, plan, watch)
+    isolation = Isolation(request.isolation, request.command)
+    plan = Plan(
+        "command",
+        request.batches,
+        root,
+        request.target,
+        request.step,
+        request.sources,
+        request.replay,
+        guarded_packages,
+    )
+    if request.command:
+        stages = [_run_command(isolation, request, plan, watch)]
+    else:
+        stages = _run_factory(isolation, request, plan, watch)
+    report.messages += isolation.messages()
     on_deep_stack(lambda: judge(stages, report, settings, timed=bool(request.step or request.replay)))
     return report
 
@@ -77,10 +79,10 @@ def _with_output(message: str, stage: Stage) -> Refusal:
     return Refusal(message + (f"\nIts last output:\n{stage.output.strip()[-3000:]}" if stage.output.strip() else ""))
 
 
-def _run_factory(request: Request, plan: Plan, watch: Watch) -> list[Stage]:
+def _run_factory(isolation: Isolation, request: Request, plan: Plan, watch: Watch) -> list[Stage]:
     """Timing comes first, in a process without probes, while the page cache is as cold as it will get."""
     command: Program = request.forked or [request.python, "-c", _ENTRY]
-    timing = supervise(command, plan._replace(stage="timing"), watch)
+    timing = supervise(isolation, command, plan._replace(stage="timing"), watch)
     _require_loader(request, timing)
     if any(each["in_step"] for each in timing.of("raised")):
         raise Refusal(f"the step {request.step} raised:\n{timing.of('raised')[0]['text']}")
@@ -93,7 +95,7 @@ def _run_factory(request: Request, plan: Plan, watch: Watch) -> list[Stage]:
     patience = min(watch.timeout, max(3, 2 * timing.longest_gap)) if timing.stalled_for else None
     # Traced Python runs several times slower, and that is no hang.
     patience = patience or max(watch.timeout, 10 * timing.longest_gap)
-    checks = supervise(command, plan._replace(stage="checks"), watch, patience)
+    checks = supervise(isolation, command, plan._replace(stage="checks"), watch, patience)
     _require_loader(request, checks)
     return [timing, checks]
 
@@ -112,8 +114,8 @@ def _require_loader(request: Request, stage: Stage) -> None:
         raise _with_output(f"cannot load {request.target}: {cause}", stage)
 
 
-def _run_command(request: Request, plan: Plan, watch: Watch) -> Stage:
-    stage = supervise(request.command, plan, watch)
+def _run_command(isolation: Isolation, request: Request, plan: Plan, watch: Watch) -> Stage:
+    stage = supervise(isolation, request.command, plan, watch)
     if stage.of("loader") and (stage.batches or stage.ended_in_loader or stage.of("raised") or stage.of("epoch")):
         return stage
     if stage.exit_code:

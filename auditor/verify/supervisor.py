@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
-import shutil
-import signal
-import subprocess
-import sys
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import IO, Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import IO
 
 import psutil
 
 from loadaudit.auditor.verify import processes
-from loadaudit.auditor.verify.launch import Child, Program, launch
+from loadaudit.auditor.verify.isolation.keeper import Child
+from loadaudit.auditor.verify.isolation.views import Isolation, View
+from loadaudit.auditor.verify.launch import Program
 from loadaudit.auditor.verify.recording import EventReader, Stage
 from loadaudit.runtime import board
 from loadaudit.runtime.events import STACKS_SIGNAL
@@ -40,67 +36,38 @@ class Watch:
     timeout: float
     on_progress: Callable[[str, int], None] = lambda activity, batches: None
     on_output: Callable[[str], None] | None = None
-    unfinished: set[str] = field(default_factory=set)
-    """Filled with the files that were being written when the run was ended."""
 
 
-def supervise(command: Program, plan: Plan, watch: Watch, loader_timeout: float | None = None) -> Stage:
-    with _run_folder() as folder:
-        plan.save(folder)
-        board.create_board(folder)
-        run = _Run(folder, plan, watch, loader_timeout or watch.timeout)
+def supervise(
+    isolation: Isolation, command: Program, plan: Plan, watch: Watch, loader_timeout: float | None = None
+) -> Stage:
+    with isolation.view() as view:
+        plan._replace(root=view.cwd).save(view.folder)
+        board.create_board(view.folder)
+        run = _Run(view, plan, watch, loader_timeout or watch.timeout)
         try:
             run.start(command)
             run.wait()
         finally:
-            with uninterrupted():
+            with processes.uninterrupted():
                 run.end()
         return run.stage
 
 
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not cut the clean-up short."""
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    )
-    before = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-@contextlib.contextmanager
-def _run_folder() -> Iterator[str]:
-    folder = os.path.realpath(tempfile.mkdtemp(prefix="loadaudit-"))
-    command = [sys.executable, "-m", processes.__name__, folder, str(os.getpid())]
-    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    # Started from the empty folder, where no file of the user's can shadow a module.
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd=folder, start_new_session=True, **quiet) as janitor:
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-            janitor.kill()
-
-
 class _Run:
-    def __init__(self, folder: str, plan: Plan, watch: Watch, loader_timeout: float) -> None:
-        self._folder, self._watch, self._loader_timeout = folder, watch, loader_timeout
-        self._board = board.open_board(folder)
+    def __init__(self, view: View, plan: Plan, watch: Watch, loader_timeout: float) -> None:
+        self._view, self._watch, self._loader_timeout = view, watch, loader_timeout
+        self._board = board.open_board(view.folder)
         self._board[board.PROBING] = 1
-        self._reader = EventReader(folder)
+        self._reader = EventReader(view.folder)
         self.stage = Stage(plan.stage, self._reader.events, self._reader.stacks)
         self._child: Child | None = None
-        self._seen: set[psutil.Process] = set()
         self._output = b""
         self._pump: threading.Thread | None = None
         self._cpu = 0.0
 
     def start(self, command: Program) -> None:
-        self._child = launch(command, self._folder)
+        self._child = self._view.launch(command)
         self._pump = threading.Thread(target=self._read_output, args=(self._child.stdout,), daemon=True)
         self._pump.start()
 
@@ -151,7 +118,6 @@ class _Run:
         with contextlib.suppress(psutil.Error):
             root = psutil.Process(self._child.pid)
             family = [root, *root.children(recursive=True)]
-            self._seen.update(family)
             self._cpu = sum(sum(each.cpu_times()[:2]) for each in family)
         return self._cpu - before > 0.05
 
@@ -167,9 +133,7 @@ class _Run:
 
     def _ask_for_stacks(self) -> None:
         ours = {each["pid"] for each in self._reader.events if each["event"] == "process"}
-        processes.send(
-            [each for each in processes.members(self._folder, self._seen) if each.pid in ours], STACKS_SIGNAL
-        )
+        processes.send([each for each in self._view.processes() if each.pid in ours], STACKS_SIGNAL)
         time.sleep(0.3)
 
     def end(self) -> None:
@@ -178,28 +142,10 @@ class _Run:
         if self._child.poll() is None:
             self._board[board.FLUSH] = 1
             time.sleep(0.15)
-        self.stage.output = self._output.decode(errors="replace")
-        self._watch.unfinished |= processes.end_all(self._folder, self._seen)
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._child.pid, signal.SIGKILL)
-        self._child.wait()
+        self.stage.output = self._view.real_paths(self._output.decode(errors="replace"))
+        self._view.end()
         if self._pump and self.stage.exit_code is not None:
             self._pump.join(1)
-            self.stage.output = self._output.decode(errors="replace")
+            self.stage.output = self._view.real_paths(self._output.decode(errors="replace"))
         self._reader.read()
         self.stage.batches = self._board[board.BATCHES]
-        self._remove_temporaries()
-
-    def _remove_temporaries(self) -> None:
-        """What the run would have removed itself, had it not been cut short."""
-        ended_well = self.stage.exit_code == 0 and (self.stage.name == "command" or self._reader.finished)
-        made = [each["path"] for each in self._reader.events if each["event"] == "temporary"]
-        for path in made:
-            is_scratch = os.path.dirname(path) == tempfile.gettempdir()
-            if is_scratch and (not ended_well or os.path.basename(path).startswith("pymp-")):
-                with contextlib.suppress(OSError):
-                    shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
-        for pid in {each["pid"] for each in self._reader.events}:
-            for path in glob.glob(f"/dev/shm/torch_{pid}_*"):
-                with contextlib.suppress(OSError):
-                    os.unlink(path)

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.report.model import Finding, NotChecked, Report
-from loadaudit.auditor.system.paths import shown_data
 from loadaudit.auditor.verify.join import join
 from loadaudit.auditor.verify.judges.check import Check, Harm, Skipped
 from loadaudit.auditor.verify.judges.crash import has_crashed
@@ -99,5 +98,3 @@ def _explain_ending(run: Recording, report: Report) -> None:
         report.messages.append(
             "The command ended during the checks, so the timing includes their cost. Lower --batches."
         )
-    for path in dict.fromkeys(event["path"] for each in run.stages for event in each.of("unguarded")):
-        report.messages.append(f"{shown_data(path)} was opened for update, but is too large to guard.")

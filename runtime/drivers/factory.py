@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from ..checkpoints.guard import Guard
 from ..origins import Frame, describe_error, reports_dead_worker
 from ..probes.suite import Suite
 from ..session import Session
@@ -21,8 +20,8 @@ from .timed_passes import StepFailed, Timing
 
 
 class Factory:
-    def __init__(self, session: Session, suite: Suite | None, sampler: Sampler | None, guard: Guard | None) -> None:
-        self.session, self._suite, self._sampler, self._guard = session, suite, sampler, guard
+    def __init__(self, session: Session, suite: Suite | None, sampler: Sampler | None) -> None:
+        self.session, self._suite, self._sampler = session, suite, sampler
 
     def run_named(self) -> NoReturn:
         plan = self.session.plan
@@ -33,11 +32,9 @@ class Factory:
         session, plan = self.session, self.session.plan
         spec = plan.step
         try:
-            # A script with no `__main__` guard trains, and saves, as it is imported.
-            with self._watching():
-                step = self._guarded(get_step()) if spec else None
-                spec = plan.target
-                target = get_target()
+            step = self._guarded(get_step()) if spec else None
+            spec = plan.target
+            target = get_target()
             source = Source(session, target, place or place_of(spec, plan.root))
         except BadTarget as error:
             session.log.write("unloadable", spec=spec, text=str(error))
@@ -62,17 +59,13 @@ class Factory:
             self._exit()  # Inside the handler: freeing the failed iterator would wait 5 s for each worker.
         self._exit()
 
-    def _watching(self) -> contextlib.AbstractContextManager[None]:
-        return self._guard.watching() if self._guard else contextlib.nullcontext()
-
     def _guarded(self, step: Any) -> Callable[[Any], None]:
         if not callable(step):
             raise BadTarget(f"it is a {type(step).__name__}, and a step is a function that takes a batch")
 
         def run(batch: Any) -> None:
             try:
-                with self._watching():
-                    step(batch)
+                step(batch)
             except BaseException as error:
                 raise StepFailed from error
             self.session.beat()

@@ -88,4 +88,4 @@ def test_command(work, case):
         assert (loader["hot_lines"][0]["path"], loader["hot_lines"][0]["line"]) == place
     assert [rank["batches"] for rank in loader["ranks"]] == [60] * case.get("ranks", 0)
     assert checkpoint.read_bytes() == CHECKPOINT
-    assert not list(checkpoint.parent.glob("tainted*")) and not (work.folder / ".loadaudit-vault").exists()
+    assert not list(checkpoint.parent.glob("tainted*"))

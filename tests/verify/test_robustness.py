@@ -196,7 +196,7 @@ def test_a_loader_that_closes_every_descriptor_gets_no_event_in_its_files(work):
         "import os\ndef make():\n    os.closerange(3, 99)\n    with open('a', 'w'), open('b', 'w'), "
         "open('c', 'w'):\n        yield from range(9)\n",
     )
-    assert work.verify("rows.py:make").code == 0
+    assert work.verify("--writable", ".", "rows.py:make").code == 0
     assert [Path(name).read_text() for name in "abc"] == ["", "", ""]
 
 
@@ -245,12 +245,13 @@ def test_nothing_outlives_an_interrupted_run(work, number):
             yield 1
         """
     work.write("rows.py", source)
-    process = work.start("verify", "rows.py:make")
+    process = work.start("verify", "--writable", ".", "rows.py:make")
     wait_until(lambda: os.path.exists("started"))
     process.send_signal(number)
     process.communicate()
     assert process.returncode == (-number if number == signal.SIGKILL else 130)
     wait_until(lambda: not work.processes() and not list(work.temporary.iterdir()))
+    assert set(os.listdir()) >= {".git", "rows.py", "started"}
 
 
 def test_probes_do_not_change_what_a_seeded_loader_yields(work):
@@ -275,7 +276,7 @@ def test_probes_do_not_change_what_a_seeded_loader_yields(work):
     subprocess.run(
         [sys.executable, "-c", "import rows; own = rows.Recorded(); list(own), list(own), list(own)"], check=True
     )
-    assert work.verify("rows.py:Recorded").code == 0
+    assert work.verify("--writable", ".", "rows.py:Recorded").code == 0
     runs = [[json.loads(line) for line in path.read_text().splitlines()[:3]] for path in work.folder.glob("epochs-*")]
     assert len(runs) == 3 and runs[0] == runs[1] == runs[2] and runs[0][0] != runs[0][1]
 

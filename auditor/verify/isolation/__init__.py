@@ -1,0 +1,1 @@
+"""Run a program on a private view of the files, which is then thrown away."""

@@ -1,1 +1,0 @@
-"""Keep a run from costing the user a file."""
