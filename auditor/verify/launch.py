@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
+import traceback
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 
 from loadaudit import runtime
 from loadaudit.auditor.errors import Refusal
+from loadaudit.runtime.isolation.trackers import TRACKERS_OFF
 from loadaudit.runtime.plan import RUN_VARIABLE
 
 Program = Sequence[str] | Callable[[], object]
@@ -16,7 +20,21 @@ Program = Sequence[str] | Callable[[], object]
 def run_variables(folder: str) -> dict[str, str]:
     boot = os.path.join(os.path.dirname(os.path.realpath(runtime.__file__)), "boot")
     path = os.pathsep.join(filter(None, (boot, os.environ.get("PYTHONPATH"))))
-    return {RUN_VARIABLE: folder, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "WANDB_MODE": "disabled"}
+    return {RUN_VARIABLE: folder, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1", **TRACKERS_OFF}
+
+
+def fork(main: Callable[[], object]) -> int:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        pid = os.fork()
+    if pid == 0:
+        try:
+            main()
+        except BaseException:
+            traceback.print_exc(file=sys.__stderr__)
+        finally:
+            os._exit(1)
+    return pid
 
 
 def become(program: Program, variables: Mapping[str, str], output: int, on_start: Callable[[], None]) -> None:

@@ -6,7 +6,7 @@ import contextlib
 import signal
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import psutil
 
@@ -15,6 +15,7 @@ from loadaudit.runtime.plan import RUN_VARIABLE
 # These remove semaphores and shared memory once their clients are dead, and then end by themselves.
 _CLEANERS = ("multiprocessing.resource_tracker", "torch_shm_manager")
 _CLEANER_PATIENCE = 1.5
+INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def members(folder: str, known: Iterable[psutil.Process] = ()) -> list[psutil.Process]:
@@ -48,20 +49,18 @@ def _is_cleaner(process: psutil.Process) -> bool:
     return False
 
 
-def end_all(folder: str) -> None:
-    """In the keeper. All are stopped first, so that none sees another die and reacts."""
+def end_all(folder: str, known: Callable[[], Iterable[psutil.Process]] = list) -> None:
+    """All are stopped first, so that none sees another die and reacts."""
     stopped: list[psutil.Process] = []
     while fresh := [
-        each
-        for each in members(folder, [*psutil.Process().children(), *stopped])
-        if each not in stopped and not _is_cleaner(each)
+        each for each in members(folder, [*known(), *stopped]) if each not in stopped and not _is_cleaner(each)
     ]:
         send(fresh, signal.SIGSTOP)
         stopped += fresh
     send(stopped, signal.SIGKILL)
     for patience in (_CLEANER_PATIENCE, 10):
         deadline = time.monotonic() + patience
-        left = members(folder, [*psutil.Process().children(), *stopped])
+        left = members(folder, [*known(), *stopped])
         while any(map(is_alive, left)) and time.monotonic() < deadline:
             time.sleep(0.01)
         send(filter(is_alive, left), signal.SIGKILL)
@@ -70,9 +69,7 @@ def end_all(folder: str) -> None:
 @contextlib.contextmanager
 def uninterrupted() -> Iterator[None]:
     """A second Ctrl-C must not cut the clean-up short."""
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    )
+    numbers = INTERRUPTIONS if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
     try:
         yield

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from loadaudit.auditor.verify.isolation.scratch import Scratch
+from loadaudit.runtime.isolation.state import VIEW_VARIABLE, WORKING_COPY_VARIABLE, ViewState
+from loadaudit.runtime.isolation.writes import PROCEED, Answer, Write
 
 
 class Change(NamedTuple):
@@ -18,21 +20,60 @@ class Change(NamedTuple):
 class Confinement:
     """As it stands it confines nothing, which is `--no-isolation`."""
 
+    isolates = False
+    is_trial = False
+    """Nothing will run in it, so what only speeds a run up or helps it along is left out."""
+    answer_if_unknown: Answer = PROCEED
+    """For a stopped system call that cannot be read."""
+    private_prefix = ""
+    """What the run's paths have in front of the real ones."""
+
     def __init__(self, scratch: Scratch, writable: Sequence[str]) -> None:
         self.scratch = scratch
         self.run_folder = scratch.folder("run")
         self.writable = (*writable, self.run_folder)
         self.project = self.cwd = os.getcwd()
 
+    def variables(self) -> dict[str, str]:
+        return {VIEW_VARIABLE: self.run_folder if self.isolates else "", WORKING_COPY_VARIABLE: self.private_prefix}
+
+    def command(self, words: Sequence[str]) -> Sequence[str]:
+        return words
+
     def prepare(self) -> None:
         """In the keeper, before the run starts."""
 
-    def enter(self) -> None:
-        """In the run's first process. There is no way back."""
+    def enter(self) -> int | None:
+        """In the run's first process; there is no way back. Returns the descriptor that the broker is to listen on."""
+        return None
+
+    def decide(self, write: Write) -> Answer:
+        """In the broker. Raises `Denied`, or the `OSError` that the process is to get."""
+        return PROCEED
+
+    def before_execution(self, words: Sequence[str], cwd: str) -> None:
+        """In the broker."""
+
+    def folder_for_nameless(self, write: Write) -> str | None:
+        return None
+
+    def outside(self, path: str) -> str:
+        """How the keeper reaches a path of the run's."""
+        return path
+
+    def held_up(self) -> str | None:
+        """A file that the kernel has not finished copying for the run."""
+        return None
 
     def changes(self) -> Iterator[Change]:
         """In the keeper, once the run has ended."""
         return iter(())
 
+    def release(self) -> None:
+        """In the keeper, last of all."""
+
     def remove(self) -> None:
         self.scratch.remove()
+
+    def _save_state(self, has_broker: bool) -> None:
+        ViewState(self.run_folder, self.project, self.writable, self.scratch.room(), has_broker).save()

@@ -6,46 +6,50 @@ import contextlib
 import gc
 import os
 import signal
+import socket
 import sys
-import traceback
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from multiprocessing.connection import Connection, Pipe
-from typing import IO, Any, NoReturn
+from typing import IO, Any, NamedTuple, NoReturn
 
 import psutil
 
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.verify import processes
-from loadaudit.auditor.verify.isolation import linux
+from loadaudit.auditor.verify.isolation import inherited, linux
+from loadaudit.auditor.verify.isolation.broker import Broker
 from loadaudit.auditor.verify.isolation.confinement import Change, Confinement
-from loadaudit.auditor.verify.launch import Program, become
+from loadaudit.auditor.verify.launch import Program, become, fork
+from loadaudit.runtime.isolation.state import first_refusal
 
 _TICK = 0.02
 
 
-def fork(main: Callable[[], object]) -> int:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        pid = os.fork()
-    if pid == 0:
-        try:
-            main()
-        except BaseException:
-            traceback.print_exc(file=sys.__stderr__)
-        finally:
-            os._exit(1)
-    return pid
+class CannotConfine(Refusal):
+    """This way of isolating does not work here."""
+
+
+class Ending(NamedTuple):
+    changes: list[Change]
+    refusal: str | None
+    """How isolation got in the run's way."""
+    keeper_was_killed: bool = False
 
 
 class Child:
     """The run's first process, as loadaudit sees it."""
 
     def __init__(self, confinement: Confinement, program: Program, variables: Mapping[str, str]) -> None:
-        self._keeper_line, theirs = Pipe()
+        self._line, theirs = Pipe()
         ours, output = os.pipe()
         loadaudit = os.getpid()
-        self._keeper = fork(lambda: _Keeper(confinement, theirs, loadaudit).run(program, variables, output))
+
+        def keep() -> None:
+            self._line.close()
+            os.close(ours)
+            _Keeper(confinement, theirs, loadaudit).run(program, variables, output)
+
+        self._keeper = fork(keep)
         theirs.close()
         os.close(output)
         self.stdout: IO[bytes] = os.fdopen(ours, "rb")
@@ -54,10 +58,11 @@ class Child:
     def wait_for_start(self) -> None:
         self.pid: int = self._ask("pid")
         if "failure" in self._told:
-            raise Refusal(self._told["failure"])
+            self.stdout.close()
+            raise self._told["failure"]
 
     def poll(self) -> int | None:
-        while "exit" not in self._told and self._keeper_line.poll():
+        while "exit" not in self._told and self._line.poll():
             self._listen()
         return self._told.get("exit")
 
@@ -66,14 +71,14 @@ class Child:
             return psutil.Process(self._keeper).children(recursive=True)
         return []
 
-    def end(self) -> list[Change]:
-        """Ends every process of the run. Returns what they changed."""
+    def end(self) -> Ending:
+        """Ends every process of the run."""
         with contextlib.suppress(OSError):
-            self._keeper_line.send("end")
-        changes: list[Change] = self._ask("changes")
+            self._line.send("end")
+        ending: Ending = self._ask("ending")
         os.waitpid(self._keeper, 0)
-        self._keeper_line.close()
-        return changes
+        self._line.close()
+        return ending
 
     def _ask(self, key: str) -> Any:
         while key not in self._told:
@@ -82,52 +87,99 @@ class Child:
 
     def _listen(self) -> None:
         try:
-            self._told |= self._keeper_line.recv()
+            self._told |= self._line.recv()
         except (EOFError, OSError):
-            lost = {"pid": 0, "exit": -signal.SIGKILL, "changes": [], "failure": "the run's keeper process was killed"}
-            self._told = lost | self._told
+            lost = "the process that keeps the run's view was killed"
+            self._told = {
+                "pid": 0,
+                "exit": -signal.SIGKILL,
+                "ending": Ending([], lost, True),
+                "failure": Refusal(lost),
+            } | self._told
 
 
 class _Keeper:
     def __init__(self, confinement: Confinement, line: Connection, loadaudit: int) -> None:
         self._confinement, self._line, self._loadaudit = confinement, line, loadaudit
         self._child = 0
+        self._broker: Broker | None = None
 
     def run(self, program: Program, variables: Mapping[str, str], output: int) -> NoReturn:
         os.setsid()
         gc.freeze()
+        handlers = {number: signal.signal(number, signal.SIG_IGN) for number in processes.INTERRUPTIONS}
+        ending = Ending([], None)
         try:
-            self._start(program, variables, output)
+            self._start(program, variables, output, handlers)
+            ending = self._see_through()
         except (OSError, Refusal) as error:
-            self._tell(pid=0, failure=str(error))
-        os.close(output)
-        while os.getppid() == self._loadaudit and not self._line.poll(_TICK):
-            self._reap()
-        processes.end_all(self._confinement.run_folder)
-        self._reap()
-        self._tell(changes=list(self._confinement.changes()))
-        if os.getppid() != self._loadaudit:
-            self._confinement.remove()
+            self._tell(pid=0, failure=_as_refusal(error))
+        finally:
+            self._tell(ending=ending)
+            if os.getppid() != self._loadaudit:
+                self._confinement.remove()
         os._exit(0)
 
-    def _start(self, program: Program, variables: Mapping[str, str], output: int) -> None:
+    def _start(self, program: Program, variables: Mapping[str, str], output: int, handlers: dict[Any, Any]) -> None:
         self._confinement.prepare()
         if sys.platform == "linux":
             linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
         failures, failure = Pipe(duplex=False)
+        ours, theirs = socket.socketpair()
 
         def main() -> None:
+            self._line.close()
+            for number, handler in handlers.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
             try:
-                self._confinement.enter()
+                self._enter(theirs, will_execute=not callable(program))
                 become(program, variables, output, failure.close)
             except (OSError, Refusal) as error:
-                failure.send(str(error))
+                failure.send(_as_refusal(error))
 
         self._child = fork(main)
-        failure.close()
+        for each in (failure, theirs):
+            each.close()
+        os.close(output)
+        for listener in socket.recv_fds(ours, 1, 1)[1]:
+            self._broker = Broker(listener, self._confinement)
         with contextlib.suppress(EOFError):
-            raise Refusal(failures.recv())
+            failed = failures.recv()
+            raise Refusal(refusal) if (refusal := self._refusal()) else failed
         self._tell(pid=self._child)
+
+    def _enter(self, keeper: socket.socket, will_execute: bool) -> None:
+        with keeper:
+            if (listener := self._confinement.enter()) is not None:
+                socket.send_fds(keeper, [b"!"], [listener])
+                os.close(listener)
+        if sys.platform == "linux":
+            linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
+        if self._confinement.isolates and not self._confinement.is_trial:
+            inherited.reopen(self._confinement, will_execute)
+
+    def _see_through(self) -> Ending:
+        confinement, refusal = self._confinement, None
+        while not refusal and os.getppid() == self._loadaudit and not self._line.poll(_TICK):
+            self._reap()
+            refusal = self._refusal()
+        held_up = (self._broker and self._broker.held_up()) or confinement.held_up()
+        processes.end_all(confinement.run_folder, psutil.Process().children)
+        self._reap()
+        refusal = refusal or self._refusal() or (confinement.isolates and confinement.scratch.fullness()) or None
+        if held_up and not refusal:
+            refusal = (
+                f"the run was ended while it waited for a private copy of {held_up}. Raise --timeout, have it write "
+                "elsewhere, or allow real writes with --writable"
+            )
+        confinement.release()
+        return Ending(list(confinement.changes()), refusal)
+
+    def _refusal(self) -> str | None:
+        if not self._confinement.isolates:
+            return None
+        reported = (self._broker and self._broker.refusal) or first_refusal(self._confinement.run_folder)
+        return reported or self._confinement.scratch.excess()
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
@@ -138,3 +190,11 @@ class _Keeper:
     def _tell(self, **news: object) -> None:
         with contextlib.suppress(OSError):
             self._line.send(news)
+
+
+def _as_refusal(error: OSError | Refusal) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    return CannotConfine(
+        f"{error.strerror or error}: {error.filename}" if error.filename else error.strerror or str(error)
+    )

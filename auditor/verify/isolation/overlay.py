@@ -1,128 +1,223 @@
-"""A new root in a mount namespace, in which every folder is a copy-on-write overlay of the real one, or read-only."""
+"""A view in which the kernel keeps every write private, wherever it goes."""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
+import errno
 import os
-import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 
-from loadaudit.auditor.verify.isolation import linux
+from loadaudit.auditor.verify.isolation import linux, namespaces, seccomp
 from loadaudit.auditor.verify.isolation.confinement import Change, Confinement
+from loadaudit.auditor.verify.isolation.layers import Layers, mount_overlay
+from loadaudit.auditor.verify.isolation.overlay_repairs import Repairs
 from loadaudit.auditor.verify.isolation.scratch import SHARED_MEMORY, VIEW, Scratch, entries
-from loadaudit.runtime.isolation.paths import is_within
+from loadaudit.auditor.verify.isolation.shared_memory import SharedMemory, is_one_of_several_ranks, is_plain_entry
+from loadaudit.runtime.isolation.copying import LARGE_DATABASE, is_sqlite, space_of
+from loadaudit.runtime.isolation.paths import is_within, resolve
+from loadaudit.runtime.isolation.state import cannot_be_private
+from loadaudit.runtime.isolation.writes import (
+    ALTER,
+    CREATE,
+    DONE,
+    ENTER,
+    LINK,
+    OPEN,
+    PROCEED,
+    REMOVE,
+    RENAME,
+    Answer,
+    Write,
+    is_optional,
+    natural_error,
+)
 
-_KERNEL_FOLDERS = ("/proc", "/sys", "/dev/pts", "/dev/mqueue", "/dev/hugepages")
-_MOST_ENTRIES_TO_SPLIT = 256
-_LARGEST_COPIED = 2**20
+# With privilege, the kernel renames folders and changes modes without copying. `volatile` spares us every sync.
+_PRIVILEGED, _UNPRIVILEGED = "volatile,index=off,redirect_dir=on,metacopy=on", "volatile,userxattr"
+_NO_REPLACE = 1
+_ADOPTED_AHEAD = 200
 
 
 class Overlay(Confinement):
+    isolates = True
+
     def __init__(self, scratch: Scratch, writable: Sequence[str]) -> None:
         super().__init__(scratch, writable)
-        self._root, self._layers = scratch.folder(VIEW), scratch.folder("layers")
-        self._uppers: dict[str, str] = {}
-        """For each overlaid folder, where its changes go."""
-        self._numbers = itertools.count()
-        self._needed = [os.path.realpath(each) for each in (self.cwd, tempfile.gettempdir(), os.path.expanduser("~"))]
+        self._root, self._store = scratch.folder(VIEW), scratch.folder("layers")
+        has_own_memory = not is_one_of_several_ranks() or is_within(self.cwd, SHARED_MEMORY)
+        self._memory_scratch = Scratch(SHARED_MEMORY) if has_own_memory and os.access(SHARED_MEMORY, os.W_OK) else None
+        self._temporary = os.path.realpath(tempfile.gettempdir())
+        self._last_large_copy = ""
 
     def prepare(self) -> None:
-        self._in_user_namespace = _unshare()
-        linux.mount(None, "/", flags=linux.MS_REC | linux.MS_PRIVATE)
-        self._mounts = linux.mounts()
-        self._options = "volatile,userxattr"
-        linux.bind(self._root, self._root, read_only=False)
-        self._place("/")
+        self._in_user_namespace = namespaces.unshare()
+        knows_every_owner = namespaces.knows_every_owner()
+        options = _PRIVILEGED if knows_every_owner and not self._in_user_namespace else _UNPRIVILEGED
+        needed = [self.cwd, self._temporary, os.path.realpath(os.path.expanduser("~"))]
+        memory_folder = self._memory_scratch.folder("layers") if self._memory_scratch else None
+        self._layers = Layers(self._root, self._store, memory_folder, options, needed)
+        self._choose_store(options)
+        self._layers.build()
+        self._repairs = Repairs(self._root, self._layers, self.scratch.room, knows_every_owner)
+        self._memory = None if self._memory_scratch else SharedMemory()
+        self._sees_every_write = not knows_every_owner or self._layers.has_gaps or bool(self._memory)
+        for folder in needed:
+            self._repairs.adopt_ahead(folder, most=_ADOPTED_AHEAD if folder == self.cwd and not self.is_trial else 1)
         for path in self.writable:
             linux.bind(path, self._root + path, read_only=False)
+        self._require_overlay_on(self.cwd)
+        self._save_state(has_broker=True)
+        self._began = time.time_ns()
 
-    def enter(self) -> None:
+    def _choose_store(self, options: str) -> None:
+        """Changes cannot be kept on another overlay, as a container's /tmp is, or on NFS. Then they go to memory."""
+        trial = [os.path.join(self._store, name) for name in ("lower", "upper", "work", "merged")]
+        for is_last in (False, True):
+            for each in trial:
+                os.mkdir(each)
+            try:
+                mount_overlay(trial[0], trial[1], trial[2], trial[3], options)
+                linux.unmount(trial[3])
+                return
+            except OSError as error:
+                if is_last:
+                    raise OSError(error.errno, f"no overlay can be mounted ({os.strerror(error.errno or 0)})") from None
+            linux.mount("tmpfs", self._store, "tmpfs")
+            self.scratch.measure_in(self._store)
+
+    def _require_overlay_on(self, folder: str) -> None:
+        if self._is_writable(folder) or not os.access(folder, os.W_OK):
+            return
+        if (folder in self._layers.stand_ins and folder != "/") or not os.access(self._root + folder, os.W_OK):
+            raise OSError(errno.EINVAL, f"no overlay can cover {folder}")
+
+    def enter(self) -> int | None:
         linux.call("unshare", linux.CLONE_NEWNS)
         linux.change_root(self._root)
         os.chdir(self.cwd)
         if self._in_user_namespace and os.geteuid():
             linux.drop_capabilities()
-
-    def remove(self) -> None:
-        with contextlib.suppress(OSError):
-            while True:  # Only in the keeper is anything mounted here.
-                linux.unmount(self._root)
-        super().remove()
-
-    def _place(self, path: str) -> None:
-        target = self._root + path
-        beneath = [each for each in self._mounts if each != path and is_within(each, path)]
-        if path in _KERNEL_FOLDERS:
-            linux.bind(path, target, read_only=False)
-            return
-        if path == "/dev" or not os.path.isdir(path) or os.statvfs(path).f_flag & os.ST_RDONLY:
-            linux.bind(path, target, read_only=True)
-        elif not self._overlay(path):
-            if beneath and self._split(path):
-                return
-            linux.bind(path, target, read_only=True)
-        for each in beneath:
-            if not any(other != each and is_within(each, other) for other in beneath) and os.path.exists(each):
-                self._place(each)
-
-    def _overlay(self, path: str) -> bool:
-        layer = os.path.join(self._layers, str(next(self._numbers)))
-        upper, work = f"{layer}/upper", f"{layer}/work"
-        os.makedirs(upper)
-        os.mkdir(work)
-        for needed in self._needed:
-            if is_within(needed, path):
-                os.makedirs(os.path.join(upper, os.path.relpath(needed, path)), exist_ok=True)
-        os.chmod(upper, stat.S_IMODE(os.stat(path).st_mode) | 0o700)
-        descriptors = [os.open(each, os.O_PATH) for each in (path, upper, work)]
-        layers = "lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{}".format(*descriptors)
         try:
-            linux.mount("overlay", self._root + path, "overlay", options=f"{layers},{self._options}")
+            return seccomp.install(self._sees_every_write)
         except OSError:
+            if self._memory:
+                raise
+            return None  # The overlay holds without it.
+
+    def outside(self, path: str) -> str:
+        return self._root + resolve(path, True, root=self._root)
+
+    def before_execution(self, words: Sequence[str], cwd: str) -> None:
+        for word in words[1:] if self._sees_every_write else ():
+            with contextlib.suppress(OSError):
+                place = resolve(os.path.join(cwd, word.rpartition("=")[2]), True, root=self._root)
+                self._repairs.adopt_ahead(place, _ADOPTED_AHEAD)
+
+    def _is_writable(self, place: str) -> bool:
+        return any(is_within(place, each) for each in self.writable)
+
+    def decide(self, write: Write) -> Answer:
+        if is_plain_entry(write) and (not self._memory or self._memory.admits(write.kind, write.path, write.flags)):
+            return PROCEED
+        if not os.path.samefile(f"/proc/{write.process}/root", self._root):
+            return PROCEED  # A container within the run has paths of its own.
+        place = resolve(write.path, write.follow, write.process, self._root)
+        if write.kind == ENTER:
+            if os.path.isdir(self._root + place):
+                self._repairs.adopt_folders(place)  # Once a process is in it, that is too late.
+        elif write.kind in (RENAME, LINK):
+            return self._rename_or_link(write, place)
+        elif self._admit(write.kind, place, write.flags) and write.kind in (OPEN, ALTER):
+            return self._before_copy(write, place)
+        return PROCEED
+
+    def _admit(self, kind: str, place: str, flags: int = 0) -> bool:
+        """Returns whether the write goes to an overlay."""
+        is_shared_memory = is_within(place, SHARED_MEMORY)
+        if (
+            self._is_writable(place)
+            or place.startswith("/proc/")
+            or (place.startswith("/dev/") and not is_shared_memory)
+        ):
             return False
-        finally:
-            for each in descriptors:
-                os.close(each)
-        self._uppers[path] = upper
+        if is_shared_memory and self._memory and self._memory.admits(kind, place, flags):
+            return False
+        inside = self._root + place
+        code = natural_error(kind, inside, flags)
+        if (code == errno.EROFS and not natural_error(kind, place, flags)) or (
+            not code and is_shared_memory and self._memory
+        ):
+            if is_optional(place) or not (os.path.isfile(place) or os.path.isdir(place) or not os.path.exists(place)):
+                return False
+            raise cannot_be_private(place, "no overlay can be mounted there")
+        if code:
+            return False
+        self._repairs.open_folder(place if kind == ALTER and os.path.isdir(inside) else os.path.dirname(place))
         return True
 
-    def _split(self, path: str) -> bool:
-        names = os.listdir(path) if os.access(path, os.R_OK) else None
-        if names is None or len(names) > _MOST_ENTRIES_TO_SPLIT:
-            return False
-        stand_in = os.path.join(self._layers, str(next(self._numbers)))
-        os.mkdir(stand_in)
-        linux.bind(stand_in, self._root + path, read_only=False)
-        for name in names:
-            real = os.path.join(path, name)
-            with contextlib.suppress(FileNotFoundError, PermissionError):
-                if os.path.islink(real):
-                    os.symlink(os.readlink(real), self._root + real)
-                elif os.path.isfile(real) and os.path.getsize(real) < _LARGEST_COPIED:
-                    shutil.copy2(real, self._root + real)
-                else:
-                    os.mkdir(self._root + real) if os.path.isdir(real) else os.mknod(self._root + real)
-                    self._place(real)
-        return True
+    def _before_copy(self, write: Write, place: str) -> Answer:
+        if not os.path.isfile(self._root + place) or not self._repairs.is_real(place):
+            return PROCEED
+        empty = write.kind == OPEN and bool(write.flags & os.O_TRUNC)
+        if not empty and space_of(os.stat(self._root + place)) > LARGE_DATABASE:
+            if write.kind == OPEN and write.flags & os.O_RDWR and is_sqlite(self._root + place):
+                return errno.EROFS  # SQLite asks for write access even to read, and makes do without.
+            self._last_large_copy = place
+        self._repairs.adopt_file(place, empty=empty)
+        return PROCEED
+
+    def _rename_or_link(self, write: Write, source: str) -> Answer:
+        target = resolve(write.target, False, write.process, self._root)
+        replaces = write.kind == RENAME and os.path.lexists(self._root + target)
+        if write.kind == LINK and source.endswith(" (deleted)"):
+            return PROCEED
+        in_overlay = [
+            write.kind == RENAME and self._admit(REMOVE, source),
+            self._admit(REMOVE if replaces else CREATE, target),
+        ]
+        if not any(in_overlay) or (write.flags & ~_NO_REPLACE and write.kind == RENAME):
+            return PROCEED
+        if write.kind == RENAME:
+            if replaces and write.flags:
+                return errno.EEXIST
+            self._repairs.rename(source, target)
+            return DONE
+        self._repairs.link(source, target)
+        return DONE
+
+    def held_up(self) -> str | None:
+        return self._last_large_copy if self._last_large_copy and self._repairs.is_real(self._last_large_copy) else None
 
     def changes(self) -> Iterator[Change]:
-        for folder, upper in self._uppers.items():
-            for entry in () if folder == SHARED_MEMORY else entries(upper):
+        for folder, upper in (self._layers.uppers | self._layers.stand_ins).items():
+            for entry in entries(upper):
                 status, path = entry.stat(follow_symlinks=False), folder.rstrip("/") + entry.path[len(upper) :]
-                if not stat.S_ISDIR(status.st_mode):
-                    yield Change(path, None if stat.S_ISCHR(status.st_mode) else status.st_size)
+                if is_within(path, SHARED_MEMORY) and not is_within(path, self.project):
+                    continue
+                if stat.S_ISCHR(status.st_mode):
+                    yield Change(path, None)
+                elif stat.S_ISREG(status.st_mode) and status.st_ctime_ns > self._began and not _is_same(status, path):
+                    yield Change(path, status.st_size)
+
+    def release(self) -> None:
+        if self._memory:
+            self._memory.remove_own()
+
+    def remove(self) -> None:
+        for point in (self._root, self._store):
+            with contextlib.suppress(OSError):
+                while True:  # Only in the keeper is anything mounted here.
+                    linux.unmount(point)
+        if self._memory_scratch:
+            self._memory_scratch.remove()
+        super().remove()
 
 
-def _unshare() -> bool:
+def _is_same(copy: os.stat_result, real: str) -> bool:
     with contextlib.suppress(OSError):
-        linux.call("unshare", linux.CLONE_NEWNS)
-        return False
-    user, group = os.geteuid(), os.getegid()
-    linux.call("unshare", linux.CLONE_NEWUSER | linux.CLONE_NEWNS)
-    for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
-        with open(f"/proc/self/{name}", "w") as file:
-            file.write(text)
-    return True
+        status = os.stat(real)
+        return (copy.st_size, copy.st_mtime_ns) == (status.st_size, status.st_mtime_ns)
+    return False

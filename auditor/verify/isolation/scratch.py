@@ -11,11 +11,14 @@ import tempfile
 from collections.abc import Iterator
 
 from loadaudit.auditor.errors import Refusal
+from loadaudit.runtime.isolation.state import shown_size
 from loadaudit.runtime.plan import RUN_VARIABLE
 
 SHARED_MEMORY = "/dev/shm"
 VIEW = "view"
 """The only folder of a scratch folder beneath which real files are ever mounted."""
+_LEAST_FREE = 2**22
+_WAYS_ON = "Set TMPDIR to a folder with more space, lower --batches, or allow real writes with --writable"
 _PREFIX = "loadaudit-"
 # Names the machine, because a lock on a network file system may not reach the others.
 _MARKER = f"scratch-of-{os.uname().nodename}"
@@ -37,6 +40,50 @@ class Scratch:
             raise Refusal(
                 f"cannot make a scratch folder in {parent}: {error.strerror}; set TMPDIR to another"
             ) from error
+        self._parent = parent
+        self.measure_in(self.path)
+
+    def measure_in(self, folder: str) -> None:
+        """The run may fill half of what is free there now."""
+        self._measured = folder
+        self._free_without_us = self._free()
+        self._limit = self._free_without_us // 2
+
+    def _free(self) -> int:
+        return shutil.disk_usage(self._measured).free
+
+    def room(self) -> int:
+        """Never too much: what others have written to the disk counts as ours until `excess` finds out."""
+        return max(0, self._limit - max(0, self._free_without_us - self._free()))
+
+    def require_space(self) -> None:
+        if self._free() < _LEAST_FREE:
+            raise Refusal(f"the disk of {self._parent} is full, and a run needs scratch space; set TMPDIR to another")
+
+    def excess(self) -> str | None:
+        """Cheap enough to ask many times a second."""
+        if self.room():
+            return None
+        used = _space_used(self._measured)
+        self._free_without_us = self._free() + used
+        return self._too_much() if used >= self._limit * 0.99 else None
+
+    def fullness(self) -> str | None:
+        """Once the run has ended. A trial write also finds a quota, or a lack of inodes."""
+        try:
+            with tempfile.TemporaryFile(dir=self._measured, buffering=0) as trial:
+                if trial.write(bytes(2**16)) == 2**16:
+                    return None
+        except OSError:
+            pass
+        return f"the disk of {self._parent}, which holds what the run writes, is full. {_WAYS_ON}"
+
+    def _too_much(self) -> str:
+        where = f"on the disk of {self._parent}" if self._measured == self.path else "in memory"
+        return (
+            f"the run was stopped when its writes had filled the scratch space: {shown_size(self._limit)}, "
+            f"half of what was free {where}. {_WAYS_ON}"
+        )
 
     def folder(self, name: str) -> str:
         os.makedirs(path := os.path.join(self.path, name), exist_ok=True)
@@ -45,6 +92,14 @@ class Scratch:
     def remove(self) -> None:
         _remove(self.path)
         os.close(self._lock)
+
+
+def _space_used(folder: str) -> int:
+    used = 0
+    for entry in entries(folder, skipping=os.path.join(folder, VIEW)):
+        with contextlib.suppress(OSError):
+            used += entry.stat(follow_symlinks=False).st_blocks * 512
+    return used
 
 
 def _clear_abandoned(parent: str) -> None:
@@ -83,12 +138,12 @@ def remove_tree(path: str) -> None:
         shutil.rmtree(path)
 
 
-def entries(folder: str) -> Iterator[os.DirEntry[str]]:
+def entries(folder: str, skipping: str = "") -> Iterator[os.DirEntry[str]]:
     """All that lies beneath, each folder before it is read."""
     waiting = [folder]
     while waiting:
         with contextlib.suppress(OSError), os.scandir(waiting.pop()) as listing:
             for entry in listing:
                 yield entry
-                if entry.is_dir(follow_symlinks=False):
+                if entry.is_dir(follow_symlinks=False) and entry.path != skipping:
                     waiting.append(entry.path)

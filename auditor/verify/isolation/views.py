@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import psutil
 
+from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.escaping import counted
+from loadaudit.auditor.system.paths import shown_data
 from loadaudit.auditor.verify import processes
+from loadaudit.auditor.verify.isolation import launchers
 from loadaudit.auditor.verify.isolation.confinement import Confinement
-from loadaudit.auditor.verify.isolation.keeper import Child
+from loadaudit.auditor.verify.isolation.fenced import Fenced
+from loadaudit.auditor.verify.isolation.keeper import CannotConfine, Child, Ending
 from loadaudit.auditor.verify.isolation.overlay import Overlay
 from loadaudit.auditor.verify.isolation.scratch import Scratch
 from loadaudit.auditor.verify.launch import Program, run_variables
+from loadaudit.runtime.isolation.paths import is_within
+from loadaudit.runtime.isolation.state import Denied, shown_size
+
+_WAYS: tuple[type[Confinement], ...] = (Overlay, Fenced) if sys.platform == "linux" else (Fenced,)
+_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -27,37 +37,81 @@ class IsolationOptions:
 
 
 class Isolation:
-    """Serves one `verify` or `tune`. Refuses at once a `command` that it could not hold."""
+    """Serves one `verify` or `tune`. Refuses at once a `command`, or a machine, on which it could not hold."""
 
     def __init__(self, options: IsolationOptions, command: Sequence[str] = ()) -> None:
-        self._options = options
+        if command:
+            try:
+                launchers.require_local(command, os.getcwd(), stores=options.enabled)
+            except Denied as denied:
+                raise Refusal(str(denied)) from None
+        self._writable = [_made(each) for each in options.writable] if options.enabled else []
         self._discarded: dict[str, int | None] = {}
+        self._way = self._first_that_works() if options.enabled else Confinement
 
-    @contextlib.contextmanager
-    def view(self) -> Iterator[View]:
+    def _first_that_works(self) -> type[Confinement]:
+        """Each is tried out, since neither a kernel's version nor its settings tell what a container allows."""
+        causes = []
+        for way in _WAYS:
+            try:
+                with self._view(way, is_trial=True) as view:
+                    view.launch(lambda: None).stdout.close()
+                return way
+            except CannotConfine as cause:
+                causes.append(str(cause))
+        raise Refusal(
+            f"cannot keep the run from your files here: {', and '.join(causes)}. Nothing was run. "
+            "`--no-isolation` runs on the real files, and undoes nothing"
+        )
+
+    def view(self) -> contextlib.AbstractContextManager[View]:
         """On leaving, the run is ended and its writes are gone.
 
         Leaving raises `Refusal` if isolation got in the run's way, since what was recorded must then not be judged.
         """
-        writable = [os.path.realpath(each) for each in self._options.writable]
-        confinement = (Overlay if self._options.enabled else Confinement)(Scratch(tempfile.gettempdir()), writable)
-        view = View(confinement, self._discarded)
+        return self._view(self._way, is_trial=False)
+
+    @contextlib.contextmanager
+    def _view(self, way: type[Confinement], is_trial: bool) -> Iterator[View]:
+        scratch = Scratch(tempfile.gettempdir())
+        with contextlib.ExitStack() as until_confined:
+            until_confined.callback(scratch.remove)
+            scratch.require_space()
+            confinement = way(scratch, self._writable)
+            until_confined.pop_all()
+        confinement.is_trial = is_trial
+        view = View(confinement)
         try:
             yield view
+        except Exception:
+            view.end()
+            if not view.ending.refusal:
+                raise
         finally:
             with processes.uninterrupted():
                 view.end()
                 confinement.remove()
+        self._discarded.update(view.ending.changes)
+        if view.ending.refusal:
+            raise Refusal(view.real_paths(view.ending.refusal))
 
     def messages(self) -> list[str]:
         """For the report: what all the views so far have discarded."""
-        return [f"Discarded {counted(len(self._discarded), 'file')} that the run wrote."] * bool(self._discarded)
+        changes = {path: size for path, size in self._discarded.items() if "/__pycache__/" not in path}
+        sizes = [size for size in changes.values() if size is not None]
+        parts = [f"{counted(len(sizes), 'file')} written ({shown_size(sum(sizes))})"] * bool(sizes)
+        parts += [f"{counted(len(changes) - len(sizes), 'removal')}"] * (len(changes) > len(sizes))
+        project = os.getcwd()
+        first = sorted(changes, key=lambda path: (not is_within(path, project), -(changes[path] or 0), path))
+        named = ", ".join(map(shown_data, first[:_NAMED])) + (", ..." if first[_NAMED:] else "")
+        return [f"Discarded the run's changes, {' and '.join(parts)}: {named}"] * bool(changes)
 
 
 class View:
-    def __init__(self, confinement: Confinement, discarded: dict[str, int | None]) -> None:
-        self._confinement, self._discarded = confinement, discarded
+    def __init__(self, confinement: Confinement) -> None:
+        self._confinement = confinement
         self._child: Child | None = None
+        self.ending = Ending([], None)
         self.folder = confinement.run_folder
         """Really writable, under the same path inside and outside."""
         self.cwd = confinement.cwd
@@ -65,7 +119,9 @@ class View:
 
     def launch(self, program: Program, variables: Mapping[str, str] | None = None) -> Child:
         """Once for each view. `variables` are added to the environment."""
-        self._child = Child(self._confinement, program, {**run_variables(self.folder), **(variables or {})})
+        confinement = self._confinement
+        added = {**confinement.variables(), **run_variables(self.folder), **(variables or {})}
+        self._child = Child(confinement, program if callable(program) else confinement.command(program), added)
         self._child.wait_for_start()
         return self._child
 
@@ -75,10 +131,22 @@ class View:
 
     def real_paths(self, text: str) -> str:
         """What the run printed or recorded, with the real path in place of each private one."""
-        return text
+        prefix = self._confinement.private_prefix
+        return text.replace(prefix + "/", "/") if prefix else text
 
     def end(self) -> None:
         """Ends every process of the run. `folder` can still be read."""
-        if child := self._child:
-            self._child = None
-            self._discarded.update(child.end())
+        with processes.uninterrupted():
+            if child := self._child:
+                self._child, self.ending = None, child.end()
+                if self.ending.keeper_was_killed:
+                    processes.end_all(self.folder)
+
+
+def _made(writable: str) -> str:
+    try:
+        if not os.path.exists(writable):
+            os.makedirs(writable, exist_ok=True)
+    except OSError as error:
+        raise Refusal(f"cannot make the writable folder {writable}: {error.strerror}") from error
+    return os.path.realpath(writable)

@@ -1,0 +1,155 @@
+"""A working copy, inside a fence that denies every other write. It needs no namespace."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import itertools
+import os
+import re
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+
+from loadaudit.auditor.verify.isolation import landlock, seatbelt, seccomp
+from loadaudit.auditor.verify.isolation.confinement import Change, Confinement
+from loadaudit.auditor.verify.isolation.scratch import SHARED_MEMORY, Scratch, entries
+from loadaudit.auditor.verify.isolation.shared_memory import SharedMemory, is_plain_entry
+from loadaudit.runtime.isolation.fence import Fence
+from loadaudit.runtime.isolation.paths import is_within, resolve
+from loadaudit.runtime.isolation.working_copy import LARGE_FOLDER, WorkingCopy, drafts_of
+from loadaudit.runtime.isolation.writes import PROCEED, Answer, Write
+
+_CACHE_VARIABLE = re.compile(
+    r"CACHE|^(HF|HUGGINGFACE|TRITON|WANDB)_|^XDG_.*_HOME$"
+    r"|^(HOME|TE?MP|TORCH_HOME|TORCH_EXTENSIONS_DIR|KERAS_HOME|MPLCONFIGDIR|NLTK_DATA|SENTENCE_TRANSFORMERS_HOME)$"
+)
+_INSTALLATION_VARIABLE = re.compile(r"PATH$|^(LD|DYLD|CONDA|LOADAUDIT)_|^(_|VIRTUAL_ENV|PYTHONHOME|PWD|OLDPWD)$")
+# multiprocessing puts sockets in the temporary folder, and a socket's path holds 104 bytes.
+_LONGEST_TEMPORARY = 68
+
+
+class Fenced(Confinement):
+    isolates = True
+    answer_if_unknown = errno.EACCES
+    has_broker = sys.platform == "linux"
+
+    def __init__(self, scratch: Scratch, writable: Sequence[str]) -> None:
+        super().__init__(scratch, writable)
+        self.private_prefix = os.path.join(scratch.path, "copy")
+        self._copy = WorkingCopy(self.private_prefix, self.writable, scratch.room)
+        self._temporary = os.path.realpath(tempfile.gettempdir())
+        self._shortcut: Scratch | None = None
+        if not self._is_writable(self.project) and not _is_large(self.project):
+            self.cwd = self.private_prefix + self.project.rstrip("/")
+        names = {self.project, os.environ.get("PWD", "")}
+        spellings = "|".join(re.escape(each) for each in names if each[1:] and os.path.realpath(each) == self.project)
+        self._in_project = re.compile(rf"(?<![\w/.~-])({spellings or '(?!)'})(?![\w.-])")
+        self._caches = {
+            name: os.path.realpath(value)
+            for name, value in {"HOME": os.path.expanduser("~"), **os.environ}.items()
+            if _CACHE_VARIABLE.search(name) and value.startswith("/") and os.pathsep not in value
+        }
+
+    def variables(self) -> dict[str, str]:
+        moved = {
+            name: self._in_project.sub(lambda match: self.cwd, value)
+            for name, value in os.environ.items()
+            if self._in_project.search(value) and not _INSTALLATION_VARIABLE.search(name)
+        }
+        moved |= {name: self._inside(path) for name, path in self._caches.items()}
+        temporary = self._inside(self._temporary)
+        if len(temporary) > _LONGEST_TEMPORARY:
+            self._shortcut = Scratch(SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else "/tmp")
+            os.symlink(temporary, temporary := os.path.join(self._shortcut.path, "tmp"))
+        moved |= {"PWD": self.cwd, "TMPDIR": temporary, "PYTHONUSERBASE": site.getuserbase()}
+        return super().variables() | moved
+
+    def _inside(self, path: str) -> str:
+        return path if self._is_writable(path) else self.private_prefix + path
+
+    def command(self, words: Sequence[str]) -> Sequence[str]:
+        """A path into the project leads into the working copy. An interpreter stays where it is installed."""
+        moved = [self._in_project.sub(lambda match: self.cwd, word) for word in words]
+        return [words[0], *moved[1:]] if os.path.dirname(words[0]).endswith("/bin") else moved
+
+    def prepare(self) -> None:
+        self._memory = SharedMemory()
+        self._fence = Fence(self._copy, self._is_open)
+        if self.is_trial:
+            os.makedirs(self.cwd, exist_ok=True)
+            return
+        self._copy.start([self.project, self._temporary], list(self._caches.values()))
+        if self.cwd != self.project:
+            self._copy.copy_ahead(self.project)
+        if self._temporary != self.project:
+            self._copy.expand_partly(self.private_prefix + self._temporary)
+        self._save_state(self.has_broker)
+        if sys.platform == "linux" and landlock.version() > 1:
+            # The keeper writes in the run's stead, so it is fenced in too. It must be able to move between folders.
+            scratch = [each.path for each in (self.scratch, self._shortcut) if each]
+            landlock.restrict([*scratch, *self.writable, SHARED_MEMORY], removable=list(map(os.path.dirname, scratch)))
+
+    def enter(self) -> int | None:
+        os.chdir(self.cwd)
+        allowed = [self.private_prefix, drafts_of(self.private_prefix), *self.writable]
+        if sys.platform == "darwin":
+            seatbelt.restrict(allowed)
+        else:
+            landlock.restrict([*allowed, SHARED_MEMORY])
+        self._prove_fence()
+        return seccomp.install(every_write=True) if self.has_broker else None
+
+    def _prove_fence(self) -> None:
+        trial = os.path.join(self.scratch.path, "trial")
+        if not self._is_writable(trial) and not is_within(trial, SHARED_MEMORY):
+            with contextlib.suppress(PermissionError), open(trial, "w"):
+                raise OSError(errno.ENOTSUP, "the fence let a trial write through")
+
+    def _is_writable(self, place: str) -> bool:
+        return any(is_within(place, each) for each in self.writable)
+
+    def _is_open(self, kind: str, place: str, flags: int) -> bool:
+        return self._is_writable(place) or self._memory.admits(kind, place, flags)
+
+    def decide(self, write: Write) -> Answer:
+        if is_plain_entry(write) and self._is_open(write.kind, write.path, write.flags):
+            return PROCEED
+        return self._fence.decide(write)
+
+    def before_execution(self, words: Sequence[str], cwd: str) -> None:
+        """An interpreter looks for modules beside the file that its script's link leads to."""
+        for script in (os.path.join(cwd, word) for word in words if word.endswith((".py", ".sh"))):
+            if is_within(script, self.cwd) and os.path.isfile(script):
+                self._copy.make_private(script, True, most_entries=LARGE_FOLDER)
+
+    def folder_for_nameless(self, write: Write) -> str | None:
+        place = resolve(write.path, True, write.process)
+        is_allowed = self._is_writable(place) or any(
+            is_within(place, each) for each in (self.private_prefix, SHARED_MEMORY)
+        )
+        return None if is_allowed or not os.path.isdir(place) else drafts_of(self.private_prefix)
+
+    def changes(self) -> Iterator[Change]:
+        if os.path.islink(self.private_prefix):
+            return  # Everything is writable.
+        yield from (Change(path, None) for path in self._fence.removed)
+        for entry in entries(self.private_prefix):
+            if entry.is_file(follow_symlinks=False):
+                status = entry.stat()
+                if self._copy.copies.get(status.st_ino) != (status.st_size, status.st_mtime_ns):
+                    yield Change(entry.path.removeprefix(self.private_prefix), status.st_size)
+
+    def release(self) -> None:
+        self._memory.remove_own()
+
+    def remove(self) -> None:
+        if self._shortcut:
+            self._shortcut.remove()
+        super().remove()
+
+
+def _is_large(folder: str) -> bool:
+    with os.scandir(folder) as listing:
+        return any(itertools.islice(listing, LARGE_FOLDER, None))

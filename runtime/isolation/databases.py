@@ -1,0 +1,78 @@
+"""SQLite and LMDB open their files for writing even to read them. A large one is not copied, and stays read-only."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from typing import Any
+
+from .copying import LARGE_DATABASE, space_of
+from .paths import is_within, real_path
+from .state import Denied, ViewState, cannot_be_private, too_large
+
+_TOO_LARGE = "which is too much to copy for a database"
+
+
+class Databases:
+    def __init__(self, state: ViewState, working_copy: str) -> None:
+        self._state, self._working_copy = state, working_copy
+        self._if_written: dict[str, Denied] = {}
+        """By library, what to tell the user if it fails to write."""
+
+    def before_sqlite_connects(self, database: Any) -> None:
+        name = os.fsdecode(database)
+        if name.startswith("file:"):
+            from urllib.parse import unquote, urlsplit
+
+            name = unquote(urlsplit(name).path)
+        if not os.path.isfile(name) or self._is_writable(name):
+            return
+        if size := self._size_if_large(name):
+            self._if_written["sqlite3"] = too_large(real_path(name), size, _TOO_LARGE)
+        elif self._working_copy and not is_within(os.path.realpath(name), self._working_copy):
+            self._if_written["sqlite3"] = cannot_be_private(real_path(name), "it lies outside the working copy")
+        elif self._working_copy:
+            # SQLite follows links by itself, and so would arrive at the real file.
+            for path in (name, f"{name}-wal", f"{name}-shm", f"{name}-journal"):
+                with contextlib.suppress(OSError):
+                    os.close(os.open(path, os.O_WRONLY))
+
+    def watch_sqlite(self, sqlite3: Any) -> None:
+        self._report_failures("sqlite3", sqlite3.OperationalError, "readonly database")
+
+    def watch_lmdb(self, lmdb: Any) -> None:
+        original = lmdb.open
+
+        @functools.wraps(original, updated=())
+        def open_(path: Any, *rest: Any, **options: Any) -> Any:
+            data = os.path.join(os.fsdecode(path), "data.mdb") if os.path.isdir(path) else os.fsdecode(path)
+            if (
+                not rest
+                and os.path.isfile(data)
+                and not self._is_writable(data)
+                and (size := self._size_if_large(data))
+            ):
+                self._if_written["lmdb"] = too_large(real_path(os.fsdecode(path)), size, _TOO_LARGE)
+                options |= {"readonly": True, "writemap": False, "lock": False}
+            return original(path, *rest, **options)
+
+        lmdb.open = open_
+        self._report_failures("lmdb", lmdb.ReadonlyError, "")
+
+    def _report_failures(self, library: str, error_class: Any, words: str) -> None:
+        """No system call fails, so only the making of the error shows that the run meant to write."""
+
+        def __init__(error: Exception, *arguments: Any) -> None:
+            Exception.__init__(error, *arguments)
+            if library in self._if_written and words in str(error):
+                self._state.report(self._if_written[library])
+
+        error_class.__init__ = __init__
+
+    def _is_writable(self, path: str) -> bool:
+        return any(is_within(os.path.realpath(path), each) for each in self._state.writable)
+
+    def _size_if_large(self, path: str) -> int:
+        status = os.stat(path)
+        return space_of(status) if space_of(status) > LARGE_DATABASE and not self._state.began_before(status) else 0

@@ -1,0 +1,124 @@
+"""Run `verify` as on each kind of machine, and see that no real file changes."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+OVERLAY, USER_OVERLAY, FENCE = "overlay", "user-overlay", "fence"
+NO_NAMESPACES = 'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --bounding-set=-all --inh-caps=-all "$@"'
+PREFIXES = {
+    OVERLAY: [],
+    # An ordinary user, who owns our files and can read our interpreter.
+    USER_OVERLAY: ["unshare", "--map-user=1000", "--map-group=1000"],
+    # A default container.
+    FENCE: ["unshare", "-Ur", "sh", "-c", NO_NAMESPACES, "sh"],
+}
+LOADAUDIT = [sys.executable, "-m", "loadaudit"]
+IMPORTS = "import os, shutil, subprocess, sys, tempfile, time\nfrom pathlib import Path\n"
+
+
+@functools.cache
+def has_namespaces():
+    return subprocess.run(["sh", "-c", "unshare -Urm true"], check=False, capture_output=True).returncode == 0
+
+
+def modes(*names):
+    return pytest.mark.parametrize("machine", names or PREFIXES, indirect=True)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def snapshot(folder):
+    """Any change to a file's content, mode, owner, times, links or attributes moves its ctime."""
+    found = {}
+    for path in (folder, *folder.rglob("*")):
+        status = path.lstat()
+        found[str(path)] = (status.st_ino, status.st_size, status.st_mode, status.st_ctime_ns)
+    return found
+
+
+class Outcome(NamedTuple):
+    code: int
+    text: str
+    report: dict | None
+
+
+class Machine:
+    """A project, a folder beside it and a home, all under `real`."""
+
+    def __init__(self, mode, folder, temporary):
+        if mode != FENCE and not has_namespaces():
+            pytest.skip("needs user namespaces")
+        self.mode, self.prefix = mode, PREFIXES[mode] if has_namespaces() else []
+        self.real, self.temporary, self.beside = folder / "real", temporary, folder
+        self.project, self.outside, self.home = (self.real / name for name in ("project", "outside", "home"))
+        for each in (self.project, self.outside, self.home):
+            each.mkdir(parents=True)
+        self.command = LOADAUDIT
+
+    def write(self, name, content="the original"):
+        path = self.project / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+        return Path(os.path.normpath(path))
+
+    def sparse(self, name, size):
+        with self.write(name, b"start").open("r+b") as file:
+            file.truncate(size)
+
+    def job(self, body):
+        """A module that does `body` as it is imported, and has a loader that needs no torch."""
+        self.write("job.py", f"{IMPORTS}{textwrap.dedent(body)}\ndef make():\n    return range(8)\n")
+
+    def start(self, *arguments, report="report.json", **variables):
+        kept = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "HF_", "AWS_"))}
+        own = {
+            "PATH": os.pathsep.join([str(self.outside), os.path.dirname(sys.executable), os.environ["PATH"]]),
+            "HOME": str(self.home),
+            "TMPDIR": str(self.temporary),
+            "OUTSIDE": str(self.outside),
+            "GLOO_SOCKET_IFNAME": "lo",
+        }
+        return subprocess.Popen(
+            [*self.prefix, *self.command, "verify", "--output", str(self.beside / report), *arguments],
+            cwd=self.project,
+            env=kept | own | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def verify(self, *arguments, unchanged=True, **variables):
+        before, saved = snapshot(self.real), self.beside / "report.json"
+        saved.unlink(missing_ok=True)
+        process = self.start(*arguments, **variables)
+        text, _ = process.communicate(timeout=240)
+        assert not unchanged or snapshot(self.real) == before, text
+        assert not list(self.temporary.iterdir()), "scratch space was left"
+        return Outcome(process.returncode, text, json.loads(saved.read_text()) if saved.exists() else None)
+
+    def passes(self, body, *arguments, **options):
+        """Each stage does `body` again, so this also shows that each has a fresh view."""
+        self.job(body)
+        outcome = self.verify(*arguments, "job.py:make", **options)
+        assert outcome.code == 0, outcome.text
+        return outcome
+
+    def stops(self, body, *arguments, **options):
+        self.job(body)
+        outcome = self.verify(*arguments, "job.py:make", **options)
+        assert outcome.code == 2 and outcome.report is None, outcome.text
+        return outcome.text

@@ -1,0 +1,131 @@
+"""Kills, other runs in the same folder, and machines on which nothing can hold the promise."""
+
+import os
+import signal
+import sys
+
+import psutil
+import pytest
+
+from loadaudit.auditor.verify.isolation import seatbelt
+from tests.isolation.support import FENCE, OVERLAY, USER_OVERLAY, modes, snapshot, wait_until
+
+WAITS = """
+    Path("last.pt").write_text("mine")
+    subprocess.Popen(["sleep", "99"], env={}, start_new_session=True)
+    Path("../outside/started").touch()
+    time.sleep(99)
+    """
+
+
+def start_waiting(machine):
+    machine.write("last.pt")
+    machine.write("../outside/kept")
+    machine.job(WAITS)
+    before, process = snapshot(machine.project), machine.start("--writable", "../outside", "job.py:make")
+    wait_until((machine.outside / "started").exists)
+    return before, process, psutil.Process(process.pid).children(recursive=True)
+
+
+def have_ended(processes):
+    return not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in processes)
+
+
+def patched(machine, source):
+    machine.command = [sys.executable, "-c", f"{source}\nfrom loadaudit.auditor.cli import main\nmain()"]
+
+
+@modes()
+def test_a_killed_loadaudit_leaves_no_process_no_scratch_and_no_change(machine):
+    before, process, family = start_waiting(machine)
+    process.kill()
+    process.communicate()
+    wait_until(lambda: have_ended(family))
+    assert not list(machine.temporary.iterdir()) and snapshot(machine.project) == before
+    assert (machine.outside / "kept").exists()
+
+
+@modes(OVERLAY)
+def test_the_next_run_clears_what_a_killed_one_left_but_never_an_old_vault(machine):
+    machine.write(".loadaudit-vault/run-1/original")
+    before, process, family = start_waiting(machine)
+    for each in family:
+        each.send_signal(signal.SIGSTOP)
+    for each in (process, *reversed(family)):
+        each.kill()
+    process.communicate()
+    wait_until(lambda: have_ended(family))
+    assert list(machine.temporary.iterdir()) and snapshot(machine.project) == before
+    machine.passes("pass")
+
+
+@modes(USER_OVERLAY, FENCE)
+def test_ranks_under_a_launcher_share_memory_but_no_file(machine):
+    name = f"/dev/shm/{machine.temporary.name}"
+    machine.write(
+        "train.py",
+        f"""
+        import os, pathlib, time
+        rank = os.environ["OMPI_COMM_WORLD_RANK"]
+        def meet(place):
+            pathlib.Path(place + rank).touch()
+            while not os.path.exists(place + str(1 - int(rank))):
+                time.sleep(0.01)
+        def batch():
+            return 1
+        with open("train.lock", "x") as lock:
+            lock.write(rank)
+        meet("../outside/started"), meet("{name}")
+        pathlib.Path("{name}" + str(1 - int(rank))).write_text("from the other rank")
+        meet("../outside/written")
+        assert pathlib.Path("train.lock").read_text() == rank
+        for _ in range(9):
+            batch()
+        """,
+    )
+    before, words = (
+        snapshot(machine.project),
+        ["--writable", "../outside", "--source", "train.py:batch", "--", "python"],
+    )
+    ranks = [
+        machine.start(*words, "train.py", report=f"{rank}.json", OMPI_COMM_WORLD_SIZE="2", OMPI_COMM_WORLD_RANK=rank)
+        for rank in "01"
+    ]
+    for rank, process in enumerate(ranks):
+        text, _ = process.communicate()
+        assert process.returncode == 0 and (machine.beside / f"{rank}.json").exists(), text
+    assert snapshot(machine.project) == before and not os.path.exists(name + "0")
+
+
+@modes(FENCE)
+@pytest.mark.parametrize(
+    ("patch", "cause"),
+    [
+        ("landlock._CREATE_RULESET = -1", "Landlock is not available"),
+        ("landlock.restrict = lambda *paths, **more: None", "trial write"),
+    ],
+)
+def test_where_nothing_holds_nothing_runs(machine, patch, cause):
+    patched(machine, f"from loadaudit.auditor.verify.isolation import landlock\n{patch}")
+    text = machine.stops("Path('ran').touch()")
+    assert cause in text and "user namespaces are not allowed" in text and "--no-isolation" in text
+
+
+@modes(FENCE)
+def test_without_a_broker_as_on_macos_python_writes_still_work(machine):
+    patched(machine, "from loadaudit.auditor.verify.isolation.fenced import Fenced\nFenced.has_broker = False")
+    machine.write("last.pt", bytes(300_000))
+    for number in range(250):
+        machine.write(f"out/{number}")
+    machine.passes(
+        """
+        Path("last.pt").write_text("mine"), Path("out/new").touch(), os.rename("out/1", "out/one")
+        shutil.rmtree("out")
+        assert Path("last.pt").read_text() == "mine" and not os.path.exists("out")
+        """
+    )
+    assert f"{machine.outside}/new," in machine.stops("Path(os.environ['OUTSIDE'], 'new').touch()")
+
+
+def test_a_path_stays_text_in_the_macos_profile():
+    assert '(subpath "/a \\") (allow \\\\")' in seatbelt.profile(['/a ") (allow \\'])
