@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
 import stat
 import sys
+from typing import Any
 
 from .state import too_large
 
@@ -13,6 +15,13 @@ LARGE_DATABASE = 2**30
 """Databases open their files for writing even to read them. Above this size they get them read-only, and no copy."""
 _CHUNK = 2**22
 _FICLONE = 0x40049409
+
+
+@functools.cache
+def c_library() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(None)
 
 
 def space_of(status: os.stat_result) -> int:

@@ -17,6 +17,7 @@ from .writes import (
     ENTER,
     LINK,
     OPEN,
+    OPEN_FLAGS,
     PROCEED,
     REMOVE,
     RENAME,
@@ -26,6 +27,7 @@ from .writes import (
     natural_error,
 )
 
+_LARGEST_COPIED_TO_READ = 2**26
 _CAUSE = "this run has a working copy and no overlay, and the path leads outside it"
 
 
@@ -43,6 +45,9 @@ class Fence:
             if os.path.isdir(write.path):
                 self._copy.make_private(write.path, True, write.process, most_entries=LARGE_FOLDER)
             return PROCEED
+        if write.kind == OPEN and not write.flags & OPEN_FLAGS:
+            self._before_reading(resolve(write.path, False, write.process))
+            return PROCEED
         if write.kind == RENAME:
             return self._rename(write)
         if write.kind == LINK:
@@ -54,6 +59,11 @@ class Fence:
 
     def _is_private(self, place: str) -> bool:
         return is_within(place, self._copy.root)
+
+    def _before_reading(self, place: str) -> None:
+        """With `O_NOFOLLOW`, which a placeholder would fail."""
+        if self._is_private(place) and original_of(place) and os.path.getsize(place) <= _LARGEST_COPIED_TO_READ:
+            self._copy.materialize(place, most_entries=LARGE_FOLDER)
 
     def _admit(self, write: Write) -> str:
         """Returns where the write will land."""
@@ -74,6 +84,8 @@ class Fence:
         if not can_do_without or space_of(os.stat(place)) <= LARGE_DATABASE:
             empty = write.kind == OPEN and not updates
             if self._is_private(private := self._copy.make_private(write.path, follow, write.process, empty=empty)):
+                if write.kind in (OPEN, ALTER):
+                    self._copy.materialize(private, empty=empty)  # Even for a writer that follows no link.
                 return private
         if can_do_without:
             raise OSError(errno.EROFS, os.strerror(errno.EROFS))
@@ -86,8 +98,8 @@ class Fence:
         if self._is_private(place):
             if write.flags:
                 self._copy.materialize(place)
-            if original_of(place) or os.lstat(place).st_ino in self._copy.copies:
-                self.removed.add(place.removeprefix(self._copy.root))
+            if os.path.lexists(real := place.removeprefix(self._copy.root)):
+                self.removed.add(real)
         if not redirected:
             return PROCEED
         (os.rmdir if write.flags else os.unlink)(place)

@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 from .working_copy import original_of
+
+_HOLDERS = (("pathlib", "_NormalAccessor"), ("glob", "_Globber"), ("glob", "_StringGlobber"))
 
 
 def hide_placeholders() -> None:
@@ -19,7 +22,10 @@ def hide_placeholders() -> None:
         for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if stand_in.__wrapped__ in supported:
                 supported.add(stand_in)
-        setattr(os, stand_in.__name__, stand_in)
+        # In some releases these classes hold the built-in, if they were imported before us.
+        for holder in (os, *(getattr(sys.modules.get(module), name, None) for module, name in _HOLDERS)):
+            if getattr(holder, stand_in.__name__, None) is stand_in.__wrapped__:
+                setattr(holder, stand_in.__name__, stand_in)
 
 
 class _StandIn:

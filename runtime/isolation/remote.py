@@ -89,11 +89,12 @@ class RemoteStores:
         classes = spec.AbstractFileSystem.__subclasses__()
         for cls in classes:  # A fork of a test may hold instances already.
             classes += cls.__subclasses__()
-            if not cls.__subclasses__() or cls._cache:
+            if cls.protocol != "abstract" or cls._cache:
                 self._guard_class(cls)
 
     def _guard_class(self, cls: Any) -> None:
-        protocols = [cls.protocol] if isinstance(cls.protocol, str) else list(cls.protocol)
+        named = cls.protocol if isinstance(cls.protocol, (str, tuple, list)) else cls.__name__
+        protocols = [named] if isinstance(named, str) else named
         is_local = _LOCAL_PROTOCOLS.intersection(protocols) or any(
             each.__name__ in _LOCAL_BASES for each in cls.__mro__
         )

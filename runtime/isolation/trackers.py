@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import re
-import tempfile
 from typing import Any
 
 TRACKERS_OFF = {
@@ -38,6 +37,6 @@ def keep_mlflow_local(utils: Any) -> None:
         if _LOCAL_STORE.match(str(uri := original(*arguments, **options))):
             return uri
         os.environ["MLFLOW_ALLOW_FILE_STORE"] = "true"
-        return "file://" + os.path.join(tempfile.gettempdir(), "mlruns-of-the-audit")
+        return "file://" + os.path.join(os.environ.get("TMPDIR", "/tmp"), "mlruns-of-the-audit")
 
     utils._resolve_tracking_uri = resolve

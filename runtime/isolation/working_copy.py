@@ -14,7 +14,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from .copying import copy_file, require_room, space_of
+from .copying import c_library, copy_file, require_room, space_of
 from .paths import is_within, link_target, resolve
 
 _MARK = "/."
@@ -22,7 +22,7 @@ _MARK = "/."
 LARGE_FOLDER = 20_000
 """Above this many entries, only a write into a folder is reason enough to list it."""
 _MOST_SIBLINGS = 2_000
-_AHEAD_ENTRIES, _AHEAD_FOLDER, _AHEAD_FILE, _AHEAD_BYTES = 1_000, 200, 2**18, 2**24
+_AHEAD_ENTRIES, _AHEAD_FOLDER, _AHEAD_FILE, _AHEAD_BYTES = 500, 200, 2**18, 2**24
 _NOT_AHEAD = (".git", ".hg", "__pycache__", "node_modules", "site-packages")
 
 
@@ -157,9 +157,7 @@ def _listing(folder: str, most: int | None) -> list[os.DirEntry[str]]:
 
 def _swap(folder: str, link: str) -> None:
     """In one step where the file system can, so that a reader in another process never finds the name missing."""
-    import ctypes
-
-    libc, names, exchange, here = ctypes.CDLL(None), (os.fsencode(folder), os.fsencode(link)), 2, -100
+    libc, names, exchange, here = c_library(), (os.fsencode(folder), os.fsencode(link)), 2, -100
     if sys.platform == "darwin":
         failed = libc.renamex_np(*names, exchange)
     else:

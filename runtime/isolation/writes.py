@@ -49,4 +49,8 @@ def natural_error(kind: str, place: str, flags: int = 0) -> Answer:
 
 def is_optional(place: str) -> bool:
     """Caches whose writers do without them."""
-    return "/__pycache__/" in place + "/" or place.startswith(("/var/cache/", "/sys/"))
+    return (
+        "/__pycache__/" in place + "/"
+        or place.startswith(("/var/cache/", "/sys/"))
+        or place.endswith(".git/index.lock")
+    )

@@ -27,6 +27,8 @@ def folder(tmp_path, monkeypatch):
         "mpiexec.hydra -f two python train.py",
         "mpirun --hostfile=two python train.py",
         "deepspeed --hostfile two train.py",
+        "deepspeed --num_nodes=2 train.py",
+        "mpirun --hostfile unreadable python train.py",
         "python -m deepspeed.launcher.runner --force_multi train.py",
         "ssh node-b python train.py",
         "docker run image python train.py",

@@ -33,6 +33,7 @@ def test_every_way_of_writing(machine):
     (machine.project / "out").symlink_to(machine.outside)
     machine.write("../outside/last.pt")
     machine.write("../home/.cache/torch/hub/weights.pt", LARGE)
+    machine.write("../home/.cache/torch/hub/weights.pt.lock")
     with sqlite3.connect(machine.write("many/study.db", b"")) as study:
         study.execute("create table trials(step)")
     outcome = machine.passes(
@@ -65,7 +66,8 @@ def test_every_way_of_writing(machine):
             assert Path(path).read_text() == str(path)
         cache = Path("~/.cache/torch/hub").expanduser()
         assert (cache / "weights.pt").stat().st_size == 300_000
-        (cache / "weights.pt.lock").touch()
+        os.close(os.open(cache / "weights.pt.lock", os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW))
+        assert os.read(os.open(cache / "weights.pt", os.O_RDONLY | os.O_NOFOLLOW), 1) == b"w"
         os.replace(tempfile.mkstemp()[1], "from-tempfile"), os.rename(tempfile.mkdtemp(), "folder-from-tempfile")
         assert ctypes.CDLL(None).tmpfile()
         print("to the terminal", file=open("/dev/stderr", "w")), open(os.devnull, "w").close()

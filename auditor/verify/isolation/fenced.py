@@ -18,8 +18,9 @@ from loadaudit.auditor.verify.isolation.scratch import SHARED_MEMORY, Scratch, e
 from loadaudit.auditor.verify.isolation.shared_memory import SharedMemory, is_plain_entry
 from loadaudit.runtime.isolation.fence import Fence
 from loadaudit.runtime.isolation.paths import is_within, resolve
+from loadaudit.runtime.isolation.state import Denied
 from loadaudit.runtime.isolation.working_copy import LARGE_FOLDER, WorkingCopy, drafts_of
-from loadaudit.runtime.isolation.writes import PROCEED, Answer, Write
+from loadaudit.runtime.isolation.writes import OPEN_FLAGS, PROCEED, Answer, Write
 
 _CACHE_VARIABLE = re.compile(
     r"CACHE|^(HF|HUGGINGFACE|TRITON|WANDB)_|^XDG_.*_HOME$"
@@ -99,7 +100,7 @@ class Fenced(Confinement):
         else:
             landlock.restrict([*allowed, SHARED_MEMORY])
         self._prove_fence()
-        return seccomp.install(every_write=True) if self.has_broker else None
+        return seccomp.install(every_write=True, open_flags=OPEN_FLAGS | os.O_NOFOLLOW) if self.has_broker else None
 
     def _prove_fence(self) -> None:
         trial = os.path.join(self.scratch.path, "trial")
@@ -116,7 +117,13 @@ class Fenced(Confinement):
     def decide(self, write: Write) -> Answer:
         if is_plain_entry(write) and self._is_open(write.kind, write.path, write.flags):
             return PROCEED
-        return self._fence.decide(write)
+        try:
+            return self._fence.decide(write)
+        except Denied as denied:
+            if self.cwd == self.project and not self._is_writable(self.project):
+                why = f"A working directory with over {LARGE_FOLDER:,} entries gets no working copy: run from another"
+                raise Denied(f"{denied}. {why}") from None
+            raise
 
     def before_execution(self, words: Sequence[str], cwd: str) -> None:
         """An interpreter looks for modules beside the file that its script's link leads to."""
@@ -134,7 +141,8 @@ class Fenced(Confinement):
     def changes(self) -> Iterator[Change]:
         if os.path.islink(self.private_prefix):
             return  # Everything is writable.
-        yield from (Change(path, None) for path in self._fence.removed)
+        gone = {path for path in self._fence.removed if not os.path.lexists(self.private_prefix + path)}
+        yield from (Change(path, None) for path in gone if os.path.dirname(path) not in gone)
         for entry in entries(self.private_prefix):
             if entry.is_file(follow_symlinks=False):
                 status = entry.stat()

@@ -33,7 +33,7 @@ class Ending(NamedTuple):
     changes: list[Change]
     refusal: str | None
     """How isolation got in the run's way."""
-    keeper_was_killed: bool = False
+    is_cut_short: bool = False
 
 
 class Child:
@@ -108,12 +108,15 @@ class _Keeper:
         os.setsid()
         gc.freeze()
         handlers = {number: signal.signal(number, signal.SIG_IGN) for number in processes.INTERRUPTIONS}
-        ending = Ending([], None)
+        ending = Ending([], "isolation failed, which is a bug in loadaudit", is_cut_short=True)
         try:
-            self._start(program, variables, output, handlers)
-            ending = self._see_through()
-        except (OSError, Refusal) as error:
-            self._tell(pid=0, failure=_as_refusal(error))
+            try:
+                self._start(program, variables, output, handlers)
+            except (OSError, Refusal) as error:
+                self._tell(pid=0, failure=_as_refusal(error))
+                ending = Ending([], None)
+            else:
+                ending = self._see_through()
         finally:
             self._tell(ending=ending)
             if os.getppid() != self._loadaudit:
@@ -164,7 +167,8 @@ class _Keeper:
             self._reap()
             refusal = self._refusal()
         held_up = (self._broker and self._broker.held_up()) or confinement.held_up()
-        processes.end_all(confinement.run_folder, psutil.Process().children)
+        if self._reap() or sys.platform != "linux":  # On Linux, every orphan becomes a child of ours.
+            processes.end_all(confinement.run_folder, psutil.Process().children)
         self._reap()
         refusal = refusal or self._refusal() or (confinement.isolates and confinement.scratch.fullness()) or None
         if held_up and not refusal:
@@ -181,11 +185,14 @@ class _Keeper:
         reported = (self._broker and self._broker.refusal) or first_refusal(self._confinement.run_folder)
         return reported or self._confinement.scratch.excess()
 
-    def _reap(self) -> None:
+    def _reap(self) -> bool:
+        """Returns whether a child is still alive."""
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._child:
                     self._tell(exit=os.waitstatus_to_exitcode(ended[1]))
+            return True
+        return False
 
     def _tell(self, **news: object) -> None:
         with contextlib.suppress(OSError):

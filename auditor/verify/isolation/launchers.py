@@ -24,6 +24,7 @@ _SERVICES = {
 _WRAPPERS = {"env", "nice", "nohup", "time", "timeout", "stdbuf", "taskset", "numactl", "exec", "uv", "conda", "poetry"}
 _HOST_LISTS = {"H", "host", "hosts"}
 _HOST_FILES = {"hostfile", "machinefile", "default-hostfile", "f"}
+_DEEPSPEED_HOSTS = "/job/hostfile"
 _NODE_COUNTS = ("SLURM_JOB_NUM_NODES", "PBS_NUM_NODES")
 _TRAINING = re.compile(r"\b(python[\d.]*|torchrun|deepspeed|accelerate|orted|prted|hydra_\w+_proxy)\b|\.(py|sh)\b")
 _STORE_TOOLS = {"aws", "gsutil", "gcloud", "s5cmd", "s3cmd", "rclone", "azcopy", "scp", "rsync"}
@@ -69,8 +70,10 @@ def _leaves_the_machine(program: str, arguments: Sequence[str], cwd: str) -> boo
         return bool(_SERVICES[program].intersection(arguments[:3]))
     if program in ("deepspeed", "ds"):
         options = _own_options(arguments)
-        hosts = _hosts_in(os.path.join(cwd, options.get("hostfile") or options.get("H") or "/job/hostfile"))
-        return "no_ssh" not in options and ("force_multi" in options or not all(map(_is_this_machine, hosts)))
+        named = options.get("hostfile", options.get("H", _DEEPSPEED_HOSTS if os.path.exists(_DEEPSPEED_HOSTS) else ""))
+        hosts = [] if named.lower() in ("", "none") else _hosts_in(os.path.join(cwd, named))
+        has_several = "force_multi" in options or options.get("num_nodes", "1") not in ("1", "-1")
+        return "no_ssh" not in options and (has_several or not all(map(_is_this_machine, hosts)))
     if _MPI.match(program):
         options = _own_options(arguments)
         hosts = [host for name in _HOST_LISTS.intersection(options) for host in options[name].split(",")]
@@ -99,7 +102,7 @@ def _own_options(arguments: Sequence[str]) -> dict[str, str]:
 def _hosts_in(path: str) -> list[str]:
     with contextlib.suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
         return [words[0] for line in file if (words := line.partition("#")[0].split())]
-    return []
+    return ["unknown"]
 
 
 def _is_this_machine(host: str) -> bool:

@@ -29,6 +29,8 @@ class Layers:
         """For each overlaid folder, where its changes go."""
         self.stand_ins: dict[str, str] = {}
         """The same for each folder that was split."""
+        self.bound: set[str] = set()
+        """The entries of those that are only there to be mounted on."""
         self.has_gaps = False
         """Whether something that can really be written is read-only here."""
 
@@ -98,6 +100,7 @@ class Layers:
                     copy_file(entry.path, target)
                 else:
                     (os.mkdir if entry.is_dir() else os.mknod)(target)
+                    self.bound.add(entry.path)
                     self._place(entry.path)
         return True
 

@@ -7,7 +7,6 @@ import errno
 import os
 import stat
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 
 from loadaudit.auditor.verify.isolation import linux, namespaces, seccomp
@@ -26,6 +25,7 @@ from loadaudit.runtime.isolation.writes import (
     ENTER,
     LINK,
     OPEN,
+    OPEN_FLAGS,
     PROCEED,
     REMOVE,
     RENAME,
@@ -70,17 +70,12 @@ class Overlay(Confinement):
             linux.bind(path, self._root + path, read_only=False)
         self._require_overlay_on(self.cwd)
         self._save_state(has_broker=True)
-        self._began = time.time_ns()
 
     def _choose_store(self, options: str) -> None:
         """Changes cannot be kept on another overlay, as a container's /tmp is, or on NFS. Then they go to memory."""
-        trial = [os.path.join(self._store, name) for name in ("lower", "upper", "work", "merged")]
         for is_last in (False, True):
-            for each in trial:
-                os.mkdir(each)
             try:
-                mount_overlay(trial[0], trial[1], trial[2], trial[3], options)
-                linux.unmount(trial[3])
+                _try_overlay(self._store, options)
                 return
             except OSError as error:
                 if is_last:
@@ -120,6 +115,8 @@ class Overlay(Confinement):
         return any(is_within(place, each) for each in self.writable)
 
     def decide(self, write: Write) -> Answer:
+        if write.kind == OPEN and not write.flags & OPEN_FLAGS:
+            return PROCEED
         if is_plain_entry(write) and (not self._memory or self._memory.admits(write.kind, write.path, write.flags)):
             return PROCEED
         if not os.path.samefile(f"/proc/{write.process}/root", self._root):
@@ -199,7 +196,7 @@ class Overlay(Confinement):
                     continue
                 if stat.S_ISCHR(status.st_mode):
                     yield Change(path, None)
-                elif stat.S_ISREG(status.st_mode) and status.st_ctime_ns > self._began and not _is_same(status, path):
+                elif stat.S_ISREG(status.st_mode) and path not in self._layers.bound and not _is_same(status, path):
                     yield Change(path, status.st_size)
 
     def release(self) -> None:
@@ -214,6 +211,18 @@ class Overlay(Confinement):
         if self._memory_scratch:
             self._memory_scratch.remove()
         super().remove()
+
+
+def _try_overlay(folder: str, options: str) -> None:
+    lower, upper, work, merged = (os.path.join(folder, name) for name in ("lower", "upper", "work", "merged"))
+    for each in (f"{lower}/old", upper, work, merged):
+        os.makedirs(each)
+    mount_overlay(lower, upper, work, merged, options)
+    try:
+        os.rmdir(f"{merged}/old")
+        os.mkdir(f"{merged}/old")  # This fails where the changes are kept without extended attributes.
+    finally:
+        linux.unmount(merged)
 
 
 def _is_same(copy: os.stat_result, real: str) -> bool:

@@ -19,7 +19,7 @@ VIEW = "view"
 """The only folder of a scratch folder beneath which real files are ever mounted."""
 _LEAST_FREE = 2**22
 _WAYS_ON = "Set TMPDIR to a folder with more space, lower --batches, or allow real writes with --writable"
-_PREFIX = "loadaudit-"
+_PREFIX = ".loadaudit-"
 # Names the machine, because a lock on a network file system may not reach the others.
 _MARKER = f"scratch-of-{os.uname().nodename}"
 

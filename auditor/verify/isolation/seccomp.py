@@ -1,6 +1,6 @@
 """Stop a process at each system call that changes a file or starts a program, and tell what it is about to do.
 
-Opening for reading is never stopped. If nobody listens any more, a stopped call fails.
+A plain open for reading is never stopped. If nobody listens any more, a stopped call fails.
 """
 
 from __future__ import annotations
@@ -92,9 +92,9 @@ class Execution(NamedTuple):
     cwd: str
 
 
-def install(every_write: bool) -> int:
+def install(every_write: bool, open_flags: int = OPEN_FLAGS) -> int:
     """Returns the descriptor to listen on. Without `every_write`, new files and removals go unseen."""
-    code = b"".join(struct.pack("HBBI", *each) for each in _filter(every_write))
+    code = b"".join(struct.pack("HBBI", *each) for each in _filter(every_write, open_flags))
     buffer = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
     linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
@@ -105,7 +105,7 @@ def install(every_write: bool) -> int:
         return linux.call("syscall", _SECCOMP, 1, flags, program)  # Before Linux 5.19.
 
 
-def _filter(every_write: bool) -> list[tuple[int, int, int, int]]:
+def _filter(every_write: bool, open_flags: int) -> list[tuple[int, int, int, int]]:
     allow, notify, unknown = ((_RETURN, 0, 0, each) for each in (_ALLOW, _NOTIFY, _UNKNOWN))
     program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, _ARCHITECTURE), unknown]
     program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32_CALLS), unknown]
@@ -116,7 +116,7 @@ def _filter(every_write: bool) -> list[tuple[int, int, int, int]]:
         if name in ("open", "openat"):
             test = [(_LOAD, 0, 0, 16 + 8 * call.signature.index("f"))]
             test += [] if every_write else [(_IF_ANY_BIT, 2, 0, os.O_EXCL)]
-            test += [(_IF_ANY_BIT, 0, 1, OPEN_FLAGS), notify, allow]
+            test += [(_IF_ANY_BIT, 0, 1, open_flags), notify, allow]
         elif name == "ioctl":
             first, second = _ATTRIBUTE_IOCTLS
             test = [(_LOAD, 0, 0, 24), (_IF_EQUAL, 1, 0, first), (_IF_EQUAL, 0, 1, second), notify, allow]
@@ -150,7 +150,7 @@ def decode(process: int, number: int, arguments: tuple[int, ...]) -> Write | Exe
     path = _absolute(process, base, name)
     if call.kind == EXECUTE:
         return Execution(path, words, os.readlink(f"/proc/{process}/cwd"))
-    if call.kind == OPEN and not flags & OPEN_FLAGS:
+    if call.kind == OPEN and not flags & (OPEN_FLAGS | os.O_NOFOLLOW):
         return None
     target = _absolute(process, *paths[1]) if paths[1:] else ""
     follow = _follows(call, flags) or (call.kind == ALTER and name.endswith(("/", "/.")))

@@ -54,8 +54,8 @@ class Isolation:
         causes = []
         for way in _WAYS:
             try:
-                with self._view(way, is_trial=True) as view:
-                    view.launch(lambda: None).stdout.close()
+                with self._view(way, is_trial=True) as view, view.launch(lambda: None).stdout as output:
+                    output.read()
                 return way
             except CannotConfine as cause:
                 causes.append(str(cause))
@@ -139,7 +139,7 @@ class View:
         with processes.uninterrupted():
             if child := self._child:
                 self._child, self.ending = None, child.end()
-                if self.ending.keeper_was_killed:
+                if self.ending.is_cut_short:
                     processes.end_all(self.folder)
 
 

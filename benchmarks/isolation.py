@@ -1,0 +1,129 @@
+"""What isolation costs, beside `--no-isolation` in the same run.
+
+python -m benchmarks.isolation [FILES]
+"""
+
+import io
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy
+from PIL import Image
+
+from benchmarks.measuring import LOADAUDIT, show
+
+NO_NAMESPACES = 'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --bounding-set=-all --inh-caps=-all "$@"'
+MACHINES = {
+    "overlay": ["unshare", "--map-user=1000", "--map-group=1000"],
+    "working copy": ["unshare", "-Ur", "sh", "-c", NO_NAMESPACES, "sh"],
+}
+PER_FOLDER, READ_FOLDERS, TURNS = 200, 100, 100
+
+# Does one piece of work whenever it is told to, so that two runs can take turns and meet the same machine.
+READER = """
+import os, socket, time
+import numpy, torch
+from PIL import Image
+
+class Files(torch.utils.data.Dataset):
+    def __init__(self, folder, decode):
+        self.paths, self.decode = [f"data/{folder}/{name}" for name in os.listdir(f"data/{folder}")], decode
+    def __len__(self):
+        return len(self.paths)
+    def __getitem__(self, index):
+        with open(self.paths[index], "rb") as file:
+            return torch.tensor(numpy.asarray(Image.open(file))) if self.decode else len(file.read())
+
+def make():
+    return range(8)
+
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # Cores differ by more than what is measured.
+torch.set_num_threads(1)
+workers = torch.utils.data.DataLoader(torch.zeros(80, 8), batch_size=4, num_workers=1, persistent_workers=True)
+with socket.create_connection(("127.0.0.1", int(os.environ["PORT"]))) as line:
+    for order in line.makefile():
+        kind, folder = order.split()
+        loader = workers if kind == "tensors" else torch.utils.data.DataLoader(Files(folder, kind == "images"), 32)
+        clock = time.perf_counter if kind == "tensors" else time.thread_time
+        start = clock()
+        for _ in loader:
+            pass
+        line.sendall(f"{clock() - start}\\n".encode())
+os._exit(0)
+"""
+
+
+def make_project(folder: Path, files: int) -> None:
+    pixels = numpy.random.default_rng(0).integers(0, 255, (64, 64, 3), "uint8")
+    Image.fromarray(pixels).save(image := io.BytesIO(), "JPEG")
+    for number in range(files // PER_FOLDER):
+        (shard := folder / "data" / str(number)).mkdir(parents=True)
+        for name in range(PER_FOLDER):
+            (shard / f"{name}.jpg").write_bytes(image.getvalue() if number < READ_FOLDERS else b"")
+    for number in range(300):
+        (folder / "src" / str(number % 30)).mkdir(parents=True, exist_ok=True)
+        (folder / "src" / str(number % 30) / f"{number}.py").write_text("# code\n" * 1000)
+    (folder / "idle.py").write_text("def make():\n    return range(8)\n")
+    (folder / "reader.py").write_text(READER)
+
+
+def start_up(folder: Path, prefix: list[str]) -> float:
+    """For a whole `verify` of a factory, which makes a view for each of its stages."""
+
+    def seconds(*options: str) -> float:
+        start = time.perf_counter()
+        command = [*prefix, LOADAUDIT, "verify", *options, "idle.py:make"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        return time.perf_counter() - start
+
+    return statistics.median(seconds() - seconds("--no-isolation") for _ in range(9))
+
+
+def slowdowns(folder: Path, prefix: list[str]) -> dict[str, tuple[float, float]]:
+    """For each kind of work, the median ratio of inside to outside, and the median seconds outside."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        variables, runs, lines = os.environ | {"PORT": str(server.getsockname()[1])}, [], []
+        for options in ([], ["--no-isolation"]):
+            command = [*prefix, LOADAUDIT, "verify", "--timeout", "600", *options, "reader.py:make"]
+            runs.append(subprocess.Popen(command, cwd=folder, env=variables, stderr=subprocess.DEVNULL))
+            lines.append(server.accept()[0].makefile("rw", buffering=1))
+
+        def seconds(line, order: str) -> float:
+            print(order, file=line, flush=True)
+            return float(line.readline())
+
+        found = {}
+        for name, kind in (("first", "images"), ("again", "images"), ("bytes", "bytes"), ("tensors", "tensors")):
+            pairs = [[seconds(line, f"{kind} {turn % READ_FOLDERS}") for line in lines] for turn in range(TURNS)]
+            found[name] = statistics.median(a / b for a, b in pairs), statistics.median(b for _, b in pairs)
+        for run in runs:
+            run.terminate()
+            run.wait()
+    return found
+
+
+def main() -> None:
+    files = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
+    with tempfile.TemporaryDirectory() as name:
+        make_project(folder := Path(name), files)
+        for machine, prefix in MACHINES.items():
+            show(f"{machine}: start-up above {files:,} files", f"+{start_up(folder, prefix):.2f} s", "under 0.3 s")
+            found = slowdowns(folder, prefix)
+            for key, what, count, target in (
+                ("first", "64 px JPEGs, first epoch", PER_FOLDER, "within 3%"),
+                ("again", "64 px JPEGs, later epochs", PER_FOLDER, "within 3%"),
+                ("bytes", "open and read alone", PER_FOLDER, ""),
+                ("tensors", "an empty batch from a worker", 20, ""),
+            ):
+                ratio, outside = found[key]
+                show(f"{machine}: {what}", f"{ratio - 1:+.1%} of {outside / count * 1e6:.0f} µs", target)
+
+
+if __name__ == "__main__":
+    main()
