@@ -11,8 +11,6 @@ from .copying import LARGE_DATABASE, space_of
 from .paths import is_within, real_path
 from .state import Denied, ViewState, cannot_be_private, too_large
 
-_TOO_LARGE = "which is too much to copy for a database"
-
 
 class Databases:
     def __init__(self, state: ViewState, working_copy: str) -> None:
@@ -25,13 +23,13 @@ class Databases:
         if name.startswith("file:"):
             from urllib.parse import unquote, urlsplit
 
+            if "mode=ro" in name:
+                return
             name = unquote(urlsplit(name).path)
         if not os.path.isfile(name) or self._is_writable(name):
             return
-        if size := self._size_if_large(name):
-            self._if_written["sqlite3"] = too_large(real_path(name), size, _TOO_LARGE)
-        elif self._working_copy and not is_within(os.path.realpath(name), self._working_copy):
-            self._if_written["sqlite3"] = cannot_be_private(real_path(name), "it lies outside the working copy")
+        if denied := self._why_read_only(name, name):
+            self._if_written["sqlite3"] = denied
         elif self._working_copy:
             # SQLite follows links by itself, and so would arrive at the real file.
             for path in (name, f"{name}-wal", f"{name}-shm", f"{name}-journal"):
@@ -51,9 +49,9 @@ class Databases:
                 not rest
                 and os.path.isfile(data)
                 and not self._is_writable(data)
-                and (size := self._size_if_large(data))
+                and (denied := self._why_read_only(data, os.fsdecode(path)))
             ):
-                self._if_written["lmdb"] = too_large(real_path(os.fsdecode(path)), size, _TOO_LARGE)
+                self._if_written["lmdb"] = denied
                 options |= {"readonly": True, "writemap": False, "lock": False}
             return original(path, *rest, **options)
 
@@ -73,6 +71,10 @@ class Databases:
     def _is_writable(self, path: str) -> bool:
         return any(is_within(os.path.realpath(path), each) for each in self._state.writable)
 
-    def _size_if_large(self, path: str) -> int:
-        status = os.stat(path)
-        return space_of(status) if space_of(status) > LARGE_DATABASE and not self._state.began_before(status) else 0
+    def _why_read_only(self, file: str, database: str) -> Denied | None:
+        status = os.stat(file)
+        if space_of(status) > LARGE_DATABASE and not self._state.began_before(status):
+            return too_large(real_path(database), space_of(status), "which is too much to copy for a database")
+        if self._working_copy and not is_within(os.path.realpath(file), self._working_copy):
+            return cannot_be_private(real_path(file), "it lies outside the working copy")
+        return None

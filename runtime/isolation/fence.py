@@ -24,6 +24,7 @@ from .writes import (
     Answer,
     Write,
     is_optional,
+    is_system,
     natural_error,
 )
 
@@ -154,5 +155,4 @@ class Fence:
 
 
 def _is_no_file(place: str) -> bool:
-    is_device = place.startswith("/dev/") and not place.startswith("/dev/shm/")
-    return is_device or place.startswith("/proc/") or place.endswith(" (deleted)")
+    return is_system(place) or place.endswith(" (deleted)")

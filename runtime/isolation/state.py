@@ -56,7 +56,7 @@ def cannot_be_private(path: str, cause: str) -> Denied:
     folder = os.path.dirname(path)
     return Denied(
         f"the run tried to change {path}, which cannot be made private: {cause}. Nothing was changed. "
-        f"Have it write below the working directory by a relative path, or allow real writes with "
+        "Have it write below the working directory by a relative path or, where real changes do no harm, use "
         f"`--writable {path if folder == '/' else folder}`"
     )
 
@@ -64,7 +64,7 @@ def cannot_be_private(path: str, cause: str) -> Denied:
 def too_large(path: str, size: int, cause: str) -> Denied:
     return Denied(
         f"the run tried to change {path}, and a private copy would take {shown_size(size)}, {cause}. "
-        f"Nothing was changed. Open it read-only, or allow real writes with `--writable {path}`"
+        f"Nothing was changed. Open it read-only or, if a real change does no harm, use `--writable {path}`"
     )
 
 

@@ -17,6 +17,7 @@ from collections.abc import Callable, Sequence
 from .copying import c_library, copy_file, require_room, space_of
 from .paths import is_within, link_target, resolve
 
+SCRATCH_PREFIX = ".loadaudit-"
 _MARK = "/."
 """Starts a placeholder's target, which tells it from the user's own links wherever it is moved."""
 LARGE_FOLDER = 20_000
@@ -83,15 +84,12 @@ class WorkingCopy:
                     status = os.stat(original)
                     if stat.S_ISDIR(status.st_mode):
                         entries += 1
-                        if not self._is_opaque(original) and self.materialize(place, most_entries=_AHEAD_FOLDER):
+                        if not _is_environment(original) and self.materialize(place, most_entries=_AHEAD_FOLDER):
                             entries += len(os.listdir(place))
                             waiting.append(place)
                     elif len(names) <= _AHEAD_FOLDER and status.st_size <= min(_AHEAD_FILE, _AHEAD_BYTES - size):
                         entries, size = entries + 1, size + status.st_size
                         self.materialize(place)
-
-    def _is_opaque(self, folder: str) -> bool:
-        return is_within(self.root, folder) or os.path.exists(f"{folder}/pyvenv.cfg")
 
     def make_private(
         self, path: str, follow: bool, process: int = 0, *, empty: bool = False, most_entries: int | None = None
@@ -128,6 +126,8 @@ class WorkingCopy:
     def _expand(self, place: str, entries: Sequence[os.DirEntry[str]]) -> None:
         os.mkdir(draft := self._draft())
         for entry in entries:
+            if entry.name.startswith(SCRATCH_PREFIX):
+                continue
             if not entry.is_symlink():
                 make_placeholder(entry.path, f"{draft}/{entry.name}")
             elif target := link_target(entry.path):
@@ -142,6 +142,10 @@ class WorkingCopy:
 
     def _is_writable(self, original: str) -> bool:
         return any(is_within(original, each) for each in self._writable)
+
+
+def _is_environment(folder: str) -> bool:
+    return os.path.exists(f"{folder}/pyvenv.cfg") or os.path.exists(f"{folder}/conda-meta")
 
 
 def _lineage(path: str) -> list[str]:

@@ -47,10 +47,12 @@ def natural_error(kind: str, place: str, flags: int = 0) -> Answer:
     return errno.EROFS if os.statvfs(changed).f_flag & os.ST_RDONLY else errno.EACCES
 
 
+def is_system(place: str) -> bool:
+    """A device, or one of the kernel's own files."""
+    return place.startswith(("/dev/", "/proc/")) and not place.startswith("/dev/shm/")
+
+
 def is_optional(place: str) -> bool:
-    """Caches whose writers do without them."""
-    return (
-        "/__pycache__/" in place + "/"
-        or place.startswith(("/var/cache/", "/sys/"))
-        or place.endswith(".git/index.lock")
-    )
+    """Where writers do without, such as a cache, or a GPU driver that tidies its device files."""
+    is_cache = "/__pycache__/" in place + "/" or place.startswith("/var/cache/") or place.endswith(".git/index.lock")
+    return is_cache or is_system(place) or place.startswith("/sys/")

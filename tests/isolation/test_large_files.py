@@ -88,7 +88,7 @@ def test_a_dataset_is_neither_copied_nor_walked(machine):
     machine.passes(
         """
         assert Path("data/7/2399").read_text() == "x"
-        listed = subprocess.run(["find", "."], capture_output=True).stdout
+        listed = subprocess.run(["find", "-P", "."], capture_output=True).stdout
         assert len(listed.splitlines()) < 20
         """
     )

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import lmdb
 import pytest
 
 from tests.isolation.support import FENCE, OVERLAY, USER_OVERLAY, modes, snapshot
@@ -54,7 +55,10 @@ def test_every_way_of_writing(machine):
         assert os.path.getsize("b") == 300_000 and not os.path.exists("f")
         os.rename("old", "older"), os.rename("many", "moved")
         assert os.listdir("older/deep") == ["h"] and not os.path.exists("old")
-        shutil.rmtree("run"), os.mkdir("run"), sh("rm -r gone/deep; cd gone; rm 1.txt; cd ..; rm -r gone")
+        shutil.rmtree("run"), os.mkdir("run")
+        subprocess.run(["find", "gone/deep", "-name", "1*", "-delete"], check=True)
+        assert len(os.listdir("gone/deep")) == 139
+        sh("rm -r gone/deep; cd gone; rm 1.txt; cd ..; rm -r gone")
         shutil.rmtree("moved/more")
         assert not os.listdir("run") and not os.path.exists("gone") and len(os.listdir("moved")) == 251
         with sqlite3.connect("moved/study.db") as study:
@@ -88,12 +92,20 @@ def test_reading_sees_plain_files_and_folders(machine):
         assert sum(len(files) for _, _, files in os.walk("data")) == 500
         assert len(list(Path("data").rglob("*.txt"))) == len(glob.glob("data/**/*.txt", recursive=True)) == 500
         assert [each.name for each in Path().iterdir() if each.is_symlink()] == ["latest"]
+        assert len(subprocess.check_output("find data -type f", shell=True).splitlines()) == 500
         assert Path("data/train/7.txt").read_text() == "7" and os.readlink("latest") == "data"
         os.makedirs("data/train", exist_ok=True), os.makedirs(os.environ["OUTSIDE"], exist_ok=True)
         assert os.getuid() == {({OVERLAY: os.getuid(), USER_OVERLAY: 1000}).get(machine.mode, "os.getuid()")}
         """
     )
     assert "Discarded" not in outcome.text
+
+
+@modes(USER_OVERLAY, FENCE)
+def test_a_project_that_is_the_temporary_folder(machine):
+    machine.job("assert [each.name for each in Path().rglob('*.py')] == ['job.py']\nPath('new').touch()")
+    outcome = machine.verify("job.py:make", TMPDIR=str(machine.project), unchanged=False)
+    assert outcome.code == 0 and os.listdir(machine.project) == ["job.py"], outcome.text
 
 
 @modes(OVERLAY, USER_OVERLAY)
@@ -118,6 +130,25 @@ def test_the_fence_names_what_it_denies_even_if_the_error_is_swallowed(machine, 
     target = machine.write("../outside/last.pt")
     text = machine.stops(f"path = '{target}'\ntry:\n    {change}\nexcept OSError:\n    pass")
     assert f"change {target}," in text and f"--writable {machine.outside}" in text
+
+
+@modes(FENCE)
+def test_the_fence_lets_readers_lock_and_open_databases_by_absolute_paths(machine):
+    with sqlite3.connect(machine.outside / "rows.db") as database:
+        database.execute("create table rows as select 1")
+    with lmdb.open(str(machine.outside / "rows")) as database, database.begin(write=True) as rows:
+        rows.put(b"key", b"value")
+    machine.passes(
+        """
+        import filelock, lmdb, sqlite3
+        outside = os.environ["OUTSIDE"]
+        with filelock.FileLock(f"{outside}/cache.lock"):
+            assert sqlite3.connect(f"{outside}/rows.db").execute("select * from rows").fetchall() == [(1,)]
+        with lmdb.open(f"{outside}/rows") as database:
+            assert database.begin().get(b"key") == b"value"
+        assert lmdb.Environment(f"{outside}/rows", readonly=True).begin().get(b"key") == b"value"
+        """
+    )
 
 
 @modes(FENCE)

@@ -15,13 +15,11 @@ import traceback
 from loadaudit.auditor.verify.isolation import launchers, seccomp
 from loadaudit.auditor.verify.isolation.confinement import Confinement
 from loadaudit.runtime.isolation.state import Denied
-from loadaudit.runtime.isolation.writes import OPEN, PROCEED, Answer, Write
+from loadaudit.runtime.isolation.writes import DONE, OPEN, PROCEED, Answer, Write
 
 _RECEIVE, _SEND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
 _NOTICE, _REPLY = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _SAME_CORE_WAKE_UP = 1
-_NAMELESS = 0o20000000
-"""The bit of `O_TMPFILE`."""
 _NOTICEABLE_SECONDS = 2.0
 
 
@@ -52,8 +50,8 @@ class Broker:
         answer, value = self._confinement.answer_if_unknown, 0
         try:
             call = seccomp.decode(process, number, arguments)
-            if isinstance(call, Write) and call.kind == OPEN and call.flags & _NAMELESS:
-                answer, value = self._open_nameless(identity, call)
+            if isinstance(call, Write) and call.kind == OPEN and (stand_in := self._confinement.stand_in_for(call)):
+                answer, value = self._hand_over(identity, stand_in, call.flags)
             else:
                 answer = self._decide(call)
         except OSError:
@@ -79,13 +77,14 @@ class Broker:
             self._at_work = None
         return PROCEED
 
-    def _open_nameless(self, identity: int, call: Write) -> tuple[Answer, int]:
-        """C's `tmpfile` ignores TMPDIR. A file without a name is as good in any folder."""
-        if not (folder := self._confinement.folder_for_nameless(call)):
-            return PROCEED, 0
-        own = os.open(folder, call.flags, 0o600)
+    def _hand_over(self, identity: int, path: str, flags: int) -> tuple[Answer, int]:
+        """Also returns the descriptor's number in the stopped process."""
         try:
-            request = bytearray(struct.pack("QIIII", identity, 0, own, 0, call.flags & os.O_CLOEXEC))
-            return 0, fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
+            own = os.open(path, flags, 0o600)
+        except OSError as error:
+            return error.errno, 0
+        try:
+            request = bytearray(struct.pack("QIIII", identity, 0, own, 0, flags & os.O_CLOEXEC))
+            return DONE, fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
         finally:
             os.close(own)

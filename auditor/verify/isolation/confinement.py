@@ -54,7 +54,8 @@ class Confinement:
     def before_execution(self, words: Sequence[str], cwd: str) -> None:
         """In the broker."""
 
-    def folder_for_nameless(self, write: Write) -> str | None:
+    def stand_in_for(self, write: Write) -> str | None:
+        """In the broker: a private path to open in place of the one that was asked for."""
         return None
 
     def outside(self, path: str) -> str:

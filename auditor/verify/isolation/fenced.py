@@ -7,10 +7,13 @@ import errno
 import itertools
 import os
 import re
+import shlex
+import shutil
 import site
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from loadaudit.auditor.verify.isolation import landlock, seatbelt, seccomp
 from loadaudit.auditor.verify.isolation.confinement import Change, Confinement
@@ -20,7 +23,7 @@ from loadaudit.runtime.isolation.fence import Fence
 from loadaudit.runtime.isolation.paths import is_within, resolve
 from loadaudit.runtime.isolation.state import Denied
 from loadaudit.runtime.isolation.working_copy import LARGE_FOLDER, WorkingCopy, drafts_of
-from loadaudit.runtime.isolation.writes import OPEN_FLAGS, PROCEED, Answer, Write
+from loadaudit.runtime.isolation.writes import DONE, OPEN_FLAGS, PROCEED, REMOVE, Answer, Write
 
 _CACHE_VARIABLE = re.compile(
     r"CACHE|^(HF|HUGGINGFACE|TRITON|WANDB)_|^XDG_.*_HOME$"
@@ -29,6 +32,9 @@ _CACHE_VARIABLE = re.compile(
 _INSTALLATION_VARIABLE = re.compile(r"PATH$|^(LD|DYLD|CONDA|LOADAUDIT)_|^(_|VIRTUAL_ENV|PYTHONHOME|PWD|OLDPWD)$")
 # multiprocessing puts sockets in the temporary folder, and a socket's path holds 104 bytes.
 _LONGEST_TEMPORARY = 68
+_LOCKS = (".lock", "/lock.mdb", ".mdb-lock")
+_NAMELESS = 0o20000000
+"""The bit of `O_TMPFILE`."""
 
 
 class Fenced(Confinement):
@@ -42,6 +48,7 @@ class Fenced(Confinement):
         self._copy = WorkingCopy(self.private_prefix, self.writable, scratch.room)
         self._temporary = os.path.realpath(tempfile.gettempdir())
         self._shortcut: Scratch | None = None
+        self._locks: dict[str, str] = {}
         if not self._is_writable(self.project) and not _is_large(self.project):
             self.cwd = self.private_prefix + self.project.rstrip("/")
         names = {self.project, os.environ.get("PWD", "")}
@@ -65,7 +72,19 @@ class Fenced(Confinement):
             self._shortcut = Scratch(SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else "/tmp")
             os.symlink(temporary, temporary := os.path.join(self._shortcut.path, "tmp"))
         moved |= {"PWD": self.cwd, "TMPDIR": temporary, "PYTHONUSERBASE": site.getuserbase()}
-        return super().variables() | moved
+        return super().variables() | moved | self._find_through_links()
+
+    def _find_through_links(self) -> dict[str, str]:
+        """Plain `find` would pass over a dataset behind a placeholder, and say nothing.
+
+        Where some writes are real, it must not reach further than the script meant it to.
+        """
+        if self.writable != (self.run_folder,) or not (find := shutil.which("find")):
+            return {}
+        wrapper = Path(self.scratch.folder("bin"), "find")
+        wrapper.write_text(f'#!/bin/sh\nexec {shlex.quote(find)} -L "$@"\n')
+        wrapper.chmod(0o700)
+        return {"PATH": os.pathsep.join([str(wrapper.parent), *os.get_exec_path()])}
 
     def _inside(self, path: str) -> str:
         return path if self._is_writable(path) else self.private_prefix + path
@@ -117,6 +136,9 @@ class Fenced(Confinement):
     def decide(self, write: Write) -> Answer:
         if is_plain_entry(write) and self._is_open(write.kind, write.path, write.flags):
             return PROCEED
+        if write.kind == REMOVE and write.path in self._locks:
+            os.unlink(self._locks[write.path])
+            return DONE
         try:
             return self._fence.decide(write)
         except Denied as denied:
@@ -131,12 +153,26 @@ class Fenced(Confinement):
             if is_within(script, self.cwd) and os.path.isfile(script):
                 self._copy.make_private(script, True, most_entries=LARGE_FOLDER)
 
-    def folder_for_nameless(self, write: Write) -> str | None:
-        place = resolve(write.path, True, write.process)
-        is_allowed = self._is_writable(place) or any(
-            is_within(place, each) for each in (self.private_prefix, SHARED_MEMORY)
-        )
-        return None if is_allowed or not os.path.isdir(place) else drafts_of(self.private_prefix)
+    def stand_in_for(self, write: Write) -> str | None:
+        """A file without a name, or one that only holds a lock, is as good in any folder.
+
+        C's `tmpfile` ignores TMPDIR, and a reader of a cache or an LMDB by its absolute path takes a lock beside it.
+        """
+        is_lock = write.path.endswith(_LOCKS) and write.flags & os.O_ACCMODE == os.O_RDWR
+        if not is_lock and not write.flags & _NAMELESS:
+            return None
+        place, drafts = resolve(write.path, True, write.process), drafts_of(self.private_prefix)
+        if self._is_writable(place) or is_within(place, SHARED_MEMORY):
+            return None
+        if not is_lock:
+            return drafts if os.path.isdir(place) and not is_within(place, self.private_prefix) else None
+        if any(is_within(each, self.private_prefix) for each in (write.path, place)):
+            return None
+        if write.path not in self._locks and os.path.isdir(os.path.dirname(place)):
+            self._locks[write.path] = f"{drafts}/lock-{len(self._locks)}"
+            if os.path.exists(place):
+                Path(self._locks[write.path]).touch()
+        return self._locks.get(write.path)
 
     def changes(self) -> Iterator[Change]:
         if os.path.islink(self.private_prefix):

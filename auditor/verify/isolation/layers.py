@@ -47,6 +47,8 @@ class Layers:
     def _place(self, path: str) -> None:
         target = self._root + path
         beneath = [each for each in self._mounts if each != path and is_within(each, path)]
+        if self._mounts.get(path) == "autofs" and not beneath:
+            return  # To touch it would ask for a mount that cannot arrive here.
         if path in _PASSED_THROUGH or (path == SHARED_MEMORY and not self._memory_folder):
             linux.bind(path, target, read_only=False)
             return

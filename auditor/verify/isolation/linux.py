@@ -6,7 +6,6 @@ import ctypes
 import os
 import re
 import struct
-from typing import NamedTuple
 
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 0x20, 0x1000, 0x4000, 0x40000
@@ -16,11 +15,6 @@ _AT_RECURSIVE, _MNT_DETACH, _MOUNT_SETATTR = 0x8000, 2, 442
 _CAPABILITY_HEADER = struct.pack("Ii", 0x20080522, 0)
 
 libc = ctypes.CDLL(None, use_errno=True)
-
-
-class Mount(NamedTuple):
-    kind: str
-    read_only: bool
 
 
 def call(function: str, *arguments: int | str | bytes | ctypes.Array[ctypes.c_char] | None) -> int:
@@ -65,11 +59,11 @@ def drop_capabilities() -> None:
     call("capset", ctypes.create_string_buffer(_CAPABILITY_HEADER), bytes(24))
 
 
-def mounts() -> dict[str, Mount]:
-    """By mount point. Of several on one point, the last is on top."""
+def mounts() -> dict[str, str]:
+    """The kind of file system at each mount point. Of several on one point, the last is on top."""
     found = {}
     with open("/proc/self/mountinfo", "rb") as table:
         for row in map(bytes.split, table):
             point = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), row[4]))
-            found[point] = Mount(row[row.index(b"-") + 1].decode(), b"ro" in row[5].split(b","))
+            found[point] = row[row.index(b"-") + 1].decode()
     return found

@@ -32,6 +32,7 @@ from loadaudit.runtime.isolation.writes import (
     Answer,
     Write,
     is_optional,
+    is_system,
     natural_error,
 )
 
@@ -66,6 +67,9 @@ class Overlay(Confinement):
         self._sees_every_write = not knows_every_owner or self._layers.has_gaps or bool(self._memory)
         for folder in needed:
             self._repairs.adopt_ahead(folder, most=_ADOPTED_AHEAD if folder == self.cwd and not self.is_trial else 1)
+        for scratch in filter(None, (self.scratch, self._memory_scratch)):
+            linux.mount("tmpfs", self._root + scratch.path, "tmpfs")  # Walking into its own layers is an error.
+        os.mkdir(self._root + self.run_folder)
         for path in self.writable:
             linux.bind(path, self._root + path, read_only=False)
         self._require_overlay_on(self.cwd)
@@ -134,11 +138,7 @@ class Overlay(Confinement):
     def _admit(self, kind: str, place: str, flags: int = 0) -> bool:
         """Returns whether the write goes to an overlay."""
         is_shared_memory = is_within(place, SHARED_MEMORY)
-        if (
-            self._is_writable(place)
-            or place.startswith("/proc/")
-            or (place.startswith("/dev/") and not is_shared_memory)
-        ):
+        if self._is_writable(place) or is_system(place):
             return False
         if is_shared_memory and self._memory and self._memory.admits(kind, place, flags):
             return False

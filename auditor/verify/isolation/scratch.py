@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from loadaudit.auditor.errors import Refusal
 from loadaudit.runtime.isolation.state import shown_size
+from loadaudit.runtime.isolation.working_copy import SCRATCH_PREFIX
 from loadaudit.runtime.plan import RUN_VARIABLE
 
 SHARED_MEMORY = "/dev/shm"
@@ -19,7 +20,6 @@ VIEW = "view"
 """The only folder of a scratch folder beneath which real files are ever mounted."""
 _LEAST_FREE = 2**22
 _WAYS_ON = "Set TMPDIR to a folder with more space, lower --batches, or allow real writes with --writable"
-_PREFIX = ".loadaudit-"
 # Names the machine, because a lock on a network file system may not reach the others.
 _MARKER = f"scratch-of-{os.uname().nodename}"
 
@@ -31,7 +31,7 @@ class Scratch:
         if RUN_VARIABLE not in os.environ:  # From inside a view, the locks of other runs cannot be seen.
             _clear_abandoned(parent)
         try:
-            self.path = os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+            self.path = os.path.realpath(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=parent))
             self._lock = os.open(self.path, os.O_RDONLY)
             with contextlib.suppress(OSError):  # Without locks, nothing here is ever taken for abandoned.
                 fcntl.flock(self._lock, fcntl.LOCK_EX)
@@ -103,7 +103,7 @@ def _space_used(folder: str) -> int:
 
 
 def _clear_abandoned(parent: str) -> None:
-    for marker in glob.glob(os.path.join(glob.escape(parent), f"{_PREFIX}*", glob.escape(_MARKER))):
+    for marker in glob.glob(os.path.join(glob.escape(parent), f"{SCRATCH_PREFIX}*", glob.escape(_MARKER))):
         with contextlib.suppress(OSError):
             lock = os.open(folder := os.path.dirname(marker), os.O_RDONLY | os.O_NOFOLLOW)
             try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 
 from loadaudit.auditor.verify.isolation.scratch import SHARED_MEMORY, remove_tree
 from loadaudit.runtime.isolation.writes import CREATE, OPEN, REMOVE, Write
@@ -25,7 +26,7 @@ def is_plain_entry(write: Write) -> bool:
 class SharedMemory:
     def __init__(self) -> None:
         self._own: set[str] = set()
-        self._before = set(os.listdir(SHARED_MEMORY)) if is_one_of_several_ranks() else None
+        self._before = set(os.listdir(SHARED_MEMORY)) if is_one_of_several_ranks() and sys.platform == "linux" else None
 
     def admits(self, kind: str, place: str, flags: int = 0) -> bool:
         if not place.startswith(SHARED_MEMORY + "/"):

@@ -45,6 +45,8 @@ class Isolation:
                 launchers.require_local(command, os.getcwd(), stores=options.enabled)
             except Denied as denied:
                 raise Refusal(str(denied)) from None
+        for path in (word.rpartition("=")[2] for word in command):
+            os.path.exists(f"{path}/.")  # An automounted folder must be there before the view is made.
         self._writable = [_made(each) for each in options.writable] if options.enabled else []
         self._discarded: dict[str, int | None] = {}
         self._way = self._first_that_works() if options.enabled else Confinement
@@ -101,9 +103,9 @@ class Isolation:
         sizes = [size for size in changes.values() if size is not None]
         parts = [f"{counted(len(sizes), 'file')} written ({shown_size(sum(sizes))})"] * bool(sizes)
         parts += [f"{counted(len(changes) - len(sizes), 'removal')}"] * (len(changes) > len(sizes))
-        project = os.getcwd()
-        first = sorted(changes, key=lambda path: (not is_within(path, project), -(changes[path] or 0), path))
-        named = ", ".join(map(shown_data, first[:_NAMED])) + (", ..." if first[_NAMED:] else "")
+        in_project = [path for path in changes if is_within(path, os.getcwd())]
+        first = sorted(in_project or changes, key=lambda path: (-(changes[path] or 0), path))[:_NAMED]
+        named = ", ".join(map(shown_data, first)) + (", ..." if len(changes) > len(first) else "")
         return [f"Discarded the run's changes, {' and '.join(parts)}: {named}"] * bool(changes)
 
 
