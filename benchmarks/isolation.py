@@ -87,6 +87,9 @@ def start_up(folder: Path, prefix: list[str]) -> float:
 
 def slowdowns(folder: Path, prefix: list[str]) -> dict[str, tuple[float, float]]:
     """For each kind of work, the median ratio of inside to outside, and the median seconds outside."""
+    for number in range(READ_FOLDERS):  # Or whoever reads first would wait for the disk.
+        for path in (folder / "data" / str(number)).iterdir():
+            path.read_bytes()
     with socket.create_server(("127.0.0.1", 0)) as server:
         variables, runs, lines = os.environ | {"PORT": str(server.getsockname()[1])}, [], []
         for options in ([], ["--no-isolation"]):

@@ -22,7 +22,7 @@ class AuditedWrites:
     def __init__(self, state: ViewState, root: str) -> None:
         self._state, self._root = state, root
         copy = WorkingCopy(root, state.writable, lambda: state.room)
-        self._fence = Fence(copy, lambda kind, place, flags: any(is_within(place, each) for each in state.writable))
+        self._fence = Fence(copy, lambda kind, place, flags: is_within(place, *state.writable))
         self._own_work = threading.local()
         self.handlers: dict[str, Any] = {
             "open": lambda path, mode, flags: self.see(OPEN, path, flags=flags) if flags & OPEN_FLAGS else None,

@@ -69,7 +69,7 @@ class Databases:
         error_class.__init__ = __init__
 
     def _is_writable(self, path: str) -> bool:
-        return any(is_within(os.path.realpath(path), each) for each in self._state.writable)
+        return is_within(os.path.realpath(path), *self._state.writable)
 
     def _why_read_only(self, file: str, database: str) -> Denied | None:
         status = os.stat(file)

@@ -46,7 +46,7 @@ def _is_large_and_real(state: ViewState, filename: Any) -> bool:
     status = os.stat(filename)
     if status.st_size <= _LARGEST_COPIED_AT_ONCE or state.began_before(status):
         return False
-    return not any(is_within(os.path.realpath(os.fsdecode(filename)), each) for each in state.writable)
+    return not is_within(os.path.realpath(os.fsdecode(filename)), *state.writable)
 
 
 def _with_private_pages(state: ViewState, model: Any, filename: Any) -> Any:

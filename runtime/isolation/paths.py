@@ -14,8 +14,9 @@ _GENERATED_FOLDERS = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTE
 _MOST_LINKS = 40
 
 
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+def is_within(path: str, *folders: str) -> bool:
+    """Within any of them."""
+    return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
 
 
 def real_path(path: str) -> str:
@@ -27,7 +28,7 @@ def source_file(path: str) -> tuple[str, bool]:
     """The real path of a file of code, and whether torch generated it."""
     real = real_path(path)
     folders = (real_path(os.environ[name]) for name in _GENERATED_FOLDERS if os.environ.get(name))
-    return real, bool(_GENERATED.search(real)) or any(is_within(real, each) for each in folders)
+    return real, bool(_GENERATED.search(real)) or is_within(real, *folders)
 
 
 def resolve(

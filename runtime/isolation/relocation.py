@@ -29,7 +29,7 @@ def move_cache_constants(state: ViewState, root: str, module: Any) -> None:
             and ("CACHE" in name or name.endswith(("_HOME", "_PATH")))
         ):
             path = str(value)
-            if path.startswith("/") and not any(is_within(path, each) for each in (root, *state.writable)):
+            if path.startswith("/") and not is_within(path, root, *state.writable):
                 setattr(module, name, type(value)(root + path))  # type: ignore[call-arg]
 
 

@@ -141,7 +141,7 @@ class WorkingCopy:
         return os.path.join(drafts_of(self.root), os.urandom(8).hex())
 
     def _is_writable(self, original: str) -> bool:
-        return any(is_within(original, each) for each in self._writable)
+        return is_within(original, *self._writable)
 
 
 def _is_environment(folder: str) -> bool:

@@ -177,7 +177,7 @@ def test_a_path_into_the_project_follows_the_working_copy(machine):
         import os, sys
         def batch():
             return 1
-        for folder in (sys.argv[1].partition("=")[2], os.environ["OUT"], os.environ["PWD"], sys.path[0]):
+        for folder in (sys.argv[1].partition("=")[2], os.environ["OUT_PATH"], os.environ["PWD"], sys.path[0]):
             open(f"{folder}/last.pt", "w").close()
         for _ in range(9):
             batch()
@@ -185,7 +185,7 @@ def test_a_path_into_the_project_follows_the_working_copy(machine):
     )
     project = str(machine.project)
     command = ["python", f"{project}/train.py", f"--out={project}"]
-    outcome = machine.verify("--source", "train.py:batch", "--", *command, OUT=project, PWD=project)
+    outcome = machine.verify("--source", "train.py:batch", "--", *command, OUT_PATH=project, PWD=project)
     assert outcome.code == 0 and outcome.report["loaders"][0]["path"] == "train.py", outcome.text
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from loadaudit.auditor.verify.isolation.scratch import Scratch
+from loadaudit.runtime.isolation.paths import is_within
 from loadaudit.runtime.isolation.state import VIEW_VARIABLE, WORKING_COPY_VARIABLE, ViewState
 from loadaudit.runtime.isolation.writes import PROCEED, Answer, Write
 
@@ -33,6 +34,9 @@ class Confinement:
         self.run_folder = scratch.folder("run")
         self.writable = (*writable, self.run_folder)
         self.project = self.cwd = os.getcwd()
+
+    def is_writable(self, place: str) -> bool:
+        return is_within(place, *self.writable)
 
     def variables(self) -> dict[str, str]:
         return {VIEW_VARIABLE: self.run_folder if self.isolates else "", WORKING_COPY_VARIABLE: self.private_prefix}

@@ -6,10 +6,6 @@ import contextlib
 import errno
 import itertools
 import os
-import re
-import shlex
-import shutil
-import site
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -17,6 +13,7 @@ from pathlib import Path
 
 from loadaudit.auditor.verify.isolation import landlock, seatbelt, seccomp
 from loadaudit.auditor.verify.isolation.confinement import Change, Confinement
+from loadaudit.auditor.verify.isolation.environment import Environment, find_through_links
 from loadaudit.auditor.verify.isolation.scratch import SHARED_MEMORY, Scratch, entries
 from loadaudit.auditor.verify.isolation.shared_memory import SharedMemory, is_plain_entry
 from loadaudit.runtime.isolation.fence import Fence
@@ -25,11 +22,6 @@ from loadaudit.runtime.isolation.state import Denied
 from loadaudit.runtime.isolation.working_copy import LARGE_FOLDER, WorkingCopy, drafts_of
 from loadaudit.runtime.isolation.writes import DONE, OPEN_FLAGS, PROCEED, REMOVE, Answer, Write
 
-_CACHE_VARIABLE = re.compile(
-    r"CACHE|^(HF|HUGGINGFACE|TRITON|WANDB)_|^XDG_.*_HOME$"
-    r"|^(HOME|TE?MP|TORCH_HOME|TORCH_EXTENSIONS_DIR|KERAS_HOME|MPLCONFIGDIR|NLTK_DATA|SENTENCE_TRANSFORMERS_HOME)$"
-)
-_INSTALLATION_VARIABLE = re.compile(r"PATH$|^(LD|DYLD|CONDA|LOADAUDIT)_|^(_|VIRTUAL_ENV|PYTHONHOME|PWD|OLDPWD)$")
 # multiprocessing puts sockets in the temporary folder, and a socket's path holds 104 bytes.
 _LONGEST_TEMPORARY = 68
 _LOCKS = (".lock", "/lock.mdb", ".mdb-lock")
@@ -49,50 +41,24 @@ class Fenced(Confinement):
         self._temporary = os.path.realpath(tempfile.gettempdir())
         self._shortcut: Scratch | None = None
         self._locks: dict[str, str] = {}
-        if not self._is_writable(self.project) and not _is_large(self.project):
+        if not self.is_writable(self.project) and not _is_large(self.project):
             self.cwd = self.private_prefix + self.project.rstrip("/")
-        names = {self.project, os.environ.get("PWD", "")}
-        spellings = "|".join(re.escape(each) for each in names if each[1:] and os.path.realpath(each) == self.project)
-        self._in_project = re.compile(rf"(?<![\w/.~-])({spellings or '(?!)'})(?![\w.-])")
-        self._caches = {
-            name: os.path.realpath(value)
-            for name, value in {"HOME": os.path.expanduser("~"), **os.environ}.items()
-            if _CACHE_VARIABLE.search(name) and value.startswith("/") and os.pathsep not in value
-        }
+        self._environment = Environment(self.project, self.cwd)
 
     def variables(self) -> dict[str, str]:
-        moved = {
-            name: self._in_project.sub(lambda match: self.cwd, value)
-            for name, value in os.environ.items()
-            if self._in_project.search(value) and not _INSTALLATION_VARIABLE.search(name)
-        }
-        moved |= {name: self._inside(path) for name, path in self._caches.items()}
         temporary = self._inside(self._temporary)
         if len(temporary) > _LONGEST_TEMPORARY:
             self._shortcut = Scratch(SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else "/tmp")
             os.symlink(temporary, temporary := os.path.join(self._shortcut.path, "tmp"))
-        moved |= {"PWD": self.cwd, "TMPDIR": temporary, "PYTHONUSERBASE": site.getuserbase()}
-        return super().variables() | moved | self._find_through_links()
-
-    def _find_through_links(self) -> dict[str, str]:
-        """Plain `find` would pass over a dataset behind a placeholder, and say nothing.
-
-        Where some writes are real, it must not reach further than the script meant it to.
-        """
-        if self.writable != (self.run_folder,) or not (find := shutil.which("find")):
-            return {}
-        wrapper = Path(self.scratch.folder("bin"), "find")
-        wrapper.write_text(f'#!/bin/sh\nexec {shlex.quote(find)} -L "$@"\n')
-        wrapper.chmod(0o700)
-        return {"PATH": os.pathsep.join([str(wrapper.parent), *os.get_exec_path()])}
+        # Where some writes are real, `find` must not reach further than the script meant it to.
+        finding = find_through_links(self.scratch.folder("bin")) if self.writable == (self.run_folder,) else {}
+        return super().variables() | self._environment.variables(self._inside) | finding | {"TMPDIR": temporary}
 
     def _inside(self, path: str) -> str:
-        return path if self._is_writable(path) else self.private_prefix + path
+        return path if self.is_writable(path) else self.private_prefix + path
 
     def command(self, words: Sequence[str]) -> Sequence[str]:
-        """A path into the project leads into the working copy. An interpreter stays where it is installed."""
-        moved = [self._in_project.sub(lambda match: self.cwd, word) for word in words]
-        return [words[0], *moved[1:]] if os.path.dirname(words[0]).endswith("/bin") else moved
+        return self._environment.command(words)
 
     def prepare(self) -> None:
         self._memory = SharedMemory()
@@ -100,7 +66,7 @@ class Fenced(Confinement):
         if self.is_trial:
             os.makedirs(self.cwd, exist_ok=True)
             return
-        self._copy.start([self.project, self._temporary], list(self._caches.values()))
+        self._copy.start([self.project, self._temporary], list(self._environment.caches.values()))
         if self.cwd != self.project:
             self._copy.copy_ahead(self.project)
         if self._temporary != self.project:
@@ -123,15 +89,12 @@ class Fenced(Confinement):
 
     def _prove_fence(self) -> None:
         trial = os.path.join(self.scratch.path, "trial")
-        if not self._is_writable(trial) and not is_within(trial, SHARED_MEMORY):
+        if not self.is_writable(trial) and not is_within(trial, SHARED_MEMORY):
             with contextlib.suppress(PermissionError), open(trial, "w"):
                 raise OSError(errno.ENOTSUP, "the fence let a trial write through")
 
-    def _is_writable(self, place: str) -> bool:
-        return any(is_within(place, each) for each in self.writable)
-
     def _is_open(self, kind: str, place: str, flags: int) -> bool:
-        return self._is_writable(place) or self._memory.admits(kind, place, flags)
+        return self.is_writable(place) or self._memory.admits(kind, place, flags)
 
     def decide(self, write: Write) -> Answer:
         if is_plain_entry(write) and self._is_open(write.kind, write.path, write.flags):
@@ -142,7 +105,7 @@ class Fenced(Confinement):
         try:
             return self._fence.decide(write)
         except Denied as denied:
-            if self.cwd == self.project and not self._is_writable(self.project):
+            if self.cwd == self.project and not self.is_writable(self.project):
                 why = f"A working directory with over {LARGE_FOLDER:,} entries gets no working copy: run from another"
                 raise Denied(f"{denied}. {why}") from None
             raise
@@ -162,7 +125,7 @@ class Fenced(Confinement):
         if not is_lock and not write.flags & _NAMELESS:
             return None
         place, drafts = resolve(write.path, True, write.process), drafts_of(self.private_prefix)
-        if self._is_writable(place) or is_within(place, SHARED_MEMORY):
+        if self.is_writable(place) or is_within(place, SHARED_MEMORY):
             return None
         if not is_lock:
             return drafts if os.path.isdir(place) and not is_within(place, self.private_prefix) else None

@@ -12,7 +12,6 @@ import sys
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.verify.isolation.confinement import Confinement
 from loadaudit.runtime.isolation.memmaps import PRIVATE, remap
-from loadaudit.runtime.isolation.paths import is_within
 
 _LARGEST_COPIED = 2**26
 _F_GETPATH = 50
@@ -35,7 +34,7 @@ def _reopen(descriptor: int, status: os.stat_result, confinement: Confinement) -
     if not status.st_nlink or not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
         return
     path, flags = _path_of(descriptor), fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
-    if any(is_within(path, each) for each in confinement.writable):
+    if confinement.is_writable(path):
         return
     if status.st_size > _LARGEST_COPIED:
         path, flags = (os.devnull, flags) if flags & os.O_WRONLY else (path, os.O_RDONLY)
@@ -64,7 +63,7 @@ def _remap_shared(confinement: Confinement) -> None:
     for span, access, offset, _, _, path in (row for row in rows if len(row) == 6):
         if access[1::2] != "ws" or not os.path.isfile(path):
             continue
-        if any(is_within(path, each) for each in confinement.writable):
+        if confinement.is_writable(path):
             continue
         start, end = (int(each, 16) for each in span.split("-"))
         is_small = os.path.getsize(path) <= _LARGEST_COPIED

@@ -34,6 +34,7 @@ class Ending(NamedTuple):
     refusal: str | None
     """How isolation got in the run's way."""
     is_cut_short: bool = False
+    """The keeper failed, so processes of the run may live on."""
 
 
 class Child:
@@ -118,8 +119,7 @@ class _Keeper:
             else:
                 ending = self._see_through()
         finally:
-            self._tell(ending=ending)
-            if os.getppid() != self._loadaudit:
+            if not self._tell(ending=ending) or os.getppid() != self._loadaudit:
                 self._confinement.remove()
         os._exit(0)
 
@@ -194,9 +194,12 @@ class _Keeper:
             return True
         return False
 
-    def _tell(self, **news: object) -> None:
+    def _tell(self, **news: object) -> bool:
+        """Returns whether anyone was listening."""
         with contextlib.suppress(OSError):
             self._line.send(news)
+            return True
+        return False
 
 
 def _as_refusal(error: OSError | Refusal) -> Refusal:

@@ -88,7 +88,7 @@ class Overlay(Confinement):
             self.scratch.measure_in(self._store)
 
     def _require_overlay_on(self, folder: str) -> None:
-        if self._is_writable(folder) or not os.access(folder, os.W_OK):
+        if self.is_writable(folder) or not os.access(folder, os.W_OK):
             return
         if (folder in self._layers.stand_ins and folder != "/") or not os.access(self._root + folder, os.W_OK):
             raise OSError(errno.EINVAL, f"no overlay can cover {folder}")
@@ -115,9 +115,6 @@ class Overlay(Confinement):
                 place = resolve(os.path.join(cwd, word.rpartition("=")[2]), True, root=self._root)
                 self._repairs.adopt_ahead(place, _ADOPTED_AHEAD)
 
-    def _is_writable(self, place: str) -> bool:
-        return any(is_within(place, each) for each in self.writable)
-
     def decide(self, write: Write) -> Answer:
         if write.kind == OPEN and not write.flags & OPEN_FLAGS:
             return PROCEED
@@ -138,7 +135,7 @@ class Overlay(Confinement):
     def _admit(self, kind: str, place: str, flags: int = 0) -> bool:
         """Returns whether the write goes to an overlay."""
         is_shared_memory = is_within(place, SHARED_MEMORY)
-        if self._is_writable(place) or is_system(place):
+        if self.is_writable(place) or is_system(place):
             return False
         if is_shared_memory and self._memory and self._memory.admits(kind, place, flags):
             return False
