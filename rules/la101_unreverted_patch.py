@@ -2,21 +2,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.patches import leaky_patches
-from loadaudit.rules.analysis.site import Site
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.patches.leaks import is_applied_once, leaky_patches
 from loadaudit.rules.rule import Hit, rule
+from loadaudit.rules.syntax.scope import Scope
 
 
 @rule(
     "LA101",
     "unreverted-patch",
     severity="error",
-    trigger=Trigger.PATCH,
     confirmed_by="patch-leak",
     remedy="save the original first, and put it back in a `finally`",
 )
-def unreverted_patch(site: Site) -> Iterator[Hit]:
+def unreverted_patch(model: Model, module: Scope) -> Iterator[Hit]:
     """A torch attribute is replaced and never restored.
 
     The replacement stays for every later loader, model and test in the process, so results depend on what ran before.
@@ -41,11 +40,17 @@ def unreverted_patch(site: Site) -> Iterator[Hit]:
             finally:
                 worker._worker_loop = stock
 
-    Quiet for settings such as `torch.backends`, polyfills, backup and marker attributes, instances, your own
-    subclasses, writes inside a worker process, and patches that an undo function or `__exit__` takes back.
+    A patch that is plainly meant to stay, because it is made at import or under a flag that lets it happen once, is a
+    warning. Quiet for settings such as `torch.backends`, polyfills, counters, backup and marker attributes, instances,
+    your own subclasses, writes inside a worker process, and patches that an undo function or `__exit__` takes back.
     """
-    for patch in leaky_patches(site):
-        if not patch.gap:
-            yield Hit(
-                patch.node, f"`{patch.name}` is replaced and never restored, so all later code gets the replacement"
-            )
+    for patch in leaky_patches(model, module):
+        if patch.gap:
+            continue
+        if is_applied_once(model, patch):
+            message = f"`{patch.name}` is replaced once and for good, so all later code gets the replacement"
+            remedy = "if that is meant, say so: `# loadaudit: ignore[LA101] <why>`"
+            yield Hit(patch.scope, patch.node, message, severity="warning", remedy=remedy)
+        else:
+            message = f"`{patch.name}` is replaced and never restored, so all later code gets the replacement"
+            yield Hit(patch.scope, patch.node, message)

@@ -2,20 +2,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.patches import leaky_patches
-from loadaudit.rules.analysis.site import Site
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.patches.leaks import leaky_patches
 from loadaudit.rules.rule import Hit, rule
+from loadaudit.rules.syntax.scope import Scope
 
 
 @rule(
     "LA102",
     "unprotected-restore",
-    trigger=Trigger.PATCH,
     confirmed_by="patch-leak",
     remedy="restore it in a `finally` that starts right after the change",
 )
-def unprotected_restore(site: Site) -> Iterator[Hit]:
+def unprotected_restore(model: Model, module: Scope) -> Iterator[Hit]:
     """A change to torch is undone, but not on every path.
 
     One error or early return leaves torch changed for the rest of the process. This covers replaced attributes, setter
@@ -44,9 +43,10 @@ def unprotected_restore(site: Site) -> Iterator[Hit]:
                 torch.set_default_dtype(before)
 
     Quiet for `finally`, `ExitStack`, `except BaseException` and pytest fixtures. `--fix` moves the restore into a
-    `finally` where it stands in the same block as the change.
+    `finally` where it stands in the same block as the change. That needs `--unsafe-fixes` where a `return`,
+    a jump or a `yield` lies between the two, since such a path may mean to keep the change.
     """
-    for patch in leaky_patches(site):
+    for patch in leaky_patches(model, module):
         if patch.gap:
             message = f"`{patch.name}` is not restored on every path, so one error leaves it changed for all later code"
-            yield Hit(patch.node, message, patch.gap.related, patch.gap.fix)
+            yield Hit(patch.scope, patch.node, message, patch.gap.related, patch.gap.fix)

@@ -1,24 +1,25 @@
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
-from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.roles import runs_in_thread
-from loadaudit.rules.analysis.site import Site
-from loadaudit.rules.analysis.targets import GLOBAL_SEEDS
-from loadaudit.rules.analysis.writes import writes_in
+from loadaudit.rules import knowledge
+from loadaudit.rules.loading.roles import runs_in_thread
+from loadaudit.rules.model.gate import calls_to
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.patches.writes import writes_in
 from loadaudit.rules.rule import Hit, rule
+from loadaudit.rules.syntax.scope import Scope
 
 
 @rule(
     "LA104",
     "thread-writes-global",
     severity="error",
-    trigger=Trigger.GLOBAL_IN_THREAD,
     confirmed_by="worker-info-race",
     remedy="keep it in a `threading.local()`, or pass it to the code that needs it",
 )
-def thread_writes_global(site: Site) -> Iterator[Hit]:
+def thread_writes_global(model: Model, module: Scope) -> Iterator[Hit]:
     """A worker thread writes something that the whole process shares.
 
     torch's `_worker_info` and the global random seeds are one per process. Threads that each set them overwrite one
@@ -45,13 +46,12 @@ def thread_writes_global(site: Site) -> Iterator[Hit]:
 
     Quiet for thread-locals, process workers, and seeds under a condition, which may tell threads from processes.
     """
-    identities = [write for write in writes_in(site) if write.name.endswith("._worker_info")]
-    seeds = [call for call in site.calls("seed", "manual_seed") if site.external(call.func) & GLOBAL_SEEDS]
-    seeds = [call for call in seeds if not site.conditions(call)]
-    if not (identities or seeds) or not runs_in_thread(site.names, site.scope):
-        return
-    for write in identities:
-        yield Hit(write.node, "threads overwrite each other's worker identity, so several read the same shard")
-    for call in seeds:
-        message = "a thread resets the random numbers of every other thread, and of the training loop"
-        yield Hit(call, message, remedy="give each thread a generator object of its own")
+    for write in writes_in(model, module):
+        if write.name.endswith(f".{knowledge.WORKER_IDENTITY}") and runs_in_thread(model, write.scope, write.node):
+            message = "threads overwrite each other's worker identity, so several read the same shard"
+            yield Hit(write.scope, write.node, message)
+    for call in calls_to(model, module, knowledge.GLOBAL_SEEDS):
+        scope = call.frame.scope
+        if not scope.enclosing(call.node, ast.If) and runs_in_thread(model, scope, call.node):
+            message = "a thread resets the random numbers of every other thread, and of the training loop"
+            yield Hit(scope, call.node, message, remedy="give each thread a generator object of its own")

@@ -1,28 +1,32 @@
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
-from loadaudit.rules.analysis.exceptions import built_exception, unread_locals
-from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Site
-from loadaudit.rules.analysis.symbols import Symbol, word_of
-from loadaudit.rules.fixes import Fix
+from loadaudit.rules.engine.fixes import Fix
+from loadaudit.rules.errors.exceptions import (
+    ExceptionClass,
+    built_exception,
+    is_expected_to_fail,
+    is_warning,
+    name_of_class,
+    unread_values,
+)
+from loadaudit.rules.errors.returned import is_returned_by_mistake
+from loadaudit.rules.model.model import Model
 from loadaudit.rules.rule import Hit, rule
-
-_WARNINGS = ("Warning", "UserWarning", "DeprecationWarning", "FutureWarning", "RuntimeWarning", "ResourceWarning")
+from loadaudit.rules.syntax.scope import Scope
 
 
 @rule(
     "LA201",
     "unraised-exception",
     severity="error",
-    trigger=Trigger.DROPPED_EXCEPTION,
     confirmed_by="unraised-exception",
     remedy="put `raise` in front of it",
 )
-def unraised_exception(site: Site) -> Iterator[Hit]:
-    """An exception or a warning is built and dropped.
+def unraised_exception(model: Model, module: Scope) -> Iterator[Hit]:
+    """An exception or a warning is built and dropped, asserted, or returned where `raise` was meant.
 
     The code goes on as if nothing were wrong, and fails later, somewhere unrelated, or not at all. The project's own
     classes are judged by their bases, across files. Classes from other packages are judged by their names.
@@ -37,40 +41,36 @@ def unraised_exception(site: Site) -> Iterator[Hit]:
             if "target" not in batch:
                 raise KeyError("the batch has no target")
 
-    Quiet where it is returned, stored, passed on or raised later. `--fix --unsafe-fixes` adds the `raise`; it is unsafe
-    because code that ran through will now stop.
+    A `return` counts in `__init__`, beside real results, and for `NotImplementedError`. Quiet where the exception is
+    stored, passed on or raised later, for factories, and for errors as values that a caller tests. `--fix
+    --unsafe-fixes` adds the `raise` to a dropped one; it is unsafe because code that ran through will now stop.
     """
-    for statement in site.find(cst.Expr):
-        built = built_exception(site.names, site.term(statement.value), site.scope)
-        if built and not _expects_failure(site, statement):
-            alone = isinstance(statement.value, (cst.Call, cst.Name, cst.Attribute)) and not statement.value.lpar
-            line = site.line(statement)
-            single = sum(site.line(other) == line for other in site.find(cst.Expr)) == 1
-            yield _hit(site, statement.value, built, Fix("raise", line, line, safe=False) if alone and single else None)
-    unread = {name for name, _ in unread_locals(site.scope)}
-    for target, value in site.assignments() if unread else ():
-        if isinstance(target, cst.Name) and site.identifiers(target) <= unread and isinstance(value, cst.Call):
-            built = built_exception(site.names, site.term(value), site.scope)
-            if (
-                built
-                and not _expects_failure(site, value)
-                and len(list(site.assignments(site.flow.statement(value)))) == 1
-            ):
-                yield _hit(site, value, built, None)
+    for scope in module.scopes:
+        for node in (*scope.expressions, *unread_values(scope)):
+            if (cls := built_exception(model, node, scope)) and not is_expected_to_fail(model, node, scope):
+                yield _dropped(model, scope, node, cls)
+        for node in scope.asserted:
+            if isinstance(node, ast.Call) and (cls := built_exception(model, node, scope)):
+                message = f"this `{name_of_class(cls)}` is asserted, which always passes, so it is never raised"
+                yield Hit(scope, node, message, remedy="write `raise` in place of `assert`")
+        for node in scope.returns:
+            if (cls := built_exception(model, node, scope)) and is_returned_by_mistake(model, node, cls, scope):
+                message = f"this `{name_of_class(cls)}` is returned, not raised, so the caller takes it for a result"
+                yield Hit(scope, node, message, remedy="write `raise` in place of `return`")
 
 
-def _hit(site: Site, node: cst.BaseExpression, built: Symbol, fix: Fix | None) -> Hit:
-    name = word_of(built)
-    if name.endswith("Warning") or site.names.inherits(built, *_WARNINGS):
-        return Hit(node, f"this `{name}` is built but never shown", remedy="pass it to `warnings.warn`")
-    return Hit(node, f"this `{name}` is built but never raised, so the code goes on as if nothing were wrong", fix=fix)
-
-
-def _expects_failure(site: Site, node: cst.CSTNode) -> bool:
-    """A test that the constructor itself raises, or a probe of whether a name exists."""
-    for outer in site.ancestors(node):
-        if isinstance(outer, cst.With) and any("raises" in site.code(item).lower() for item in outer.items):
-            return True
-        if isinstance(outer, cst.Try) and site.holds(outer.body, node) and not site.has(node, cst.Call):
-            return True
-    return False
+def _dropped(model: Model, scope: Scope, node: ast.expr, cls: ExceptionClass) -> Hit:
+    name = name_of_class(cls)
+    if is_warning(model, cls):
+        return Hit(scope, node, f"this `{name}` is built but never shown", remedy="pass it to `warnings.warn`")
+    statement = scope.parents[node]
+    is_bare = (
+        isinstance(statement, ast.Expr)
+        and isinstance(node, (ast.Call, ast.Name, ast.Attribute))
+        and statement.col_offset == node.col_offset
+    )
+    is_alone = sum(other.lineno == node.lineno for other in scope.find(ast.Expr)) == 1
+    fix = Fix("raise", node.lineno, node.lineno, safe=False) if is_bare and is_alone else None
+    return Hit(
+        scope, node, f"this `{name}` is built but never raised, so the code goes on as if nothing were wrong", fix=fix
+    )

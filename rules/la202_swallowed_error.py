@@ -2,29 +2,38 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.handlers import Handler, handlers_in
-from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.roles import data_path_entry
-from loadaudit.rules.analysis.site import Place, Site
+from loadaudit.rules import knowledge
+from loadaudit.rules.engine.site import place
+from loadaudit.rules.errors.data_path import data_path_entry
+from loadaudit.rules.errors.handlers import Handler, handlers_in
+from loadaudit.rules.errors.stakes import guards_effect, guards_result, is_made_up_for
+from loadaudit.rules.model.model import Model
 from loadaudit.rules.rule import Hit, rule
+from loadaudit.rules.syntax.scope import Scope
 
-_ENDS = {"StopIteration", "StopAsyncIteration"}
-_REAL_ERRORS = {"RuntimeError", "OSError", "IOError", "ValueError", "TypeError", "Exception", "BaseException"}
+_SWALLOWED = "any error here is swallowed, so samples can be dropped or replaced without a word", None
+_TAKEN_FOR_END = (
+    "a real error is taken for the end of the data, which is cut short silently",
+    "catch `StopIteration` alone",
+)
+_NEVER_ENDS = (
+    "this also catches `StopIteration`, so the loop never ends",
+    "handle `StopIteration` first, and stop there",
+)
 
 
 @rule(
     "LA202",
     "swallowed-error",
-    trigger=Trigger.DATA_PATH_HANDLER,
     confirmed_by="swallowed-exception",
     remedy="catch only the errors that you expect, and log or count each one",
 )
-def swallowed_error(site: Site) -> Iterator[Hit]:
+def swallowed_error(model: Model, module: Scope) -> Iterator[Hit]:
     """An error on the data path is swallowed.
 
     Samples are dropped or replaced without a word, or a crash looks like the end of the data. The data path is
-    `__getitem__`, `__iter__`, `__next__`, collate functions, generators, and what they call directly.
+    `__getitem__`, `__iter__`, `__next__`, collate functions, generators, and the helpers and transforms whose results
+    go into their samples. A log or a `raise` under a flag that is off by default does not count.
 
     Example:
         class Crops:
@@ -45,42 +54,29 @@ def swallowed_error(site: Site) -> Iterator[Hit]:
                     logging.exception("sample %d is unreadable", index)
                     return self.blank
 
-    Quiet for clean-up, probes, handler callbacks, errors that are logged or forwarded, and a fallback that gives the
-    same input to another routine.
+    Quiet where no sample passes through the guarded code, as in clean-up and probes; for errors that are logged,
+    counted or forwarded; for a fallback that gives the same input to another routine; and for a `None` that the caller
+    rejects.
     """
-    for handler in handlers_in(site):
-        fault = _fault(handler)
-        entry = fault and data_path_entry(site.names, site.scope)
-        if fault and entry:
-            path = entry.source.path
-            related = [] if entry is site.scope else [Place(path, entry.line, f"called from `{entry.qualified_name}`")]
-            yield Hit(handler.node, fault[0], related, remedy=fault[1])
+    for handler in handlers_in(model, module):
+        scope = handler.scope
+        if not scope.is_function or handler.always_raises or not (fault := _fault(handler)):
+            continue
+        entry = data_path_entry(model, scope, True) if guards_result(handler) else None
+        entry = entry or (data_path_entry(model, scope, False) if guards_effect(handler) else None)
+        if entry and not (fault is _SWALLOWED and is_made_up_for(handler)):
+            related = [] if entry is scope else [place(entry, entry.node, f"called from `{entry.qualified_name}`")]
+            yield Hit(scope, handler.node, fault[0], related, remedy=fault[1])
 
 
 def _fault(handler: Handler) -> tuple[str, str | None] | None:
-    ends_too = handler.caught & _ENDS or (
-        handler.is_broad and handler.advances_iterator and not handler.caught_before & _ENDS
+    if not handler.caught & knowledge.REAL_ERRORS:
+        return None
+    ends_too = handler.caught & knowledge.END_OF_DATA or (
+        handler.is_broad and not handler.caught_before & knowledge.END_OF_DATA and handler.advances_iterator
     )
-    if handler.is_silent and ends_too and handler.caught & _REAL_ERRORS:
-        return (
-            "a real error is taken for the end of the data, which is cut short silently",
-            "catch `StopIteration` alone",
-        )
-    if handler.is_broad and ends_too and _loops_for_ever(handler):
-        return (
-            "this also catches `StopIteration`, so the loop never ends",
-            "handle `StopIteration` first, and stop there",
-        )
-    if (
-        handler.is_broad
-        and handler.is_silent
-        and not (handler.only_cleans_up or handler.only_probes or handler.falls_back)
-    ):
-        return "any error here is swallowed, so samples can be dropped or replaced without a word", None
-    return None
-
-
-def _loops_for_ever(handler: Handler) -> bool:
-    loop = handler.site.enclosing(handler.statement, cst.While, cst.For)
-    endless = isinstance(loop, cst.While) and handler.site.code(loop.test) in ("True", "1")
-    return endless and not handler.has(cst.Raise, cst.Return, cst.Break, cst.Assign, cst.Yield)
+    if ends_too and handler.is_silent:
+        return _TAKEN_FOR_END
+    if ends_too and handler.is_broad and handler.loops_for_ever:
+        return _NEVER_ENDS
+    return _SWALLOWED if handler.is_broad and handler.is_silent else None

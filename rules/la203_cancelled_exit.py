@@ -1,24 +1,24 @@
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
-from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.handlers import handlers_in
-from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Site
+from loadaudit.rules import knowledge
+from loadaudit.rules.engine.site import site_of
+from loadaudit.rules.errors.handlers import Handler, handlers_in
+from loadaudit.rules.model.model import Model
 from loadaudit.rules.rule import Hit, rule
-
-_EXITS = {"BaseException", "GeneratorExit"}
+from loadaudit.rules.syntax.lazy import cst
+from loadaudit.rules.syntax.scope import Scope, walk
 
 
 @rule(
     "LA203",
     "cancelled-exit",
-    trigger=Trigger.EXIT_HANDLER,
     confirmed_by="swallowed-exception",
     remedy="catch `Exception`, or re-raise `GeneratorExit` first",
 )
-def cancelled_exit(site: Site) -> Iterator[Hit]:
+def cancelled_exit(model: Model, module: Scope) -> Iterator[Hit]:
     """A `finally` cancels an error, or a handler around `yield` swallows `GeneratorExit`.
 
     `return`, `break` or `continue` in a `finally` throws away the error in flight. A catch-all around `yield` keeps the
@@ -42,27 +42,27 @@ def cancelled_exit(site: Site) -> Iterator[Hit]:
 
     Quiet where no further `yield` can follow, and for jumps that stay inside the `finally`.
     """
-    for final in site.find(cst.Finally):
-        for jump in (*site.find(cst.Return, final), *site.find(cst.Break, final), *site.find(cst.Continue, final)):
-            loop = site.enclosing(jump, cst.For, cst.While)
-            if isinstance(jump, cst.Return) or not (loop and site.holds(final, loop)):
-                word = type(jump).__name__.lower()
-                yield Hit(
-                    jump,
-                    f"this `{word}` in `finally` throws away any error in flight",
-                    remedy=f"move the `{word}` below the `finally`",
-                )
-    for handler in handlers_in(site):
-        if handler.caught & _EXITS and not handler.caught_before & _EXITS and site.has(handler.guarded, cst.Yield):
-            goes_on = handler.body is None or any(map(site.flow.pauses, site.flow.after(handler.node)))
-            if (
-                goes_on
-                and not handler.has(cst.Raise)
-                and (handler.body or site.enclosing(handler.node, cst.For, cst.While))
+    for scope in module.scopes:
+        for final in (statement.finalbody for statement in scope.tries):
+            inside = list(walk(*final))
+            for jump in (each for each in inside if isinstance(each, (ast.Return, ast.Break, ast.Continue))):
+                if isinstance(jump, ast.Return) or not any(loop in inside for loop in scope.loops_around(jump)):
+                    word = type(jump).__name__.lower()
+                    message = f"this `{word}` in `finally` throws away any error in flight"
+                    yield Hit(scope, jump, message, remedy=f"move the `{word}` below the `finally`")
+    for handler in handlers_in(model, module):
+        if handler.scope.yields and _takes_exit(handler):
+            site = site_of(model, handler.scope)
+            clause = site.node(handler.node)
+            if any(map(site.flow.pauses, site.flow.after(clause))) and (
+                handler.body or site.enclosing(clause, cst.For, cst.While)
             ):
-                pause = site.place(site.find(cst.Yield, handler.guarded)[0], "the consumer can stop here")
-                yield Hit(
-                    handler.node,
-                    "this also catches `GeneratorExit`, so the generator runs on after its consumer stops",
-                    [pause],
-                )
+                pause = site.place(site.find(cst.Yield, site.node(handler.statement))[0], "the consumer can stop here")
+                message = "this also catches `GeneratorExit`, so the generator runs on after its consumer stops"
+                yield Hit(handler.scope, clause, message, [pause])
+
+
+def _takes_exit(handler: Handler) -> bool:
+    exits = knowledge.GENERATOR_EXITS
+    is_caught = handler.caught & exits and not handler.caught_before & exits
+    return bool(is_caught) and handler.guards(ast.Yield, ast.YieldFrom) and not handler.has(ast.Raise)

@@ -1,28 +1,31 @@
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
-from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.loaders import dataset_being_built, fields_holding, item_readers
-from loadaudit.rules.analysis.openers import POSITIONLESS
-from loadaudit.rules.analysis.site import Place, Site
-from loadaudit.rules.analysis.streams import opens_in
-from loadaudit.rules.analysis.symbols import argument
+from loadaudit.rules import knowledge
+from loadaudit.rules.engine.site import place
+from loadaudit.rules.loading.copies import Copy, Original
+from loadaudit.rules.model.gate import calls_giving
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.values import Call
 from loadaudit.rules.rule import Hit, rule
+from loadaudit.rules.streams.openers import is_for_writing, opened_by, openers
+from loadaudit.rules.syntax.scope import Scope
 
 
 @rule(
     "LA303",
     "handle-opened-before-workers",
     severity="error",
-    trigger=Trigger.DATASET_OPEN,
     confirmed_by="shared-handle",
     remedy="keep the path, and open the file at first use in each worker",
 )
-def handle_opened_before_workers(site: Site) -> Iterator[Hit]:
+def handle_opened_before_workers(model: Model, module: Scope) -> Iterator[Hit]:
     """A handle that is opened while a dataset is built is read in the workers.
 
     Forked workers share one file offset, so they read each other's bytes. Spawned workers cannot receive it at all.
+    The handle may be opened by the dataset, a base class, a helper, or an object that the dataset holds.
 
     Example:
         from torch.utils.data import Dataset
@@ -47,32 +50,23 @@ def handle_opened_before_workers(site: Site) -> Iterator[Hit]:
                 self.file.seek(index * 64)
                 return self.file.read(64)
 
-    Quiet for handles that are opened again elsewhere, memory maps, `os.pread`, logs, and datasets that this file loads
-    without workers.
+    Quiet for handles that are opened again elsewhere, memory maps, `os.pread`, logs, and datasets that the project
+    loads without workers.
     """
-    cls = dataset_being_built(site.names, site.scope)
-    if cls is None:
-        return
-    readers = item_readers(site.names, cls)
-    for call, opener in opens_in(site):
-        mode = site.names.value(argument(site.call_term(call), "mode", 0 if opener == ".open" else 1), site.scope)
-        if opener in POSITIONLESS or (isinstance(mode, str) and mode[:1] in "wax" and "+" not in mode):
+    for node, scope in calls_giving(model, module, openers(model)):
+        handle = None if node in scope.managed or scope.yields else opened_by(model, node, model.frame(scope))
+        if not isinstance(handle, Call) or handle.name in knowledge.POSITIONLESS or is_for_writing(model, handle):
             continue
-        for field in fields_holding(site.names, cls, site.scope, site.line(call)):
-            reader = next(
-                (each for each in readers if field in each.attributes and not each.mentions("pread", "preadv", "mmap")),
-                None,
-            )
-            if reader and not _is_reopened(site, field):
-                message = (
-                    f"all forked workers read through the one handle in `{field}`, and spawned workers cannot get it"
-                )
-                yield Hit(
-                    call, message, [Place(reader.source.path, reader.line, f"`{reader.qualified_name}` reads it")]
-                )
+        copies = Original(model, node, scope).copies()
+        if copy := next((each for each in copies if _moves_offset(model, each)), None):
+            reader = copy.frame.scope
+            message = f"forked workers share the one handle in `{copy.name}`, and spawned workers cannot get it"
+            yield Hit(scope, node, message, [place(reader, reader.node, f"`{reader.qualified_name}` reads it")])
 
 
-def _is_reopened(site: Site, field: str) -> bool:
-    """As by a `worker_init_fn`."""
-    others = (scope for scope in site.scope.module.users.get(field, ()) if not scope.owner)
-    return any(getattr(store, "attr", None) == field for scope in others for store in scope.stores)
+def _moves_offset(model: Model, copy: Copy) -> bool:
+    scope, parent = copy.frame.scope, copy.parent
+    if isinstance(parent, ast.Attribute) and not isinstance(scope.parents[parent], (ast.Call, ast.Subscript)):
+        return False
+    call = None if isinstance(parent, ast.Subscript) else scope.enclosing(copy.use, ast.Call)
+    return not (call and model.is_call_to(call, copy.frame, knowledge.POSITIONLESS_USES))

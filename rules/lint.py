@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loadaudit.rules.analysis.gate import fires
-from loadaudit.rules.analysis.limits import NotAnalysable
-from loadaudit.rules.analysis.names import Names
-from loadaudit.rules.analysis.project import Project
-from loadaudit.rules.analysis.scope import Scope
-from loadaudit.rules.analysis.site import Place, Site, release_sites, site_of
-from loadaudit.rules.fixes import Fix
+from loadaudit.rules.engine.fixes import Fix
+from loadaudit.rules.engine.site import Place, site_of
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.project import Options, Project
 from loadaudit.rules.registry import RULES
 from loadaudit.rules.rule import Hit, Rule, Severity
+from loadaudit.rules.syntax.limits import NotAnalysable
+from loadaudit.rules.syntax.scope import Scope
 
 
 @dataclass(frozen=True)
@@ -36,39 +35,37 @@ class Diagnostic:
     """The last line of the node with the block under it."""
 
 
-def lint(project: Project, path: str, gated: bool = True) -> list[Diagnostic]:
-    """Call it inside `on_deep_stack`, after `project.begin`."""
-    found: list[Diagnostic] = []
-    names = Names(project)
+def lint(project: Project, path: str, options: Options, gated: bool = True) -> list[Diagnostic]:
+    """Every rule's findings, also where they share a line, the more specific first. Call it inside `on_deep_stack`."""
+    project.begin()
     try:
-        scopes = list(project.module(path).walk())
+        module = project.module(path)
     except NotAnalysable as problem:
         return [_not_analysed("not analysed", problem)]
-    for scope in scopes:
-        try:
-            found += _lint_scope(names, scope, gated)
-        except NotAnalysable as problem:
-            found.append(_not_analysed(f"`{scope.qualified_name}` was not analysed", problem))
-        except RecursionError:
-            too_deep = NotAnalysable("it nests too deeply for this interpreter", scope.line)
-            found.append(_not_analysed(f"`{scope.qualified_name}` was not analysed", too_deep))
-    release_sites(names)
-    return _one_code_per_line(found)
+    model = Model(project, options, gated)
+    found: dict[tuple[str, tuple[int, int]], Diagnostic] = {}
+    for diagnostic in (each for rule in RULES for each in _apply(rule, model, module)):
+        found.setdefault((diagnostic.code, diagnostic.start), diagnostic)
+    return sorted(found.values(), key=lambda each: each.start[0])
 
 
-def _lint_scope(names: Names, scope: Scope, gated: bool) -> Iterator[Diagnostic]:
-    for rule in RULES:
-        if not gated or fires(rule.trigger, names, scope):
-            site = site_of(names, scope)
-            yield from (_diagnostic(rule, site, hit) for hit in rule.find(site))
+def _apply(rule: Rule, model: Model, module: Scope) -> Iterator[Diagnostic]:
+    try:
+        yield from (_diagnostic(rule, model, hit) for hit in rule.find(model, module))
+    except NotAnalysable as problem:
+        yield _not_analysed("not analysed whole", problem)
+    except RecursionError:
+        yield _not_analysed("not analysed whole", NotAnalysable("it nests too deeply for this interpreter"))
 
 
-def _diagnostic(rule: Rule, site: Site, hit: Hit) -> Diagnostic:
-    (line, column), (end_line, end_column) = site.start(hit.node), site.end(hit.node)
-    first, last = site.header_lines(site.flow.statement(hit.node))
+def _diagnostic(rule: Rule, model: Model, hit: Hit) -> Diagnostic:
+    site = site_of(model, hit.scope)
+    node = site.node(hit.node)
+    (line, column), (end_line, end_column) = site.start(node), site.end(node)
+    first, last = site.header_lines(site.statement(node))
     if end_line > last:
         end_line, end_column = line, len(site.scope.source.line(line).rstrip())
-    identity = f"{site.scope.qualified_name} {site.header_code(hit.node)}"
+    identity = f"{site.scope.qualified_name} {site.header_code(node)}"
     return Diagnostic(
         code=rule.code,
         message=hit.message,
@@ -81,20 +78,10 @@ def _diagnostic(rule: Rule, site: Site, hit: Hit) -> Diagnostic:
         remedy=hit.remedy,
         fix=hit.fix,
         subject=hit.subject,
-        block_end=site.end(hit.node)[0],
+        block_end=site.end(node)[0],
     )
 
 
 def _not_analysed(what: str, problem: NotAnalysable) -> Diagnostic:
     line, column = problem.line, problem.column
     return Diagnostic("LA001", f"{what}: {problem}", (line, column), (line, column + 1), (line, line))
-
-
-def _one_code_per_line(found: list[Diagnostic]) -> list[Diagnostic]:
-    rank = {rule.code: index for index, rule in enumerate(RULES)}
-    winners: dict[int, str] = {}
-    kept: dict[tuple[int, int], Diagnostic] = {}
-    for diagnostic in sorted(found, key=lambda each: rank.get(each.code, -1)):
-        if winners.setdefault(diagnostic.start[0], diagnostic.code) == diagnostic.code:
-            kept.setdefault(diagnostic.start, diagnostic)
-    return [kept[start] for start in sorted(kept)]

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from loadaudit.rules.analysis.gate import Trigger
-from loadaudit.rules.analysis.lazy import cst
-from loadaudit.rules.analysis.site import Place, Site
-from loadaudit.rules.fixes import Fix
+from loadaudit.rules.engine.fixes import Fix
+from loadaudit.rules.engine.site import Place
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.syntax.lazy import cst
+from loadaudit.rules.syntax.scope import Scope
 
 Severity = Literal["error", "warning", "note"]
 
 
 @dataclass(frozen=True)
 class Hit:
-    node: cst.CSTNode
+    scope: Scope
+    node: ast.AST | cst.CSTNode
     message: str
     related: Sequence[Place] = ()
     fix: Fix | None = None
@@ -27,7 +30,8 @@ class Hit:
     """What it is about, where `verify` needs more than the line to tell which harm confirms it."""
 
 
-Finder = Callable[[Site], Iterator[Hit]]
+Finder = Callable[[Model, Scope], Iterator[Hit]]
+"""Takes the model and the module that is linted."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,6 @@ class Rule:
     code: str
     name: str
     severity: Severity
-    trigger: Trigger
     confirmed_by: str
     remedy: str
     find: Finder
@@ -46,7 +49,7 @@ class Rule:
 
 
 def rule(
-    code: str, name: str, *, trigger: Trigger, confirmed_by: str, remedy: str, severity: Severity = "warning"
+    code: str, name: str, *, confirmed_by: str, remedy: str, severity: Severity = "warning"
 ) -> Callable[[Finder], Rule]:
     """The function's docstring is the rule's manual. A test runs its "Example:" and "Instead:" blocks."""
-    return lambda find: Rule(code, name, severity, trigger, confirmed_by, remedy, find)
+    return lambda find: Rule(code, name, severity, confirmed_by, remedy, find)

@@ -16,7 +16,7 @@ from typing import Any
 import loadaudit
 from loadaudit.auditor.system.paths import project_root
 from loadaudit.auditor.system.storage import write_atomically
-from loadaudit.rules.analysis.files import Files, digest
+from loadaudit.rules.model.files import Files, digest
 
 
 class Cache:
@@ -61,6 +61,6 @@ class Cache:
 
 def _code_stamp() -> str:
     package = glob.escape(os.path.dirname(loadaudit.__file__))
-    patterns = ("rules/*.py", "rules/analysis/*.py", "auditor/check/*.py", "auditor/config/*.py", "auditor/system/*.py")
+    patterns = ("rules/*.py", "rules/*/*.py", "auditor/check/*.py", "auditor/config/*.py", "auditor/system/*.py")
     sources = sorted(path for pattern in patterns for path in glob.glob(os.path.join(package, pattern)))
     return digest(ascii((loadaudit.__version__, sys.version, [os.stat(path).st_mtime_ns for path in sources])).encode())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
-from loadaudit.rules.analysis.files import SKIPPED_FOLDERS, is_environment
+from loadaudit.rules.model.files import SKIPPED_FOLDERS, is_environment
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -55,7 +55,7 @@ def _walk(folder: str, ignores: Ignores, settings: SettingsFinder | None) -> Ite
         ignores = [*ignores, *_load(folder, ".gitignore")]
     for entry in entries:
         is_folder = entry.is_dir(follow_symlinks=False)
-        if not is_folder and not (entry.name.endswith(_SUFFIXES) and entry.is_file()):
+        if not is_folder and not (entry.name.lower().endswith(_SUFFIXES) and entry.is_file()):
             continue
         path = entry.path + os.sep if is_folder else entry.path
         if _is_ignored(path, ignores) or (settings and settings.for_folder(folder).excludes(path)):

@@ -7,17 +7,19 @@ import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from loadaudit.auditor.check.cache import Cache
+from loadaudit.auditor.check.selection import one_code_per_line
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.report.model import Finding, NotChecked, Related, Report
 from loadaudit.auditor.system.machine import core_count
 from loadaudit.auditor.system.paths import fingerprint, shown
 
 if TYPE_CHECKING:
-    from loadaudit.rules.analysis.project import Project
+    from loadaudit.rules.model.project import Project
 
 Job = tuple[str, tuple[tuple[str, ...], tuple[str, ...]]]
 """A file, with its guarded packages and extra openers."""
@@ -37,9 +39,10 @@ def check_files(paths: Sequence[str], settings: SettingsFinder, use_cache: bool)
             store.put(*job, answers, result)
     report = Report(command="check", files_checked=len(paths))
     for (path, _), result in results.items():
-        for data, suppressed in result:
-            finding = Finding(**data | {"related": [Related(**each) for each in data["related"]]}, from_check=True)
-            if not suppressed and settings.for_file(path).reports(finding.code, path):
+        is_selected = partial(settings.for_file(path).reports, path=path)
+        found = [(_from_data(data), suppressed) for data, suppressed in result]
+        for finding, suppressed in one_code_per_line(found, itemgetter(0), is_selected) if found else ():
+            if not suppressed and is_selected(finding.code):
                 report.findings.append(finding)
             elif finding.code == "LA001":
                 report.not_checked.append(NotChecked("lint", f"{finding.path}: {finding.message}"))
@@ -87,13 +90,13 @@ def _in_pool(jobs: list[Job], processes: int) -> Iterator[Outcome]:
 
 @cache
 def _project() -> Project:
-    from loadaudit.rules.analysis.project import Project
+    from loadaudit.rules.model.project import Project
 
     return Project()
 
 
 def _lint_batch(jobs: list[Job]) -> list[Outcome]:
-    from loadaudit.rules.analysis.limits import on_deep_stack
+    from loadaudit.rules.syntax.limits import on_deep_stack
 
     # Syntax trees are millions of small objects. Scanning them for cycles took half of a run's time.
     gc.disable()
@@ -106,7 +109,7 @@ def _lint_batch(jobs: list[Job]) -> list[Outcome]:
 
 def _lint_one(job: Job) -> Outcome:
     from loadaudit.auditor.check.linting import lint_file
-    from loadaudit.rules.analysis.project import Options
+    from loadaudit.rules.model.project import Options
 
     project = _project()
     try:
@@ -126,3 +129,8 @@ def _failed(path: str, reason: str) -> tuple[dict[str, Any], bool]:
 
 def _as_data(finding: Finding) -> dict[str, Any]:
     return {name: value for name, value in dataclasses.asdict(finding).items() if name != "from_check"}
+
+
+def _from_data(data: dict[str, Any]) -> Finding:
+    fields: dict[str, Any] = dict(data, related=[Related(**each) for each in data["related"]])
+    return Finding(**fields, from_check=True)

@@ -6,23 +6,26 @@ import difflib
 import os
 from collections.abc import Set
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 from loadaudit.auditor.check.linting import lint_file
+from loadaudit.auditor.check.selection import one_code_per_line
 from loadaudit.auditor.config.settings import Settings
 from loadaudit.auditor.report.escaping import plain
 from loadaudit.auditor.system.paths import shown
 from loadaudit.auditor.system.storage import write_atomically
-from loadaudit.rules.analysis.files import Files
-from loadaudit.rules.analysis.limits import on_deep_stack
-from loadaudit.rules.analysis.project import Options, Project
-from loadaudit.rules.rewrite import NotRewritable, rewrite
+from loadaudit.rules.engine.rewrite import NotRewritable, rewrite
+from loadaudit.rules.model.files import Files
+from loadaudit.rules.model.project import Options, Project
+from loadaudit.rules.syntax.limits import on_deep_stack
 
 _MAX_ROUNDS = 50
 
 
 @dataclass(frozen=True)
-class Mended:
+class Fixed:
     path: str
     before: bytes
     after: bytes
@@ -42,17 +45,18 @@ class Mended:
         write_atomically(self.path, self.after)
 
 
-def mend(path: str, settings: Settings, unsafe: bool, accepted: Set[str]) -> Mended:
+def fix_file(path: str, settings: Settings, unsafe: bool, accepted: Set[str]) -> Fixed:
     """Fix in memory until nothing is left to fix. `accepted` are the fingerprints of a baseline, which stay."""
     before = Path(path).read_bytes()
-    return Mended(path, before, on_deep_stack(lambda: _mend(path, before, settings, unsafe, accepted)))
+    return Fixed(path, before, on_deep_stack(lambda: _fix_all(path, before, settings, unsafe, accepted)))
 
 
-def _mend(path: str, data: bytes, settings: Settings, unsafe: bool, accepted: Set[str]) -> bytes:
+def _fix_all(path: str, data: bytes, settings: Settings, unsafe: bool, accepted: Set[str]) -> bytes:
     for _ in range(_MAX_ROUNDS):
         linted = lint_file(Project(Files({path: data})), path, Options(settings.guarded_packages, settings.openers))
         if any(each.finding.code == "LA001" for each in linted):
             raise NotRewritable("it cannot be analysed whole")
+        linted = one_code_per_line(linted, attrgetter("finding"), partial(settings.reports, path=path))
         wanted = [each for each in linted if not each.suppressed and each.finding.fingerprint not in accepted]
         fixes = [each.diagnostic.fix for each in wanted if settings.reports(each.finding.code, path)]
         fixed = rewrite(data, [fix for fix in fixes if fix and (fix.safe or unsafe)])

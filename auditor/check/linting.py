@@ -10,10 +10,10 @@ from loadaudit.auditor.check.suppressions import Suppression, suppressions_in
 from loadaudit.auditor.config.catalogue import codes_for, static_entries
 from loadaudit.auditor.report.model import Finding, Related
 from loadaudit.auditor.system.paths import fingerprint, shown
-from loadaudit.rules.analysis.limits import NotAnalysable
-from loadaudit.rules.analysis.project import Options, Project
-from loadaudit.rules.analysis.source import Source
 from loadaudit.rules.lint import Diagnostic, lint
+from loadaudit.rules.model.project import Options, Project
+from loadaudit.rules.syntax.limits import NotAnalysable
+from loadaudit.rules.syntax.source import Source
 
 _SHOWN_CHARACTERS = 400
 
@@ -27,8 +27,8 @@ class Linted:
 
 
 def lint_file(project: Project, path: str, options: Options) -> list[Linted]:
-    project.begin(options)
-    diagnostics = lint(project, path)
+    """Every rule's findings. Of those that share a line, the more specific comes first."""
+    diagnostics = lint(project, path, options)
     source = readable_source(project, path)
     comments = suppressions_in(source)
     by_line: dict[int, list[Suppression]] = defaultdict(list)
@@ -39,14 +39,11 @@ def lint_file(project: Project, path: str, options: Options) -> list[Linted]:
         working = {comment for covering in used.values() for comment in covering}
         diagnostics += _unused([comment for comment in comments if comment not in working])
     seen: Counter[tuple[str, str]] = Counter()
-    found = []
-    for diagnostic in sorted(diagnostics, key=lambda each: each.start):
-        finding = _finding(project, source, diagnostic)
-        finding.fingerprint = fingerprint(
-            diagnostic.code, path, diagnostic.identity, seen[diagnostic.code, diagnostic.identity]
-        )
-        seen[diagnostic.code, diagnostic.identity] += 1
-        found.append(Linted(path, finding, diagnostic, bool(used.get(diagnostic))))
+    found = [Linted(path, _finding(project, source, each), each, bool(used.get(each))) for each in diagnostics]
+    for linted in sorted(found, key=lambda each: each.diagnostic.start):
+        code, identity = linted.diagnostic.code, linted.diagnostic.identity
+        linted.finding.fingerprint = fingerprint(code, path, identity, seen[code, identity])
+        seen[code, identity] += 1
     return found
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from loadaudit.rules.analysis.limits import comments
-from loadaudit.rules.analysis.source import Source
+from loadaudit.rules.syntax.limits import comments
+from loadaudit.rules.syntax.source import Source
 
 _DIRECTIVE = re.compile(r"#\s*loadaudit\s*:\s*ignore\b\s*(?:\[([^\]]*)\])?")
 

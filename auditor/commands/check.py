@@ -14,7 +14,7 @@ from loadaudit.auditor.report.model import Finding, Report
 from loadaudit.auditor.system.paths import shown
 
 if TYPE_CHECKING:
-    from loadaudit.auditor.check.fixing import Mended
+    from loadaudit.auditor.check.fixing import Fixed
 
 
 @click.command()
@@ -39,11 +39,11 @@ def check(
     found = discover(paths or ["."], output.settings, force_exclude)
     report = check_files(found.files, output.settings, not no_cache)
     if fix or diff:
-        mended, messages = _mend(report, output, unsafe_fixes, save=not diff)
+        fixed, messages = _fix_all(report, output, unsafe_fixes, save=not diff)
         if diff:
-            _show_diff(report, mended, messages)
+            _show_diff(report, fixed, messages)
         report = check_files(found.files, output.settings, not no_cache)
-        report.messages += [*messages, f"Fixed {counted(len(mended), 'file')}."]
+        report.messages += [*messages, f"Fixed {counted(len(fixed), 'file')}."]
     if found.excluded:
         report.messages.append(f"{counted(found.excluded, 'path')} excluded by the settings.")
     checked = {shown(path) for path in found.files}
@@ -54,30 +54,30 @@ def check(
     output.finish(report, could_find)
 
 
-def _mend(report: Report, output: Output, unsafe: bool, save: bool) -> tuple[list[Mended], list[str]]:
-    from loadaudit.auditor.check.fixing import mend
-    from loadaudit.rules.rewrite import NotRewritable
+def _fix_all(report: Report, output: Output, unsafe: bool, save: bool) -> tuple[list[Fixed], list[str]]:
+    from loadaudit.auditor.check.fixing import fix_file
+    from loadaudit.rules.engine.rewrite import NotRewritable
 
     accepted = {finding.fingerprint for finding in output.accepted}
     fixable = [each.path for each in report.findings if each.fix == "safe" or (each.fix and unsafe)]
-    mended, messages = [], []
+    fixed, messages = [], []
     for path in map(os.path.abspath, dict.fromkeys(fixable)):
         try:
-            result = mend(path, output.settings.for_file(path), unsafe, accepted)
+            result = fix_file(path, output.settings.for_file(path), unsafe, accepted)
             if result.after != result.before:
                 if save:
                     result.save()
-                mended.append(result)
+                fixed.append(result)
         except (NotRewritable, OSError) as problem:
             messages.append(f"{shown(path)} was not fixed: {problem}.")
-    return mended, messages
+    return fixed, messages
 
 
-def _show_diff(report: Report, mended: list[Mended], messages: list[str]) -> None:
-    for each in mended:
+def _show_diff(report: Report, fixed: list[Fixed], messages: list[str]) -> None:
+    for each in fixed:
         is_terminal = sys.stdout.isatty()
         click.echo(plain_lines(each.diff().decode(errors="replace")) + "\n" if is_terminal else each.diff(), nl=False)
     messages += [f"{finding.place}: {finding.message}" for finding in report.findings if finding.code == "LA001"]
-    summary = f"Would fix {counted(len(mended), 'file')}."
+    summary = f"Would fix {counted(len(fixed), 'file')}."
     click.echo("\n".join(map(plain, [*messages, summary])), err=True)
-    raise click.exceptions.Exit(1 if mended or messages else 0)
+    raise click.exceptions.Exit(1 if fixed or messages else 0)

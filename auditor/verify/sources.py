@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 
 from loadaudit.auditor.check.linting import Linted, lint_file, readable_source, shown_line
+from loadaudit.auditor.check.selection import one_code_per_line
 from loadaudit.auditor.check.suppressions import suppressions_in
 from loadaudit.auditor.config.catalogue import codes_for
 from loadaudit.auditor.config.settings import SettingsFinder
-from loadaudit.rules.analysis.handlers import Handler, handlers_in
-from loadaudit.rules.analysis.limits import NotAnalysable, on_deep_stack
-from loadaudit.rules.analysis.names import Names
-from loadaudit.rules.analysis.project import Options, Project
-from loadaudit.rules.analysis.scope import Scope
-from loadaudit.rules.analysis.site import canonical, site_of
+from loadaudit.rules.engine.tree import canonical
+from loadaudit.rules.errors import stakes
+from loadaudit.rules.errors.handlers import Handler, handlers_in
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.project import Options, Project
+from loadaudit.rules.syntax.limits import NotAnalysable, on_deep_stack
+from loadaudit.rules.syntax.scope import Scope
 
 __all__ = ["Sources", "Swallowing", "on_deep_stack"]
 
@@ -50,7 +54,8 @@ class Sources:
     def findings_in(self, path: str) -> list[Linted]:
         if path not in self._linted:
             own = self._settings.for_file(path)
-            self._linted[path] = lint_file(self._project, path, Options(own.guarded_packages, own.openers))
+            found = lint_file(self._project, path, Options(own.guarded_packages, own.openers))
+            self._linted[path] = one_code_per_line(found, attrgetter("finding"), partial(own.reports, path=path))
         return self._linted[path]
 
     def user_findings(self, code: str = "") -> list[Linted]:
@@ -83,26 +88,19 @@ class Sources:
         if handler is None:
             return None
         return Swallowing(
-            line=handler.site.line(handler.node),
+            line=handler.node.lineno,
             is_broad=handler.is_broad,
             reports=handler.reports,
-            forwards=handler.uses_error,
+            forwards=handler.forwards,
             is_silent=handler.is_silent,
-            is_harmless=handler.only_cleans_up or handler.only_probes or handler.falls_back,
-            skips_sample=handler.skips_sample,
-            gives_blank=handler.gives_blank,
+            is_harmless=stakes.is_harmless(handler),
+            skips_sample=stakes.skips_sample(handler),
+            gives_blank=stakes.gives_blank(handler),
         )
 
     def _handler_at(self, path: str, lines: list[int]) -> Handler | None:
+        self._project.begin()
         scope = self.scope_at(path, lines[-1])
-        try:
-            handlers = list(handlers_in(site_of(Names(self._project), scope))) if scope else []
-        except NotAnalysable:
-            return None
-        for line in reversed(lines):
-            for handler in sorted(handlers, key=lambda each: -each.site.line(each.node)):
-                site = handler.site
-                last = site.end(handler.node)[0] if handler.body else site.header_lines(handler.node)[1]
-                if site.line(handler.node) <= line <= last:
-                    return handler
-        return None
+        everywhere = handlers_in(Model(self._project, Options()), scope.module) if scope else ()
+        handlers = sorted((each for each in everywhere if each.scope is scope), key=lambda each: -each.node.lineno)
+        return next((each for line in reversed(lines) for each in handlers if line in each.lines), None)

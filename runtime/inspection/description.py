@@ -15,7 +15,7 @@ def is_data_loader(value: object) -> bool:
 def length_of(value: Any) -> int | None:
     try:
         return len(value)
-    except Exception:  # loadaudit: ignore[LA202] loaders refuse with TypeError, NotImplementedError and more
+    except Exception:  # Loaders refuse with TypeError, NotImplementedError and more.
         return None
 
 

@@ -1,10 +1,11 @@
+import json
 import os
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import HELD, PATCH
+from tests.support import CASES, HELD, PATCH
 
 
 def test_text_shows_the_place_the_source_and_the_remedy(work):
@@ -32,6 +33,23 @@ def test_select_and_ignore(work):
     assert [code for *_, code in work.found("--ignore", "generator-holds-stream")] == ["LA101"]
     result = work.run("check", "--select", "LA101,LA777")
     assert result.exit_code == 2 and "LA777" in result.stderr
+
+
+def test_selecting_a_rule_shows_it_where_another_shares_the_line(work):
+    work.copy_case(CASES / "static" / "worker_info_written_by_threads.py")
+    assert [code for *_, code in work.found()] == ["LA104"]
+    for option in (("--select", "LA101"), ("--ignore", "LA104")):
+        assert [code for *_, code in work.found(*option)] == ["LA101"]
+
+
+def test_a_baseline_saved_by_the_first_release_still_matches(work):
+    """The baseline is `check --format json static` of release 0.1.0, on these cases without their markers."""
+    work.write("pyproject.toml", "")
+    work.copy_case(CASES / "static")
+    baseline = CASES / "reports" / "baseline_of_static_cases.json"
+    report = work.report("check", "--baseline", str(baseline), "static")
+    assert report["findings"] == report["stale"] == []
+    assert len(report["baselined"]) == len(json.loads(baseline.read_text())["findings"]) > 100
 
 
 def test_a_file_that_was_not_analysed_is_never_clean(work):

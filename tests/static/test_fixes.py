@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import CASES, HELD
 
-MENDED = "def lines(path):\n    with open(path) as stream:\n        yield from stream\n"
+FIXED = "def lines(path):\n    with open(path) as stream:\n        yield from stream\n"
 
 
 def test_a_restore_moves_into_finally(work):
@@ -45,7 +45,7 @@ def test_every_other_byte_and_the_mode_are_kept(work, saved):
     path = work.write("a.py", saved("x  =  1 ;\n" + HELD))
     path.chmod(0o750)
     work.run("check", "--fix")
-    assert path.read_bytes() == saved("x  =  1 ;\n" + MENDED)
+    assert path.read_bytes() == saved("x  =  1 ;\n" + FIXED)
     assert path.stat().st_mode & 0o777 == 0o750
 
 
@@ -95,7 +95,7 @@ def test_a_link_stays_a_link(work):
     target = work.write("real/a.txt", HELD)
     (work.folder / "a.py").symlink_to(target)
     work.run("check", "--fix")
-    assert (work.folder / "a.py").is_symlink() and target.read_text() == MENDED
+    assert (work.folder / "a.py").is_symlink() and target.read_text() == FIXED
 
 
 def test_fixing_all_the_cases_is_valid_idempotent_and_adds_no_finding(work):
@@ -164,7 +164,7 @@ def test_hard_links_stay_linked(work):
     path = work.write("a.py", HELD)
     os.link(path, work.folder / "twin.txt")
     work.run("check", "--fix")
-    assert (work.folder / "twin.txt").read_text() == MENDED and path.stat().st_nlink == 2
+    assert (work.folder / "twin.txt").read_text() == FIXED and path.stat().st_nlink == 2
 
 
 def test_the_owner_is_kept(work):
@@ -174,7 +174,7 @@ def test_the_owner_is_kept(work):
     except OSError:
         pytest.skip("only root can give a file away")
     work.run("check", "--fix")
-    assert (path.read_text(), path.stat().st_uid, path.stat().st_gid) == (MENDED, 1234, 5678)
+    assert (path.read_text(), path.stat().st_uid, path.stat().st_gid) == (FIXED, 1234, 5678)
 
 
 def test_a_diff_escapes_the_name_of_a_file(work):

@@ -78,3 +78,8 @@ def test_a_notebook_is_reported_by_cell(work):
 def test_a_damaged_notebook_is_not_clean(work):
     work.write("train.ipynb", "{")
     assert work.found() == [("train.ipynb", 1, "LA001")]
+
+
+def test_a_notebook_named_in_capitals_is_linted(work):
+    work.write("TRAIN.IPYNB", notebook(("code", PATCH)))
+    assert work.found() == work.found("TRAIN.IPYNB") == [("TRAIN.IPYNB", 4, "LA101")]

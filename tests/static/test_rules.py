@@ -1,20 +1,22 @@
 import ast
+import importlib.util
 import random
+from pathlib import Path
 
 import pytest
 
 from loadaudit.auditor.config import manual
 from loadaudit.auditor.config.catalogue import entries
 from loadaudit.auditor.verify.judges.registry import CHECKS
-from loadaudit.rules.analysis.limits import on_deep_stack
-from loadaudit.rules.analysis.project import Options, Project
 from loadaudit.rules.lint import lint
+from loadaudit.rules.model.project import Options, Project
 from loadaudit.rules.registry import RULES
-from tests.static import disguises
-from tests.support import CASES, ROOT
+from loadaudit.rules.syntax.limits import on_deep_stack
+from tests.static import refactorings
+from tests.support import CASES, PATCH, ROOT
 
-STATIC = sorted(path for path in (CASES / "static").iterdir() if path.name != "__pycache__")
-SINGLE_FILES = [path for path in STATIC if path.is_file()]
+FOLDERS = ("static", "indirect", "variants")
+STATIC = sorted(path for name in FOLDERS for path in (CASES / name).iterdir() if path.name != "__pycache__")
 
 
 def expected(markers):
@@ -33,34 +35,66 @@ def test_a_file_alone_has_the_findings_that_it_has_in_its_tree(work):
         assert work.found("--no-cache", path) == [row for row in expected(markers) if row[0] == path]
 
 
-@pytest.mark.parametrize("folder", ["static", "runtime", "command"])
-def test_the_gate_hides_nothing(folder):
-    def run(path, gated):
-        project = Project()
-        project.begin(Options())
-        return on_deep_stack(lambda: lint(project, str(path), gated))
-
-    for path in (CASES / folder).rglob("*.py"):
-        assert run(path, gated=True) == run(path, gated=False), path
+def gated_and_not(paths):
+    project = Project()
+    return on_deep_stack(
+        lambda: [
+            [each for path in paths for each in lint(project, str(path), Options(), gated)] for gated in (True, False)
+        ]
+    )
 
 
-@pytest.mark.parametrize("case", SINGLE_FILES, ids=lambda path: path.stem)
-def test_renaming_aliasing_reformatting_and_nesting_change_nothing(work, case):
-    work.write("plain/module.py", case.read_text())
-    codes = [code for _, _, code in work.found("plain")]
-    dice = random.Random(case.name)
-    for attempt in range(3):
-        tree = ast.parse(case.read_text())
-        for disguise in dice.sample(disguises.ALL, k=attempt + 1):
-            tree = disguise(tree, dice)
-        text = disguises.reformatted(ast.unparse(ast.fix_missing_locations(tree)), dice)
-        work.write(f"try{attempt}/.git/HEAD", "")
-        work.write(f"try{attempt}/module.py", text.encode())
-        assert [code for _, _, code in work.found(f"try{attempt}")] == codes, text
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_the_gate_hides_nothing_in_the_cases(work, folder):
+    work.copy_case(CASES / folder)
+    gated, ungated = gated_and_not(sorted(work.folder.rglob("*.py")))
+    assert gated == ungated != []
+
+
+def test_the_gate_hides_nothing_in_a_real_package():
+    package = Path(importlib.util.find_spec("torch").origin).parent / "utils" / "data"
+    gated, ungated = gated_and_not(sorted(package.rglob("*.py")))
+    assert gated == ungated != []
+
+
+def findings_by_origin(work, folder, modules):
+    """Each finding's code, with the line of the case that its statement came from."""
+    work.write(f"{folder}/.git/HEAD", "")
+    texts = {path: refactorings.written(tree) for path, tree in modules.items()}
+    for path, text in texts.items():
+        work.write(f"{folder}/{path}", text.encode())
+    found = [(path.removeprefix(f"{folder}/"), line, code) for path, line, code in work.found("--no-cache", folder)]
+    return sorted((code, refactorings.original_line(modules[path], texts[path], line)) for path, line, code in found)
+
+
+@pytest.mark.parametrize("case", STATIC, ids=lambda path: path.stem)
+def test_refactoring_changes_no_finding(work, case):
+    def parsed():
+        if case.is_file():
+            return {"library/__init__.py": ast.parse(""), "library/module.py": ast.parse(case.read_text())}
+        return {
+            path.relative_to(case.parent).as_posix(): ast.parse(path.read_text()) for path in sorted(case.rglob("*.py"))
+        }
+
+    before, dice = findings_by_origin(work, "plain", parsed()), random.Random(case.name)
+    shuffled = dice.sample(refactorings.ALL, len(refactorings.ALL))
+    for number, chosen in enumerate([shuffled[:3], shuffled[3:6], shuffled[6:]]):
+        modules = parsed()
+        for refactor in chosen:
+            refactor(modules, dice)
+        assert findings_by_origin(work, f"try{number}", modules) == before, [each.__name__ for each in chosen]
+
+
+@pytest.mark.parametrize("indent", ["\t", "  ", "        "])
+def test_formatting_changes_no_finding(work, indent):
+    markers = work.copy_case(CASES / "static" / "shapes_of_streams.py")
+    path = work.folder / "shapes_of_streams.py"
+    path.write_bytes(path.read_text().replace("    ", indent).replace("\n", "  # why\r\n").encode())
+    assert sorted(work.found()) == expected(markers)
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.code)
-def test_a_rules_example_is_flagged_and_its_mend_is_not(work, rule):
+def test_a_rules_example_is_flagged_and_its_remedy_is_not(work, rule):
     examples = manual.examples(entries()[rule.code])
     work.write("library/__init__.py", "")
     work.write("library/module.py", examples["Example"])
@@ -97,3 +131,36 @@ def test_a_container_filled_from_itself_is_no_trap(work):
     moves = "".join(f"        self.stack[{n}] = self.stack[{n + 1}][0]\n" for n in range(30))
     work.write("machine.py", f"class Machine:\n    def run(self):\n{moves}        self.stack.pop()\n")
     assert work.found() == []
+
+
+def test_options_merged_into_themselves_are_no_trap(work):
+    merges = "    options = dict(options, **options) if rows else {**options, **options}\n" * 40
+    call = "DataLoader(rows, collate_fn=lambda b: b, num_workers=2, **options)"
+    work.write(
+        "a.py", f"from torch.utils.data import DataLoader\ndef build(rows):\n    options = {{}}\n{merges}    {call}\n"
+    )
+    assert work.found() == [("a.py", 44, "LA401")]
+
+
+def test_a_folder_without_init_inside_a_package_sees_the_package(work):
+    work.write("library/__init__.py", "")
+    work.write("library/errors.py", "class Odd(KeyError): pass\n")
+    work.write("library/tools/a.py", "from library.errors import Odd\nOdd()\n")
+    assert work.found() == [("library/tools/a.py", 2, "LA201")]
+
+
+@pytest.mark.parametrize(
+    ("text", "severity"),
+    [
+        (PATCH, "error"),
+        ("import torch\ntorch.load = print\n", "warning"),
+        (PATCH + "install(print)\n", "warning"),
+        (PATCH + "def train():\n    install(print)\n", "error"),
+        (PATCH.replace("    torch", "    global done\n    if done: return\n    done = True\n    torch"), "warning"),
+    ],
+)
+def test_a_patch_that_is_meant_to_stay_is_a_warning_that_shows_the_suppression(work, text, severity):
+    work.write("a.py", text)
+    (finding,) = work.report("check")["findings"]
+    assert finding["severity"] == severity
+    assert ("loadaudit: ignore[LA101]" in finding["remedy"]) == (severity == "warning")

@@ -1,1 +1,0 @@
-"""What the rules share: source handling, names, control flow and the project index."""

@@ -1,0 +1,1 @@
+"""libcst: the tree of a scope, its control flow, and the fixes."""

@@ -1,0 +1,1 @@
+"""Exceptions, and what handlers do with them."""

@@ -1,0 +1,1 @@
+"""Loaders, datasets and samplers, and the threads and processes that they run in."""

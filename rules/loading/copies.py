@@ -1,0 +1,155 @@
+"""What is made before the workers start, so that each of them gets a copy."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from loadaudit.rules import knowledge
+from loadaudit.rules.loading.datasets import contents, fetching, is_sent_to_workers, loaders_of
+from loadaudit.rules.model.callers import MAX_HOPS, MAX_USERS, family, made_at, objects_in, users
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.values import ITEM, Call, Frame, Instance, Member, Value, made_by
+from loadaudit.rules.syntax.scope import Scope, constant, last_word, operands, receiver_of
+
+_MAX_HOLDERS = 100
+_USING = (ast.Attribute, ast.Subscript, ast.Call, ast.keyword, ast.For, ast.YieldFrom, ast.comprehension)
+
+
+class Copy(NamedTuple):
+    """One use of it while a sample is fetched."""
+
+    dataset: Instance
+    frame: Frame
+    use: ast.expr
+    fields: frozenset[str]
+    """The attributes that hold it."""
+
+    @property
+    def name(self) -> str:
+        return min(self.fields, default=last_word(self.use))
+
+    @property
+    def parent(self) -> ast.AST:
+        return self.frame.scope.parents[self.use]
+
+
+@dataclass(frozen=True)
+class Original:
+    """The result of one call: a handle, or a generator."""
+
+    model: Model
+    node: ast.Call
+    scope: Scope
+
+    def copies(self) -> Iterator[Copy]:
+        """Nothing where other code makes it anew, or where the dataset gets no workers."""
+        model, own_fields = self.model, self._fields()
+        for dataset in self._holders() if own_fields or self._is_given_to_object() else ():
+            frames = fetching(model, dataset).frames
+            if any(each.scope is self.scope for each in frames):
+                return
+            uses = [(frame, use) for frame in frames for use in self._uses(frame)]
+            fields = frozenset(own_fields.union(_field_of(use) for _, use in uses if not isinstance(use, ast.Name)))
+            if uses and not self._is_made_anew(dataset, fields - {""}) and is_sent_to_workers(model, dataset.cls):
+                yield from (Copy(dataset, frame, use, fields - {""}) for frame, use in uses)
+
+    def _is(self, value: Value, depth: int = 2) -> bool:
+        """Whether the value is the result itself, a view of it, or a reader around it."""
+        if isinstance(value, Member) and value.name == ITEM and made_by(value.owner) in knowledge.GIVES_VIEWS:
+            value = value.owner
+        if not isinstance(value, Call):
+            return False
+        if made_at(value, self.node):
+            return value.node is self.node or value.name in knowledge.OPENERS | knowledge.GENERATORS
+        wrapped = self.model.given(value, None, 0) if depth and value.name in knowledge.STREAM_READERS else []
+        return any(self._is(each, depth - 1) for each in wrapped)
+
+    def _is_in(self, nodes: list[ast.expr]) -> bool:
+        return any(map(self._is, contents(self.model, self.model.each(nodes, self.model.frame(self.scope)))))
+
+    def _fields(self) -> set[str]:
+        """The attributes, or outside a function the variables, that its scope keeps it in."""
+        scope = self.scope
+        targets = [target for target, value in scope.assignments if self._is_in([value])]
+        adding = (each for each in scope.calls if last_word(each.func) in knowledge.ADDS_ITEM.words)
+        targets += [on for each in adding if (on := receiver_of(each)) and self._is_in(each.args)]
+        return {_field_of(each) for each in targets if not (scope.is_function and isinstance(each, ast.Name))} - {""}
+
+    def _is_given_to_object(self) -> bool:
+        takers = [each for each in self.scope.calls if each is not self.node and self._is_in(operands(each))]
+        return any(isinstance(each, Instance) for each in self.model.each(takers, self.model.frame(self.scope)))
+
+    def _holders(self) -> Iterator[Instance]:
+        """The datasets and collators that hold it, nearest first."""
+        model, level = self.model, [self.scope]
+        seen: set[object] = {self.scope}
+        for _ in range(MAX_HOPS):
+            following: list[Scope] = []
+            for scope in level:
+                cls = scope if scope.is_class else scope.owner
+                classes = family(model, cls) if cls else [each for each in scope.children if each.is_class]
+                for candidate in [*map(Instance, classes), *objects_in(model, scope)]:
+                    if candidate not in seen and len(seen) < _MAX_HOLDERS and _can_be_loaded(model, candidate.cls):
+                        seen.add(candidate)
+                        if not self.scope.is_function or self._is_held_by(candidate, MAX_HOPS):
+                            yield candidate
+                definitions = classes if cls else [scope] if scope.returns else []
+                following += [user for definition in definitions for user, _ in users(model, definition)]
+            level = [each for each in dict.fromkeys(following) if each not in seen][:MAX_USERS]
+            seen.update(level)
+
+    def _is_held_by(self, owner: Instance, depth: int) -> bool:
+        fields = self.model.held(owner).values()
+        held = dict.fromkeys(contents(self.model, (each for values in fields for each in values)))
+        inner = (each for each in held if isinstance(each, Instance) and depth > 1)
+        return any(map(self._is, held)) or any(self._is_held_by(each, depth - 1) for each in inner)
+
+    def _uses(self, frame: Frame) -> Iterator[ast.expr]:
+        for node, parent in frame.scope.parents.items():
+            is_reference = isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Load)
+            if is_reference and isinstance(parent, _USING) and isinstance(node, ast.expr):
+                yield from [node] if any(map(self._is, self.model.values(node, frame))) else ()
+
+    def _is_made_anew(self, dataset: Instance, fields: frozenset[str]) -> bool:
+        """Whether code outside the constructors makes it again, as a `worker_init_fn` or a check of the pid does."""
+        maker = self.scope
+        if maker.is_method and maker not in self._builders(dataset):
+            return True
+        for scope in self.later_scopes(dataset, fields):
+            calls_maker = maker.is_method and not maker.name.startswith("__") and maker.name in scope.attributes
+            assigned = ((target, value) for target, value in scope.assignments if constant(value) is not None)
+            shared = (
+                target for target, _ in assigned if not isinstance(target, ast.Name) or target.id in scope.outer_names
+            )
+            if calls_maker or not fields.isdisjoint(map(_field_of, shared)):
+                return True
+        return False
+
+    def _builders(self, dataset: Instance) -> set[Scope]:
+        owners = [dataset, *([Instance(self.scope.owner)] if self.scope.owner else [])]
+        return {frame.scope for owner in owners for frame in self.model.construction(owner)}
+
+    def later_scopes(self, dataset: Instance, fields: frozenset[str]) -> list[Scope]:
+        """The code that can handle it once the dataset is built: methods, and the plain functions of nearby files."""
+        model, maker = self.model, self.scope
+        classes = [*model.own_ancestors(dataset.cls), *(model.own_ancestors(maker.owner) if maker.owner else ())]
+        modules = [maker.module, dataset.cls.module, *(each.scope.module for each in loaders_of(model, dataset.cls))]
+        for name in sorted(fields):
+            modules += model.project.modules_mentioning(name, maker, "|".join(knowledge.WORKER_INFO.words))
+        scopes = [scope for cls in classes for scope in cls.scopes]
+        scopes += [scope for module in dict.fromkeys(modules) for scope in module.scopes if not scope.owner]
+        builders = self._builders(dataset) | {maker}
+        return [each for each in scopes if each not in builders and each.name != "__init__" and not each.is_class]
+
+
+def _field_of(target: ast.expr) -> str:
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    return last_word(target)
+
+
+def _can_be_loaded(model: Model, cls: Scope) -> bool:
+    return any(model.method(cls, hook) for hook in (*knowledge.ITEM_HOOKS, "__call__"))

@@ -1,0 +1,82 @@
+"""Where a function runs: in a thread, or in a worker process."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from loadaudit.rules import knowledge
+from loadaudit.rules.model.callers import FAR_HOPS, contexts, family
+from loadaudit.rules.model.gate import may_be_handed_to
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.reach import handed_to
+from loadaudit.rules.model.values import Call, Expression, Frame, Handover, Member, made_by
+from loadaudit.rules.syntax.scope import Scope
+
+
+def handovers(model: Model, frame: Frame, node: ast.AST | None = None) -> Iterator[Handover]:
+    """How libraries were handed the functions and lambdas that lead to the frame, or to a node in it."""
+    if node is not None and (inline := frame.scope.enclosing(node, ast.Lambda)):
+        for call in (call for written in frame.scope.calls for call in model.calls(written, frame)):
+            for keyword, given in handed_to(model, call):
+                if any(isinstance(each, Expression) and each.node is inline for each in model.evaluated([given])):
+                    yield Handover(call.node, call, keyword)
+    if frame.call:
+        if frame.call.handover and frame.call.handover.to:
+            yield frame.call.handover
+        yield from handovers(model, frame.call.frame, frame.call.written)
+
+
+def _is_run_method(model: Model, scope: Scope, bases: knowledge.Names) -> bool:
+    classes = family(model, scope.parent) if scope.name == "run" and scope.is_method and scope.parent else []
+    return any(model.inherits(each, bases) for each in classes)
+
+
+def _starts_thread(model: Model, call: Call | None) -> bool:
+    if call and isinstance(call.callee, Member):
+        return made_by(call.callee.owner) in knowledge.THREAD_POOLS
+    return call is not None and model.inherits(call.callee, knowledge.THREADS | knowledge.THREAD_POOLS)
+
+
+def is_in_thread(model: Model, frame: Frame, node: ast.AST | None = None) -> bool:
+    scopes = [frame.scope, *(call.frame.scope for call in frame.chain)]
+    return any(_is_run_method(model, scope, knowledge.THREADS) for scope in scopes) or any(
+        _starts_thread(model, each.to) for each in handovers(model, frame, node)
+    )
+
+
+def runs_in_thread(model: Model, scope: Scope, node: ast.AST) -> bool:
+    if not may_be_handed_to(model, scope, (knowledge.THREADS | knowledge.THREAD_POOLS).words):
+        return False
+    return any(is_in_thread(model, frame, node) for frame in contexts(model, scope, FAR_HOPS))
+
+
+def runs_in_worker_process(model: Model, scope: Scope) -> bool:
+    for frame in contexts(model, scope, FAR_HOPS):
+        for each in [frame.scope, *(call.frame.scope for call in frame.chain)]:
+            if _is_run_method(model, each, knowledge.PROCESSES) or _stands_in_for_worker_loop(model, each):
+                return True
+        for handover in handovers(model, frame):
+            to = handover.to.callee if handover.to else ""
+            is_pool_job = isinstance(to, Member) and made_by(to.owner) in knowledge.PROCESSES
+            if handover.keyword == "worker_init_fn" or is_pool_job or model.inherits(to, knowledge.PROCESSES):
+                return True
+    return False
+
+
+def _stands_in_for_worker_loop(model: Model, function: Scope) -> bool:
+    """It hands over to torch's worker loop, or is put in its place."""
+    if not function.is_function:
+        return False
+    if function.calls_by_word.get(knowledge.WORKER_LOOP):
+        return True
+    for scope in (each for each in function.module.scopes if knowledge.WORKER_LOOP in each.attributes):
+        given = [value for target, value in scope.assignments if getattr(target, "attr", "") == knowledge.WORKER_LOOP]
+        frame = model.frame(scope)
+        calls = (call for each in model.each(given, frame) for call in model.calls_of(each, _NO_ARGUMENTS, frame))
+        if any(getattr(call.callee, "scope", None) is function for call in calls):
+            return True
+    return False
+
+
+_NO_ARGUMENTS = ast.Call(ast.Constant(...), [], [])

@@ -1,0 +1,318 @@
+"""Upwards and sideways: who calls a function and with what, who builds a class, and where a value can travel."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+
+from loadaudit.rules.model.base import remembered
+from loadaudit.rules.model.classes import CONSTRUCTORS
+from loadaudit.rules.model.containers import ANY_KEY, is_container
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.reach import MAX_FRAMES, entered, entered_by, reach
+from loadaudit.rules.model.values import ITEM, Call, Frame, Function, Instance, Member, Parameter, Value, source_of
+from loadaudit.rules.syntax.scope import Scope, last_word, operands, receiver_of
+
+MAX_HOPS = 3
+FAR_HOPS = 5
+"""For the few functions that are already known to seed, or to fill a queue."""
+MAX_USERS = 40
+MAX_CONTEXTS = 16
+MAX_MAKERS = 6
+
+
+def spellings(module: Scope, word: str) -> set[str]:
+    """The word, and the names that the file gives to it by `import as` or by assignment."""
+    found = {word}
+    for scope in module.scopes:
+        for name, bindings in scope.bindings.items():
+            for value in (each.value for each in bindings):
+                alias = (
+                    value.rpartition(".")[2]
+                    if isinstance(value, str)
+                    else isinstance(value, ast.expr) and last_word(value)
+                )
+                if alias == word:
+                    found.add(name)
+    return found
+
+
+@remembered
+def users(model: Model, definition: Scope) -> list[tuple[Scope, set[str]]]:
+    """The scopes that may refer to a function or class, nearest first, each with its names for it."""
+    outer, word = definition.parent, definition.name
+    if outer is None:
+        return []
+    if outer.is_function:
+        homes: Iterable[Scope] = [outer]
+    elif outer.is_class:
+        # A method's name says little, so its class is what other files must mention.
+        homes = model.project.modules_mentioning(outer.name, definition, rf"\.{re.escape(word)}\b")
+    else:
+        stem = re.escape(word)
+        homes = model.project.modules_mentioning(word, definition, rf"{stem}(?<!def {stem})(?<!class {stem})\b")
+    found = []
+    for home in homes:
+        words = spellings(home, word)
+        found += [(scope, words) for scope in home.scopes if scope.mentions(*words)]
+    return found[:MAX_USERS]
+
+
+@remembered
+def family(model: Model, cls: Scope) -> list[Scope]:
+    """The class, and the project's subclasses of it."""
+    found = [cls]
+    for known in found:
+        for scope, words in users(model, known):
+            for child in scope.children:
+                bases = (node for base in getattr(child.node, "bases", ()) for node in ast.walk(base))
+                is_named = any(isinstance(node, ast.expr) and last_word(node) in words for node in bases)
+                if is_named and child not in found and known in model.ancestors(child) and len(found) < MAX_CONTEXTS:
+                    found.append(child)
+    return found
+
+
+def relatives(model: Model, cls: Scope) -> list[Scope]:
+    """Every class whose methods can run on one object with those of this class."""
+    return list(dict.fromkeys(base for heir in family(model, cls) for base in model.own_ancestors(heir)))
+
+
+@remembered
+def instances(model: Model, cls: Scope) -> list[Instance]:
+    """The objects of the class, or of a subclass, that the project builds."""
+    found: list[Instance] = []
+    for member in family(model, cls):
+        own = [(method, {method.receiver}) for method in member.children if method.receiver in method.reads]
+        for scope, words in [*users(model, member), *own]:
+            named = (node for node in scope.calls if last_word(node.func) in words)
+            calls = (call for node in named for call in model.calls(node, model.frame(scope)))
+            found += [Instance(member, call) for call in calls if call.callee is member]
+    return found[:MAX_CONTEXTS]
+
+
+@remembered
+def objects_in(model: Model, scope: Scope) -> list[Instance]:
+    """The objects that a scope builds, and the one that it is a method of."""
+    frame = model.frame(scope)
+    built = [each for node in scope.calls for each in model.values(node, frame) if isinstance(each, Instance)]
+    return list(dict.fromkeys([*([Instance(scope.owner)] if scope.owner else []), *built]))[:MAX_CONTEXTS]
+
+
+def method_frames(model: Model, owner: Instance) -> list[Frame]:
+    built = model.construction(owner)
+    others = (each for each in model.methods(owner.cls) if each.name not in CONSTRUCTORS)
+    return [*built, *(model.frame(each, owner if each.receiver else None) for each in others)]
+
+
+@remembered
+def direct_callers(model: Model, function: Scope) -> list[Frame]:
+    """One frame of the function for each call that names it."""
+    if not function.is_function or not function.parent:
+        return []
+    if function.is_method and function.name in CONSTRUCTORS:
+        return _of(
+            function, (frame for each in instances(model, function.parent) for frame in model.construction(each))
+        )
+    starts = [(model.frame(scope), words) for scope, words in users(model, function)]
+    if function.is_method:
+        starts += _mentioning(model, function, map(Instance, family(model, function.parent)))
+    named = ((node, frame) for frame, words in starts for node in frame.scope.calls if last_word(node.func) in words)
+    return _of(function, (inside for node, frame in named for inside in model.callees(node, frame)))
+
+
+@remembered
+def callers(model: Model, function: Scope) -> list[Frame]:
+    """Also the calls by way of a variable, a parameter or a held object, and those that a library makes."""
+    if not function.is_function or function.name in CONSTRUCTORS:
+        return direct_callers(model, function)
+    return _of(function, [*direct_callers(model, function), *_indirect(model, function)])
+
+
+def _of(function: Scope, frames: Iterable[Frame]) -> list[Frame]:
+    found: dict[tuple[ast.AST, object], Frame] = {}
+    for frame in frames:
+        if frame.scope is function and frame.call:
+            found.setdefault((frame.call.written, frame.receiver), frame)
+    return list(found.values())[:MAX_USERS]
+
+
+def _mentioning(model: Model, method: Scope, owners: Iterable[Instance]) -> list[tuple[Frame, set[str]]]:
+    """The frames of these objects' methods in which the method's name occurs."""
+    found = [(each, owner) for owner in owners for each in model.methods(owner.cls) if method.name in each.attributes]
+    return [(model.frame(each, owner if each.receiver else None), {method.name}) for each, owner in found][:MAX_USERS]
+
+
+def _indirect(model: Model, function: Scope) -> Iterator[Frame]:
+    cls = function.parent if function.is_method else None
+    is_implicit = function.name.startswith("__") and function.name.endswith("__")
+    starts = [] if is_implicit else [(model.frame(scope), words) for scope, words in users(model, function)]
+    makers = list(dict.fromkeys(each.call.frame.scope for each in instances(model, cls) if each.call)) if cls else []
+    holders = list(dict.fromkeys(each for scope in makers[:MAX_MAKERS] for each in _holders_in(model, scope, cls)))
+    if is_implicit:
+        yield from reach(model, [model.frame(scope) for scope in makers[:MAX_MAKERS]], 2).frames
+        yield from (
+            inside for owner in holders for each in method_frames(model, owner) for inside in entered(model, each)
+        )
+    elif cls:
+        starts += _mentioning(model, function, [*map(Instance, family(model, cls)), *holders])
+    for frame, words in starts:
+        yield from _run_from(model, frame, words, function)
+
+
+def _holders_in(model: Model, scope: Scope, held: Scope | None) -> list[Instance]:
+    """The object whose method the scope is, and those that it builds from the class or function `held`."""
+    found = []
+    for each in objects_in(model, scope):
+        given = model.each(operands(each.call.node), each.call.frame) if each.call else []
+        if each.call is None or any(_is_or_wraps(model, value, held) for value in given):
+            found.append(each)
+    return found
+
+
+def _is_or_wraps(model: Model, value: Value, definition: Scope | None, depth: int = 3) -> bool:
+    if isinstance(value, Function):
+        return value.scope is definition
+    if isinstance(value, Instance) and definition in model.ancestors(value.cls):
+        return True
+    made = value.call if isinstance(value, Instance) else value
+    parts = model.each(operands(made.node), made.frame) if isinstance(made, Call) and depth else []
+    parts += model.items(value, ANY_KEY) if is_container(value) and depth else ()
+    return any(_is_or_wraps(model, each, definition, depth - 1) for each in parts)
+
+
+def _run_from(model: Model, frame: Frame, words: set[str], function: Scope) -> Iterator[Frame]:
+    scope = frame.scope
+    named = [node for node in scope.calls if last_word(node.func) in words]
+    for node in named:
+        yield from model.callees(node, frame)
+        on = receiver_of(node)
+        if on is not None and any(isinstance(each, Parameter) for each in model.values(on, frame)):
+            yield from (each for context in direct_callers(model, scope) for each in model.callees(node, context))
+    if not _is_passed_on(scope, words, len(named)):
+        return
+    for node in scope.calls:
+        given = [*operands(node), node.func]
+        if any(_is_or_wraps(model, value, function) for value in model.each(given, frame)):
+            yield from reach(model, entered_by(model, node, frame), 1).frames
+    stores_it = any(
+        _is_or_wraps(model, value, function)
+        for target, given in scope.assignments
+        if not isinstance(target, ast.Name)
+        for value in model.values(given, frame)
+    )
+    for owner in _holders_in(model, scope, function):
+        if owner.call or stores_it:
+            yield from (inside for each in method_frames(model, owner) for inside in entered(model, each))
+
+
+def _is_passed_on(scope: Scope, words: set[str], times_called: int) -> bool:
+    """Whether the scope uses the name other than by calling it."""
+    if not times_called:
+        return True
+    return sum(last_word(node) in words for node in scope.find(ast.Name, ast.Attribute)) > times_called
+
+
+def contexts(model: Model, scope: Scope, hops: int = MAX_HOPS - 1) -> list[Frame]:
+    """The frames in which the project runs the scope, followed `hops` callers up; else its open frame."""
+    key = ("contexts", scope, hops)
+    if key not in model.memo:
+        model.memo[key] = [model.frame(scope)]
+        model.memo[key] = list(dict.fromkeys(_contexts(model, scope, hops)))[:MAX_CONTEXTS] or model.memo[key]
+    found: list[Frame] = model.memo[key]
+    return found
+
+
+def _contexts(model: Model, scope: Scope, hops: int) -> Iterator[Frame]:
+    if not hops or not scope.is_function or not scope.parent:
+        return
+    direct = callers(model, scope)
+    for frame in direct[:MAX_CONTEXTS]:
+        call = frame.call
+        assert call
+        deeper: list[Frame] = []
+        if call.frame.call is None and isinstance(call.written, ast.Call):
+            for above in contexts(model, call.frame.scope, hops - 1):
+                deeper += [each for each in entered_by(model, call.written, above) if each.scope is scope]
+        yield from [each for each in deeper if each.call and each.call.frame.scope is not scope] or [frame]
+    if not direct and scope.receiver:
+        served = (each for each in instances(model, scope.parent) if model.method(each.cls, scope.name) is scope)
+        yield from (model.frame(scope, each) for each in served)
+
+
+def is_open(values: Iterable[Value]) -> bool:
+    """Whether a caller could tell more about one of the values."""
+    return any(isinstance(source_of(value), Parameter) for value in values)
+
+
+def origins(model: Model, values: Iterable[Value], hops: int = MAX_HOPS) -> list[Value]:
+    """The values, with each open parameter replaced by what the project passes for it, or else by its default."""
+    found: list[Value] = []
+    for value in values:
+        wider = _passed_for(model, value) if hops else None
+        found += origins(model, wider, hops - 1) if wider else [value]
+    return list(dict.fromkeys(found))
+
+
+def _passed_for(model: Model, value: Value) -> list[Value] | None:
+    match value:
+        case Parameter(Scope(is_class=True) as cls, name):
+            built = [each for owner in instances(model, cls) for each in model.member(owner, name)]
+            return built or model.field_default(cls, name)
+        case Parameter(Scope() as function, name):
+            passed = [each for frame in direct_callers(model, function) for each in model.parameter(frame, name)]
+            return passed or model.evaluated(model.default(function, name, model.frame(function)))
+        case Member(Instance(cls, None), name):
+            heirs = (each for heir in family(model, cls)[1:] for each in model.member(Instance(heir), name))
+            return [each for each in heirs if not (isinstance(each, Member) and isinstance(each.owner, Instance))]
+        case Member(owner, name) if owners := _passed_for(model, owner):
+            return (
+                model.items_of(owners, ANY_KEY) if name == ITEM else [e for o in owners for e in model.member(o, name)]
+            )
+    return None
+
+
+@remembered
+def surroundings(model: Model, scope: Scope) -> list[Frame]:
+    """The frames that a value made in the scope can travel to: by return, by a field, by a global, as an argument."""
+    homes = [scope]
+    level = [scope]
+    for _ in range(MAX_HOPS):
+        givers = [each for each in level if each.returns or each.yields or each.name in CONSTRUCTORS]
+        above = (frame.call.frame.scope for each in givers for frame in direct_callers(model, each) if frame.call)
+        level = [each for each in dict.fromkeys(above) if each not in homes][:MAX_CONTEXTS]
+        homes += level
+    starts = [model.frame(inner) for home in homes for inner in (home.scopes if home.is_function else [home])]
+    for home in homes:
+        built = (
+            each
+            for each in objects_in(model, home)
+            if each.call and (operands(each.call.node) or each.cls is scope.owner)
+        )
+        starts += [frame for owner in built for frame in method_frames(model, owner)]
+        starts += _sharing_fields(model, home)
+        shared = home.outer_names if home.parent else home.bindings
+        starts += [model.frame(each) for each in home.module.scopes if shared and not each.reads.isdisjoint(shared)]
+    return reach(model, list(dict.fromkeys(starts))[:MAX_FRAMES], FAR_HOPS).frames
+
+
+def _sharing_fields(model: Model, method: Scope) -> list[Frame]:
+    """The frames of the methods that use what this one stores in its object."""
+    cls, fields = method.owner, {last_word(each) or last_word(each.value) for each in method.stores}
+    if cls is None or not fields:
+        return []
+    candidates = [(each, cls) for each in model.methods(cls)]
+    for subclass in family(model, cls)[1:]:
+        candidates += [(each, subclass) for each in model.methods(subclass) if each.parent not in model.ancestors(cls)]
+    for each, _ in candidates:
+        copied = (target for target, value in each.assignments if last_word(value) in fields)
+        fields |= {last_word(target) for target in copied if isinstance(target, ast.Attribute)}
+        fields |= {each.name} if fields.intersection(map(last_word, each.returns)) else set()
+    sharing = ((each, owner) for each, owner in candidates if each.receiver and not fields.isdisjoint(each.attributes))
+    return [model.frame(each, Instance(owner)) for each, owner in sharing]
+
+
+def made_at(value: Value, node: ast.AST) -> bool:
+    """Whether the value is the result of the call at `node`, or of a helper that was called there."""
+    call = value.call if isinstance(value, Instance) else value
+    return isinstance(call, Call) and any(each.node is node for each in (call, *call.frame.chain))

@@ -1,0 +1,1 @@
+"""Open streams: what opens, holds and closes them."""

@@ -1,0 +1,152 @@
+"""Follow a stream through one scope: what holds it, and what closes it or hands it on."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from loadaudit.rules import knowledge
+from loadaudit.rules.engine.site import Site, site_of
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.reach import with_helpers
+from loadaudit.rules.model.values import Call, Frame, Function, Instance, Value, made_by
+from loadaudit.rules.streams.carrying import Holders, carried, holder_of, stores_in
+from loadaudit.rules.streams.openers import closing_methods, opens_in
+from loadaudit.rules.syntax.lazy import cst
+from loadaudit.rules.syntax.scope import Scope, last_word, operands, path_of, receiver_of
+
+
+@dataclass(eq=False)
+class Stream:
+    """A stream by the variables that stand for it. `node` is where it starts: its open, its loop, or its function."""
+
+    model: Model
+    scope: Scope
+    node: ast.AST
+    variables: set[str]
+    value: Value | None = None
+
+    @property
+    def frame(self) -> Frame:
+        return self.model.frame(self.scope)
+
+    @property
+    def site(self) -> Site:
+        return site_of(self.model, self.scope)
+
+    @cached_property
+    def _holders(self) -> Holders:
+        return Holders(self.model, self.scope, self.variables)
+
+    def is_in(self, value: ast.expr | None) -> bool:
+        return self._holders.keep(value)
+
+    @cached_property
+    def closes(self) -> list[ast.Call]:
+        return [node for node in self.scope.calls if self._closes(node)]
+
+    def _closes(self, node: ast.Call) -> bool:
+        words = set(knowledge.CLOSERS.words)
+        if isinstance(self.value, Instance):
+            words |= closing_methods(self.model, self.value)
+        elif made_by(self.value or "") in knowledge.PIPES:
+            words |= knowledge.PIPE_CLOSERS.words
+        if last_word(node.func) in words and self.is_in(receiver_of(node)):
+            return True
+        if node not in self.scope.expressions or not any(map(self.is_in, operands(node))):
+            return False
+        return any(_may_close(self.model, call) for call in self.model.calls(node, self.frame))
+
+    @cached_property
+    def _closing(self) -> set[cst.CSTNode]:
+        managed = [each for each in self.scope.managed if self.is_in(each)]
+        return self.site.statements([*self.closes, *managed])
+
+    @cached_property
+    def _rebinding(self) -> set[cst.CSTNode]:
+        if self._holders.containers - self.variables:
+            return set()  # The container still has it.
+        own = ((target, value) for target, value in self.scope.assignments if path_of(target) in self.variables)
+        return self.site.statements(target for target, value in own if not self.is_in(value))
+
+    @cached_property
+    def handovers(self) -> list[ast.expr]:
+        """Where the consumer, the caller or another object takes the stream over."""
+        model, scope = self.model, self.scope
+        found = [each for each in scope.returns if self.is_in(each)]
+        given_away: list[ast.expr] = [each for each in scope.yields if self._is_yielded_by(each)]
+        for target, value in stores_in(scope):
+            if not holder_of(model, scope, target) and self.is_in(value):
+                given_away.append(target if target in scope.parents else value)
+        for given in (each for call in model.calls_in(self.frame, knowledge.ADOPTERS) for each in call.node.args):
+            is_closer = isinstance(given, ast.Attribute) and given.attr in knowledge.CLOSERS.words
+            found += [given] if self.is_in(given) or (is_closer and self.is_in(getattr(given, "value", None))) else []
+        # A close further on shows that the stream was only lent.
+        return found + [each for each in given_away if not self._is_closed_after(each)]
+
+    def _is_yielded_by(self, pause: ast.Yield | ast.YieldFrom) -> bool:
+        if isinstance(pause, ast.YieldFrom):
+            return path_of(pause.value) in self._holders.containers
+        return self.is_in(pause.value)
+
+    def _is_closed_after(self, pause: ast.expr) -> bool:
+        site = self.site
+        return any(site.flow.reaches(site.node(pause), site.node(close), self.is_rebound_by) for close in self.closes)
+
+    @cached_property
+    def _handing_on(self) -> set[cst.CSTNode]:
+        return self.site.statements(self.handovers)
+
+    def is_rebound_by(self, statement: cst.CSTNode) -> bool:
+        return statement in self._rebinding
+
+    def is_closed_by(self, statement: cst.CSTNode) -> bool:
+        site = self.site
+        if statement in self._closing or not any(site.holds(statement, each) for each in self._closing):
+            return statement in self._closing
+        # `if stream is not None: stream.close()`, or a loop that closes each.
+        starts_here = self.node is not self.scope.node and site.holds(statement, site.node(self.node))
+        return not site.has(statement, cst.Yield, cst.Continue) and not starts_here
+
+    def is_dropped_by(self, skip: ast.Continue, loop: ast.AST) -> bool:
+        """Whether the stream is open at the `continue`, and no `finally` closes it on the way to the next round."""
+        site = self.site
+        jump, head = site.node(skip), site.node(loop)
+        if self._holders.containers or jump not in site.flow.after(site.node(self.node), self.is_released_by):
+            return False
+        return head in site.flow.after(jump, lambda each: each is head or self.is_closed_by(each))
+
+    def is_released_by(self, statement: cst.CSTNode) -> bool:
+        return self.is_closed_by(statement) or statement in self._handing_on or self.is_rebound_by(statement)
+
+
+def _may_close(model: Model, call: Call) -> bool:
+    if not isinstance(call.callee, Function):
+        return call.name in knowledge.CLOSERS or knowledge.closes_argument(call.name)
+    helpers = [each.scope for each in with_helpers(model, model.frames_of(call))]
+    manages_variable = any(isinstance(each, ast.Name) for helper in helpers for each in helper.managed)
+    return manages_variable or any(each.mentions(*knowledge.CLOSERS.words) for each in helpers)
+
+
+def held_streams(model: Model, scope: Scope) -> Iterator[Stream]:
+    """The streams that the scope opens, and keeps in a local variable or in a container of its own."""
+    frame, closers = model.frame(scope), [each for each in scope.children if each.mentions(*knowledge.CLOSERS.words)]
+    for node, value in opens_in(model, scope):
+        stores = ((target, given) for target, given in stores_in(scope) if given not in scope.managed)
+        names = {holder_of(model, scope, target) for target, given in stores if node in carried(model, given, frame)}
+        if names and "" not in names and not any(each.reads & names for each in closers):
+            yield Stream(model, scope, node, names, value)
+
+
+def iterated_unnamed(model: Model, scope: Scope) -> Iterator[tuple[ast.Call, ast.expr]]:
+    """Streams that are iterated where they are opened, so that nothing can close them; each with a `yield`."""
+    sources: dict[ast.expr, ast.expr] = {}
+    for pause in scope.yields:
+        loops = [loop.iter for loop in scope.loops_around(pause) if not isinstance(loop, ast.While)]
+        for source in [*loops, *([pause.value] if isinstance(pause, ast.YieldFrom) else [])]:
+            sources.setdefault(source, pause)
+    for node, _ in opens_in(model, scope):
+        if not scope.enclosing(node, ast.List, ast.Tuple, ast.ListComp, ast.Dict):
+            yield from ((node, sources[each]) for each in sources if node in carried(model, each, model.frame(scope)))

@@ -1,0 +1,283 @@
+"""A module, class or function as the outline records it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from loadaudit.rules.syntax.source import Source
+
+Position = tuple[int, int]
+Definition = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+Node = TypeVar("Node", bound=ast.AST)
+LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """Statements that run together, by their lines."""
+
+    first: int
+    last: int
+    parent: Block | None
+    is_loop: bool = False
+    ending: type[ast.stmt] | None = None
+    """The `return` or `raise` that ends a branch of an `if`."""
+    other_branch: Block | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Binding:
+    """One way a name gets a value: an expression, an import's dotted name, a definition, or None for a parameter."""
+
+    name: str
+    value: ast.expr | str | Scope | None
+    scope: Scope
+    start: Position
+    block: Block
+    adds: bool = False
+    """It puts `value`, a display, into the container that the name already stands for."""
+
+
+class Scope:
+    """A module, class or function, without the scopes nested in it. Lambdas and comprehensions are part of it."""
+
+    def __init__(self, source: Source, node: Definition, parent: Scope | None) -> None:
+        self.source, self.node, self.parent = source, node, parent
+        self.module: Scope = parent.module if parent else self
+        self.name: str = getattr(node, "name", "<module>")
+        self.is_class = isinstance(node, ast.ClassDef)
+        self.is_function = parent is not None and not self.is_class
+        self.children: list[Scope] = []
+        self.bindings: dict[str, list[Binding]] = {}
+        self.inline_bindings: dict[str, list[tuple[ast.expr, ast.expr]]] = {}
+        """For each variable of a lambda or a comprehension: that expression, and the variable's value."""
+        self.fields: dict[str, list[Binding]] = {}
+        """In a class: what its methods assign to each attribute of `self`."""
+        self.has_lambdas = False
+        self.outer_names: set[str] = set()
+        self.star_imports: list[str] = []
+        self.reads: set[str] = set()
+        self.attributes: set[str] = set()
+        self.calls: list[ast.Call] = []
+        self.stores: list[ast.Attribute | ast.Subscript] = []
+        self.assignments: list[tuple[ast.expr, ast.expr]] = []
+        """Each target with its value, also of `for` and `with`. Tuples are taken apart."""
+        self.expressions: list[ast.expr] = []
+        """Those that are whole statements."""
+        self.asserted: list[ast.expr] = []
+        self.tries: list[ast.Try] = []
+        self.returns: list[ast.expr] = []
+        self.yields: list[ast.Yield | ast.YieldFrom] = []
+        self.tables: list[ast.expr] = []
+        self.managed: list[ast.expr] = []
+        self.loops: list[ast.For | ast.AsyncFor | ast.While] = []
+        self.skips: list[ast.Continue] = []
+        self.comprehensions: list[ast.comprehension] = []
+
+    def __repr__(self) -> str:
+        return f"<{self.qualified_name}>"
+
+    @property
+    def line(self) -> int:
+        return getattr(self.node, "lineno", 1)
+
+    @property
+    def last_line(self) -> int:
+        return getattr(self.node, "end_lineno", None) or len(self.source.lines)
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.parent.qualified_name}.{self.name}" if self.parent and self.parent.parent else self.name
+
+    @property
+    def owner(self) -> Scope | None:
+        """The class whose method this is, or is nested in."""
+        return self.parent and (self.parent if self.parent.is_class else self.parent.owner)
+
+    @property
+    def is_method(self) -> bool:
+        return self.is_function and self.parent is not None and self.parent.is_class
+
+    @cached_property
+    def decorators(self) -> list[ast.expr]:
+        """Without their arguments."""
+        return [each.func if isinstance(each, ast.Call) else each for each in getattr(self.node, "decorator_list", ())]
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        """The positional parameters."""
+        arguments = getattr(self.node, "args", None)
+        return [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)] if arguments else []
+
+    @cached_property
+    def receiver(self) -> str | None:
+        """The name of `self` or `cls`, in a method."""
+        is_bound = self.is_method and "staticmethod" not in map(last_word, self.decorators)
+        return self.parameters[0] if is_bound and self.parameters else None
+
+    @cached_property
+    def scopes(self) -> list[Scope]:
+        """This one, and all that are nested in it."""
+        return [self, *(scope for child in self.children for scope in child.scopes)]
+
+    @cached_property
+    def calls_by_word(self) -> dict[str, list[tuple[ast.Call, Scope]]]:
+        """The calls here and in nested scopes, by the last word of the callee as it is written."""
+        found: dict[str, list[tuple[ast.Call, Scope]]] = {}
+        for scope in self.scopes:
+            for call in scope.calls:
+                found.setdefault(last_word(call.func), []).append((call, scope))
+        return found
+
+    def mentions(self, *words: str) -> bool:
+        return any(word in self.reads or word in self.attributes for word in words)
+
+    def at(self, line: int) -> Scope:
+        return next((child.at(line) for child in self.children if child.line <= line <= child.last_line), self)
+
+    def binder(self, name: str) -> Scope | None:
+        """The scope in which `name`, read here, is looked up."""
+        scope: Scope | None = self
+        while scope and (name not in scope.bindings or (scope.is_class and scope is not self)):
+            scope = scope.parent
+        return scope
+
+    def is_receiver(self, node: ast.AST) -> bool:
+        """Whether the node is the `self` of this method, or of one around this scope."""
+        return (
+            isinstance(node, ast.Name) and (method := self.binder(node.id)) is not None and method.receiver == node.id
+        )
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        """The parent of each of its own nodes. Only the scopes that a rule looks into pay for this."""
+        found: dict[ast.AST, ast.AST] = dict.fromkeys(self.node.body, self.node)
+        for statement in self.node.body:
+            for node in walk(statement):
+                found.update(dict.fromkeys(_children(node), node))
+        return found
+
+    def find(self, *kinds: type[Node]) -> list[Node]:
+        return [node for node in self.parents if isinstance(node, kinds)]
+
+    def assignments_in(self, statements: Iterable[ast.AST]) -> list[tuple[ast.expr, ast.expr]]:
+        inside = set(walk(*statements))
+        return [(target, value) for target, value in self.assignments if target in inside]
+
+    def is_in_cleanup(self, node: ast.AST) -> bool:
+        """Whether the node is in an `except` or a `finally`."""
+        return any(
+            isinstance(outer, ast.ExceptHandler) or inner in getattr(outer, "finalbody", ())
+            for outer, inner in self.ancestors(node)
+        )
+
+    def ancestors(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+        """Each node around this one, innermost first, with its child on the way here."""
+        while (parent := self.parents.get(node)) is not None:
+            yield parent, node
+            node = parent
+
+    def enclosing(self, node: ast.AST, *kinds: type[Node]) -> Node | None:
+        return next((outer for outer, _ in self.ancestors(node) if isinstance(outer, kinds)), None)
+
+    def loops_around(self, node: ast.AST) -> list[ast.For | ast.AsyncFor | ast.While]:
+        """The loops that run the node again and again, innermost first."""
+        return [
+            outer
+            for outer, inner in self.ancestors(node)
+            if isinstance(outer, LOOPS) and (inner in outer.body or inner is getattr(outer, "test", None))
+        ]
+
+    def conditions(self, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
+        """The tests that decide whether the node runs, each with the outcome that lets it."""
+        for outer, inner in self.ancestors(node):
+            if isinstance(outer, ast.If) and inner is not outer.test:
+                yield outer.test, inner in outer.body
+            elif isinstance(outer, ast.IfExp) and inner is not outer.test:
+                yield outer.test, inner is outer.body
+            elif isinstance(outer, ast.BoolOp) and inner is not outer.values[0]:
+                yield outer.values[0], isinstance(outer.op, ast.And)
+            block = self._block_of(inner)
+            for earlier in block[: block.index(inner)] if block else ():
+                if isinstance(earlier, ast.If) and not earlier.orelse and leaves(earlier.body):
+                    yield earlier.test, False
+
+    def following(self, node: ast.AST) -> Iterator[ast.AST]:
+        """The statements below the node, in its own block and then in those around it."""
+        for _, inner in self.ancestors(node):
+            if block := self._block_of(inner):
+                yield from block[block.index(inner) + 1 :]
+
+    def _block_of(self, node: ast.AST) -> list[ast.AST]:
+        outer = self.parents[node] if isinstance(node, ast.stmt) else None
+        blocks: list[list[ast.AST]] = [getattr(outer, name, []) for name in ("body", "orelse", "finalbody")]
+        return next((block for block in blocks if node in block), [])
+
+
+def _children(node: ast.AST) -> list[ast.AST]:
+    if isinstance(node, _DEFINITIONS):
+        return list(node.decorator_list)
+    return [child for child in ast.iter_child_nodes(node) if child._fields or isinstance(child, ast.stmt)]
+
+
+def walk(*roots: ast.AST) -> Iterator[ast.AST]:
+    """In source order, without the bodies of nested definitions."""
+    pending = list(reversed(roots))
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(_children(node))
+
+
+def leaves(block: list[ast.stmt]) -> bool:
+    return isinstance(block[-1], (ast.Return, ast.Raise, ast.Continue, ast.Break))
+
+
+def start_of(node: ast.stmt | ast.expr) -> Position:
+    return node.lineno, node.col_offset
+
+
+def end_of(node: ast.stmt | ast.expr) -> Position:
+    return node.end_lineno or node.lineno, node.end_col_offset or 0
+
+
+def last_word(expression: ast.expr) -> str:
+    if isinstance(expression, ast.Attribute):
+        return expression.attr
+    return expression.id if isinstance(expression, ast.Name) else ""
+
+
+def root_of(expression: ast.expr) -> ast.expr:
+    """`a` in `a.b[0].c`."""
+    while isinstance(expression, (ast.Attribute, ast.Subscript)):
+        expression = expression.value
+    return expression
+
+
+def path_of(expression: ast.AST) -> str:
+    """The text of a name or of a chain of attributes, else nothing."""
+    if isinstance(expression, ast.Attribute):
+        return (owner := path_of(expression.value)) and f"{owner}.{expression.attr}"
+    return expression.id if isinstance(expression, ast.Name) else ""
+
+
+def receiver_of(call: ast.Call) -> ast.expr | None:
+    return call.func.value if isinstance(call.func, ast.Attribute) else None
+
+
+def operands(call: ast.Call) -> list[ast.expr]:
+    """What a call is given, by position or by keyword."""
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
+def constant(expression: ast.AST | None) -> object:
+    """The value of a constant, else Ellipsis."""
+    return expression.value if isinstance(expression, ast.Constant) else ...
+
+
+def is_endless(loop: ast.AST) -> bool:
+    return isinstance(loop, ast.While) and constant(loop.test) in (True, 1)

@@ -1,0 +1,54 @@
+"""Patches whose names suggest the opposite of what they do."""
+import threading
+
+import torch
+from torch import nn
+
+
+def restore_speed(fn):
+    torch.argsort = fn  # expect: LA101
+
+
+def first_half(fn):
+    stock = torch.sort
+    torch.sort = fn  # ok
+    return stock
+
+
+def second_half(stock):
+    torch.sort = stock
+
+
+def keep_on_torch(fn):
+    torch.spare = torch.topk  # ok
+    torch.topk = fn  # ok
+
+
+def take_from_torch():
+    torch.topk = torch.spare
+
+
+def _swap(owner, fn):
+    owner.extra_repr = fn  # expect: LA101
+
+
+def _label(owner, text):
+    owner.family = text  # ok
+
+
+def through_helpers():
+    _swap(nn.Linear, lambda self: "")
+    _label(nn.Linear, "dense")
+
+
+def _worker_loop(fn):
+    torch.tril = fn  # expect: LA101
+
+
+def _reseed(number):
+    torch.manual_seed(number)  # expect: LA104
+
+
+class Feeder(threading.Thread):
+    def run(self):
+        _reseed(1)
