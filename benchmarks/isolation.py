@@ -103,7 +103,14 @@ def slowdowns(folder: Path, prefix: list[str]) -> dict[str, tuple[float, float]]
 
         found = {}
         for name, kind in (("first", "images"), ("again", "images"), ("bytes", "bytes"), ("tensors", "tensors")):
-            pairs = [[seconds(line, f"{kind} {turn % READ_FOLDERS}") for line in lines] for turn in range(TURNS)]
+            # Far apart in the files, or the second would find them in the processor's cache.
+            pairs = [
+                [
+                    seconds(line, f"{kind} {(turn + side * READ_FOLDERS // 2) % READ_FOLDERS}")
+                    for side, line in enumerate(lines)
+                ]
+                for turn in range(TURNS)
+            ]
             found[name] = statistics.median(a / b for a, b in pairs), statistics.median(b for _, b in pairs)
         for run in runs:
             run.terminate()
