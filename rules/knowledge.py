@@ -25,6 +25,7 @@ class Names:
         entries = written.split()
         self._exact = frozenset(entry for entry in entries if "*" not in entry)
         self._anywhere = frozenset((entry.partition(".")[0], _last(entry)) for entry in entries if ".*." in entry)
+        self._packages = tuple({package for package, _ in self._anywhere})
         self._prefixes = tuple(entry[:-1] for entry in entries if entry.endswith("*"))
         self.words = frozenset(map(_last, entries))
         """The last word of each name, from which the gate is derived."""
@@ -32,11 +33,9 @@ class Names:
     def __contains__(self, name: object) -> bool:
         if not isinstance(name, str):
             return False
-        return (
-            name in self._exact
-            or name.startswith(self._prefixes)
-            or (name.partition(".")[0], _last(name)) in self._anywhere
-        )
+        if name in self._exact or name.startswith(self._prefixes):
+            return True
+        return name.startswith(self._packages) and (name.partition(".")[0], _last(name)) in self._anywhere
 
     def __or__(self, other: Names) -> Names:
         return names(f"{self._written} {other._written}")
@@ -279,6 +278,7 @@ PROCESSES = Names(
     "torch.multiprocessing.start_processes multiprocessing.Pool torch.multiprocessing.Pool .Pool "
     "concurrent.*.ProcessPoolExecutor"
 )
+QUEUES = Names("queue.Queue queue.SimpleQueue queue.LifoQueue queue.PriorityQueue .Queue")
 PUTS = Names(".put .put_nowait")
 GETS = Names(".get")
 QUEUE_TIMEOUTS = BROAD | {"queue.Empty", "_queue.Empty", "multiprocessing.queues.Empty"}

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.loading.roles import runs_in_thread
+from loadaudit.rules.loading.roles import thread_frames
 from loadaudit.rules.model.gate import calls_to
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.patches.writes import writes_in
@@ -47,11 +47,11 @@ def thread_writes_global(model: Model, module: Scope) -> Iterator[Hit]:
     Quiet for thread-locals, process workers, and seeds under a condition, which may tell threads from processes.
     """
     for write in writes_in(model, module):
-        if write.name.endswith(f".{knowledge.WORKER_IDENTITY}") and runs_in_thread(model, write.scope, write.node):
+        if write.name.endswith(f".{knowledge.WORKER_IDENTITY}") and thread_frames(model, write.scope, write.node):
             message = "threads overwrite each other's worker identity, so several read the same shard"
             yield Hit(write.scope, write.node, message)
     for call in calls_to(model, module, knowledge.GLOBAL_SEEDS):
         scope = call.frame.scope
-        if not scope.enclosing(call.node, ast.If) and runs_in_thread(model, scope, call.node):
+        if not scope.enclosing(call.node, ast.If) and thread_frames(model, scope, call.node):
             message = "a thread resets the random numbers of every other thread, and of the training loop"
             yield Hit(scope, call.node, message, remedy="give each thread a generator object of its own")

@@ -7,10 +7,10 @@ from loadaudit.rules import knowledge
 from loadaudit.rules.engine.site import place
 from loadaudit.rules.loading.producers import Channel, fallible_parts
 from loadaudit.rules.loading.queues import Wait, filled_by, waits_on
-from loadaudit.rules.loading.roles import is_in_thread, runs_in_thread
-from loadaudit.rules.model.callers import FAR_HOPS, contexts
-from loadaudit.rules.model.gate import may_call
+from loadaudit.rules.loading.roles import thread_frames
+from loadaudit.rules.model.gate import scopes_that_may_call
 from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.values import Frame
 from loadaudit.rules.rule import Hit, rule
 from loadaudit.rules.syntax.scope import Scope
 
@@ -60,20 +60,24 @@ def silent_producer(model: Model, module: Scope) -> Iterator[Hit]:
 
     Quiet where errors are forwarded, and where the consumer gives up after a timeout or watches the thread.
     """
-    functions = [each for each in module.scopes if each.is_function and each.loops]
-    for scope in functions if may_call(model, module, knowledge.PUTS | knowledge.THREADS) else ():
-        for loop in scope.loops:
+    for scope in scopes_that_may_call(model, module, knowledge.PUTS):
+        for loop in scope.loops if scope.is_function else ():
             if not scope.loops_around(loop) and (wait := _wait_left_hanging(model, scope, loop)):
                 message = "an error in this loop ends the thread unheard, and its consumer waits for ever"
                 yield Hit(scope, loop, message, [place(wait.scope, wait.node, "the consumer waits here")])
 
 
 def _wait_left_hanging(model: Model, scope: Scope, loop: ast.AST) -> Wait | None:
-    if not filled_by(model, loop, model.frame(scope)) or not runs_in_thread(model, scope, loop):
+    def is_unheard(frame: Frame, polls: bool) -> bool:
+        channel = Channel(model, filled_by(model, loop, frame), polls)
+        return bool(channel.queues) and any(
+            channel.misses_error_at(each, frame) for each in fallible_parts(model, loop, frame)
+        )
+
+    if not is_unheard(model.frame(scope), polls=False):
         return None
-    for frame in (each for each in contexts(model, scope, FAR_HOPS) if is_in_thread(model, each)):
-        queues, parts = filled_by(model, loop, frame), list(fallible_parts(model, loop, frame))
-        for wait in waits_on(model, queues, frame) if parts else ():
-            if any(Channel(model, queues, wait).misses_error_at(part, frame) for part in parts):
-                return wait
+    for frame in thread_frames(model, scope):
+        waits = waits_on(model, filled_by(model, loop, frame), frame)
+        if wait := next((each for each in waits if is_unheard(frame, each.polls)), None):
+            return wait
     return None

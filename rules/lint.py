@@ -46,6 +46,7 @@ def lint(project: Project, path: str, options: Options, gated: bool = True) -> l
     found: dict[tuple[str, tuple[int, int]], Diagnostic] = {}
     for diagnostic in (each for rule in RULES for each in _apply(rule, model, module)):
         found.setdefault((diagnostic.code, diagnostic.start), diagnostic)
+    model.forget()
     return sorted(found.values(), key=lambda each: each.start[0])
 
 

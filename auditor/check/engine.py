@@ -26,7 +26,8 @@ Job = tuple[str, tuple[tuple[str, ...], tuple[str, ...]]]
 Outcome = tuple[Job, dict[str, str] | None, list[Any]]
 """A job, the answers that its result rests on, and its findings as data, each with whether it is suppressed."""
 
-_BYTES_PER_PROCESS = 400_000
+# Each process reads again what its files import, so a small share is not worth one.
+_BYTES_PER_PROCESS = 2_500_000
 
 
 def check_files(paths: Sequence[str], settings: SettingsFinder, use_cache: bool) -> Report:

@@ -9,7 +9,9 @@ from loadaudit.rules import knowledge
 from loadaudit.rules.model.gate import may_be_ours
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.values import Function, Instance, Value, made_by
-from loadaudit.rules.syntax.scope import Scope, last_word
+from loadaudit.rules.syntax.scope import Scope, last_word, root_of
+
+_MAX_FACTORY_STATEMENTS = 4
 
 ExceptionClass = Scope | str
 
@@ -36,7 +38,7 @@ def built_exception(model: Model, node: ast.expr, scope: Scope) -> ExceptionClas
     named = node.func if isinstance(node, ast.Call) else node
     if not isinstance(named, (ast.Name, ast.Attribute)):
         return None
-    if not (knowledge.may_be_exception(last_word(named)) or may_be_ours(model, named, scope)):
+    if not knowledge.may_be_exception(last_word(named)) and not _may_be_own_class(model, node, named, scope):
         return None
     frame = model.frame(scope)
     classes: list[Value] = []
@@ -47,6 +49,19 @@ def built_exception(model: Model, node: ast.expr, scope: Scope) -> ExceptionClas
     return first if isinstance(first, (Scope, str)) else None
 
 
+def _may_be_own_class(model: Model, node: ast.expr, named: ast.expr, scope: Scope) -> bool:
+    """Or an alias or a factory. A variable that is only read builds nothing."""
+    root = root_of(named)
+    binder = scope.binder(root.id) if isinstance(root, ast.Name) else None
+    if node is named and binder and binder.is_function:
+        return False
+    cls = scope.owner
+    if model.gated and cls and isinstance(named, ast.Attribute) and scope.is_receiver(named.value):
+        method = model.method(cls, named.attr)
+        return only_returns(method) if method else named.attr in cls.fields or named.attr in cls.bindings
+    return may_be_ours(model, named, scope)
+
+
 def _class_of(value: Value) -> Value:
     return value.cls if isinstance(value, Instance) else made_by(value)
 
@@ -54,7 +69,14 @@ def _class_of(value: Value) -> Value:
 def only_returns(function: Scope) -> bool:
     """So that calling it has no effect of its own."""
     has_effect = function.expressions or function.stores or function.asserted or function.outer_names
-    return bool(function.returns) and not has_effect and not function.decorators[1:] and not function.find(ast.Raise)
+    builds = function.returns and all(isinstance(each, (ast.Call, ast.Name, ast.IfExp)) for each in function.returns)
+    return (
+        bool(builds)
+        and not has_effect
+        and not function.loops
+        and len(function.node.body) <= _MAX_FACTORY_STATEMENTS
+        and not function.find(ast.Raise)
+    )
 
 
 def unread_values(scope: Scope) -> Iterator[ast.Call]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.datasets import contents, fetching, is_sent_to_workers, loaders_of
 from loadaudit.rules.model.callers import MAX_HOPS, MAX_USERS, family, made_at, objects_in, users
+from loadaudit.rules.model.classes import CONSTRUCTORS
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.values import ITEM, Call, Frame, Instance, Member, Value, made_by
 from loadaudit.rules.syntax.scope import Scope, constant, last_word, operands, receiver_of
@@ -46,15 +47,27 @@ class Original:
 
     def copies(self) -> Iterator[Copy]:
         """Nothing where other code makes it anew, or where the dataset gets no workers."""
+        if self._is_lazy():
+            return
         model, own_fields = self.model, self._fields()
-        for dataset in self._holders() if own_fields or self._is_given_to_object() else ():
+        if not (own_fields or self._is_given_to_object()):
+            return
+        for dataset, holding in self._holders():
             frames = fetching(model, dataset).frames
             if any(each.scope is self.scope for each in frames):
                 return
-            uses = [(frame, use) for frame in frames for use in self._uses(frame)]
-            fields = frozenset(own_fields.union(_field_of(use) for _, use in uses if not isinstance(use, ast.Name)))
-            if uses and not self._is_made_anew(dataset, fields - {""}) and is_sent_to_workers(model, dataset.cls):
-                yield from (Copy(dataset, frame, use, fields - {""}) for frame, use in uses)
+            fields = frozenset(own_fields | holding)
+            uses = self._uses(frames, set(fields))
+            if uses and not self._is_made_anew(dataset, fields) and is_sent_to_workers(model, dataset.cls):
+                yield from (Copy(dataset, frame, use, frozenset(own_fields or holding)) for frame, use in uses)
+
+    def _is_lazy(self) -> bool:
+        """Whether it is made in a method that no constructor runs."""
+        cls = self.scope.parent
+        if not self.scope.is_method or self.scope.name in CONSTRUCTORS or cls is None:
+            return False
+        built = (frame for each in family(self.model, cls) for frame in self.model.construction(Instance(each)))
+        return not any(frame.scope is self.scope for frame in built)
 
     def _is(self, value: Value, depth: int = 2) -> bool:
         """Whether the value is the result itself, a view of it, or a reader around it."""
@@ -82,8 +95,8 @@ class Original:
         takers = [each for each in self.scope.calls if each is not self.node and self._is_in(operands(each))]
         return any(isinstance(each, Instance) for each in self.model.each(takers, self.model.frame(self.scope)))
 
-    def _holders(self) -> Iterator[Instance]:
-        """The datasets and collators that hold it, nearest first."""
+    def _holders(self) -> Iterator[tuple[Instance, set[str]]]:
+        """The datasets and collators that hold it, nearest first, each with the fields that end in it."""
         model, level = self.model, [self.scope]
         seen: set[object] = {self.scope}
         for _ in range(MAX_HOPS):
@@ -94,30 +107,43 @@ class Original:
                 for candidate in [*map(Instance, classes), *objects_in(model, scope)]:
                     if candidate not in seen and len(seen) < _MAX_HOLDERS and _can_be_loaded(model, candidate.cls):
                         seen.add(candidate)
-                        if not self.scope.is_function or self._is_held_by(candidate, MAX_HOPS):
-                            yield candidate
+                        if (holding := self._fields_in(candidate, MAX_HOPS)) or not self.scope.is_function:
+                            yield candidate, holding
                 definitions = classes if cls else [scope] if scope.returns else []
                 following += [user for definition in definitions for user, _ in users(model, definition)]
             level = [each for each in dict.fromkeys(following) if each not in seen][:MAX_USERS]
             seen.update(level)
 
-    def _is_held_by(self, owner: Instance, depth: int) -> bool:
-        fields = self.model.held(owner).values()
-        held = dict.fromkeys(contents(self.model, (each for values in fields for each in values)))
-        inner = (each for each in held if isinstance(each, Instance) and depth > 1)
-        return any(map(self._is, held)) or any(self._is_held_by(each, depth - 1) for each in inner)
+    def _fields_in(self, owner: Instance, depth: int) -> set[str]:
+        found: set[str] = set()
+        for name, values in self.model.held(owner).items():
+            held = dict.fromkeys(contents(self.model, values))
+            found.update([name] if any(map(self._is, held)) else ())
+            found.update(
+                *(self._fields_in(each, depth - 1) for each in held if isinstance(each, Instance) and depth > 1)
+            )
+        return found
 
-    def _uses(self, frame: Frame) -> Iterator[ast.expr]:
-        for node, parent in frame.scope.parents.items():
-            is_reference = isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Load)
-            if is_reference and isinstance(parent, _USING) and isinstance(node, ast.expr):
-                yield from [node] if any(map(self._is, self.model.values(node, frame))) else ()
+    def _uses(self, frames: list[Frame], words: set[str]) -> list[tuple[Frame, ast.expr]]:
+        """Only what is spelled with one of the words, or is assigned or passed from such, is worth evaluating."""
+        words |= {each.scope.name for each in frames if not words.isdisjoint(map(_field_of, each.scope.returns))}
+        found: list[tuple[Frame, ast.expr]] = []
+        for frame in frames:
+            scope, call = frame.scope, frame.call
+            is_passed = call and any(where is call.frame and use in operands(call.node) for where, use in found)
+            own = words.union(scope.bindings if is_passed or not self.model.gated else ())
+            for target, value in scope.assignments if scope.mentions(*own) else ():
+                own.update([_field_of(target)] if not own.isdisjoint(map(last_word, ast.walk(value))) else ())
+            for node in scope.find(ast.Name, ast.Attribute, ast.Subscript) if scope.mentions(*own) else ():
+                is_used = (
+                    _field_of(node) in own and isinstance(scope.parents[node], _USING) and node not in scope.stores
+                )
+                found += [(frame, node)] if is_used and any(map(self._is, self.model.values(node, frame))) else ()
+        return found
 
     def _is_made_anew(self, dataset: Instance, fields: frozenset[str]) -> bool:
         """Whether code outside the constructors makes it again, as a `worker_init_fn` or a check of the pid does."""
         maker = self.scope
-        if maker.is_method and maker not in self._builders(dataset):
-            return True
         for scope in self.later_scopes(dataset, fields):
             calls_maker = maker.is_method and not maker.name.startswith("__") and maker.name in scope.attributes
             assigned = ((target, value) for target, value in scope.assignments if constant(value) is not None)

@@ -127,7 +127,10 @@ def _names_an_option(node: ast.Call) -> bool:
 
 @remembered
 def loaders_run_by(model: Model, frame: Frame) -> list[Loader]:
-    return [loader for node in frame.scope.calls for loader in loaders_at(model, node, frame)]
+    """A loader class that arrives as an argument is recognised by its options."""
+    written = {loader.call.node for loader in loaders_in(model, frame.scope.module)}
+    nodes = (node for node in frame.scope.calls if node in written or _names_an_option(node))
+    return [loader for node in nodes for loader in loaders_at(model, node, frame)]
 
 
 def loader_of(model: Model, value: Value) -> Loader | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.loading.queues import Queues, Wait, queue_of
+from loadaudit.rules.loading.queues import Queues, queue_of
 from loadaudit.rules.model.callers import FAR_HOPS
 from loadaudit.rules.model.catching import caught_by
 from loadaudit.rules.model.model import Model
@@ -58,11 +58,11 @@ def _broad_handler(model: Model, statement: ast.Try, inner: ast.AST, frame: Fram
 
 @dataclass(frozen=True)
 class Channel:
-    """The queues that a thread fills, and one wait on them."""
+    """The queues that a thread fills, and whether their consumer polls."""
 
     model: Model
     queues: Queues
-    wait: Wait
+    polls: bool
 
     def misses_error_at(self, node: ast.AST, frame: Frame) -> bool:
         """Whether an error at the node ends the thread, and nothing on the way out ends the wait."""
@@ -108,7 +108,7 @@ class Channel:
         # A consumer that polls also sees a flag.
         stored = [target for target, _ in frame.scope.assignments_in(nodes)]
         shares = any(not isinstance(each, ast.Name) or each.id in frame.scope.outer_names for each in stored)
-        return self.wait.polls and (shares or any(map(_signals, calls)))
+        return self.polls and (shares or any(map(_signals, calls)))
 
     def _wakes(self, call: Call) -> bool:
         callee = call.callee

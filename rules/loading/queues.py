@@ -7,12 +7,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.model.callers import MAX_HOPS, family, method_frames, surroundings
+from loadaudit.rules.model.callers import (
+    FAR_HOPS,
+    contexts,
+    direct_callers,
+    family,
+    is_open,
+)
 from loadaudit.rules.model.catching import caught_by
 from loadaudit.rules.model.model import Model
-from loadaudit.rules.model.reach import calls_under, reach
-from loadaudit.rules.model.values import UNKNOWN, Call, Frame, Instance, Member, Value, constant_of, made_by
-from loadaudit.rules.syntax.scope import Scope, is_endless, last_word, walk
+from loadaudit.rules.model.reach import calls_under, with_helpers
+from loadaudit.rules.model.values import UNKNOWN, Call, Frame, Instance, Member, Value, constant_of, made_by, source_of
+from loadaudit.rules.syntax.scope import Scope, constant, is_endless, last_word, walk
 
 _GET_WORDS = knowledge.GETS.words
 
@@ -48,30 +54,57 @@ def filled_by(model: Model, loop: ast.AST, frame: Frame) -> Queues:
 
 
 def waits_on(model: Model, queues: Queues, producer: Frame) -> Iterator[Wait]:
-    for frame in _frames_around(model, producer):
-        scope = frame.scope
-        for node in scope.find(ast.Attribute) if scope is not producer.scope and scope.mentions(*_GET_WORDS) else ():
-            if node.attr in _GET_WORDS and not queues.isdisjoint(map(queue_of, model.values(node, frame))):
-                yield from filter(None, [_wait(model, node, frame)])
-
-
-def _frames_around(model: Model, producer: Frame) -> list[Frame]:
-    """The code that starts the thread, the objects that it belongs to, and wherever those hand their queue."""
     starters = [call.frame for call in producer.chain]
     owners = [frame.receiver for frame in (producer, *starters) if isinstance(frame.receiver, Instance)]
     owners += [Instance(heir) for each in owners if not each.call for heir in family(model, each.cls)[1:]]
     starters += [each.call.frame for each in owners if each.call]
-    frames = [frame for owner in owners for frame in method_frames(model, owner)]
-    frames += reach(model, starters, MAX_HOPS).frames
-    return list(dict.fromkeys(frames + [each for starter in starters for each in surroundings(model, starter.scope)]))
+    for scope in _scopes_around(model, [producer, *starters], owners):
+        gets = [each for each in scope.calls if _may_wait(each)] if scope is not producer.scope else []
+        frames = [
+            model.frame(scope, each)
+            for each in owners
+            if gets and scope.receiver and scope.parent in model.ancestors(each.cls)
+        ]
+        for call in gets:
+            method = call.func if last_word(call.func) in _GET_WORDS else call.args[0]
+            bound = contexts(model, scope, FAR_HOPS) if is_open(model.values(method, model.frame(scope))) else []
+            for frame in [*frames, *bound, model.frame(scope)]:
+                named = [
+                    each
+                    for each in model.values(method, frame)
+                    if frame in frames or not isinstance(source_of(each), Instance)
+                ]
+                if not queues.isdisjoint(map(queue_of, named)):
+                    yield from filter(None, [_wait(model, call, frame)])
+                    break
 
 
-def _wait(model: Model, method: ast.Attribute, frame: Frame) -> Wait | None:
-    scope, call = frame.scope, frame.scope.parents[method]
-    if not isinstance(call, ast.Call) or _watches_thread(model, frame):
+def _may_wait(call: ast.Call) -> bool:
+    """`get()` as a queue takes it and a dict does not, or `iter(queue.get, sentinel)`."""
+    if last_word(call.func) == "iter":
+        return len(call.args) == 2 and last_word(call.args[0]) in _GET_WORDS
+    is_get = isinstance(call.func, ast.Attribute) and call.func.attr in _GET_WORDS
+    return is_get and (not call.args or isinstance(constant(call.args[0]), bool))
+
+
+def _scopes_around(model: Model, starters: list[Frame], owners: list[Instance]) -> Iterator[Scope]:
+    """Those of the files that start the thread, define its objects, call its starter, or are handed its queue."""
+    modules = [frame.scope.module for frame in starters]
+    modules += [cls.module for owner in owners for cls in model.own_ancestors(owner.cls)]
+    for frame in starters[1:]:
+        makes_queue = frame.scope.mentions(*knowledge.QUEUES.words)
+        modules += [each.scope.module for each in with_helpers(model, [frame], 1)] if makes_queue else ()
+        givers = direct_callers(model, frame.scope) if makes_queue else []
+        modules += [each.call.frame.scope.module for each in givers if each.call]
+    return (scope for module in dict.fromkeys(modules) for scope in module.scopes if scope.mentions(*_GET_WORDS))
+
+
+def _wait(model: Model, call: ast.Call, frame: Frame) -> Wait | None:
+    scope = frame.scope
+    if _watches_thread(model, frame):
         return None
-    if call.func is not method:
-        return Wait(call, scope, polls=False) if last_word(call.func) == "iter" else None
+    if last_word(call.func) == "iter":
+        return Wait(call, scope, polls=False)
     gets = model.calls(call, frame)
     blocks = all(constant_of(each) is True for get in gets for each in model.given(get, "block", 0))
     if not blocks or any(constant_of(each) is not None for get in gets for each in model.given(get, "timeout", 1)):

@@ -38,17 +38,18 @@ def _starts_thread(model: Model, call: Call | None) -> bool:
     return call is not None and model.inherits(call.callee, knowledge.THREADS | knowledge.THREAD_POOLS)
 
 
-def is_in_thread(model: Model, frame: Frame, node: ast.AST | None = None) -> bool:
+def _is_in_thread(model: Model, frame: Frame, node: ast.AST | None) -> bool:
     scopes = [frame.scope, *(call.frame.scope for call in frame.chain)]
     return any(_is_run_method(model, scope, knowledge.THREADS) for scope in scopes) or any(
         _starts_thread(model, each.to) for each in handovers(model, frame, node)
     )
 
 
-def runs_in_thread(model: Model, scope: Scope, node: ast.AST) -> bool:
+def thread_frames(model: Model, scope: Scope, node: ast.AST | None = None) -> list[Frame]:
+    """The frames in which a thread runs the scope, or a lambda in it around the node."""
     if not may_be_handed_to(model, scope, (knowledge.THREADS | knowledge.THREAD_POOLS).words):
-        return False
-    return any(is_in_thread(model, frame, node) for frame in contexts(model, scope, FAR_HOPS))
+        return []
+    return [frame for frame in contexts(model, scope, FAR_HOPS) if _is_in_thread(model, frame, node)]
 
 
 def runs_in_worker_process(model: Model, scope: Scope) -> bool:

@@ -29,11 +29,16 @@ UNSEEN = ast.Constant(...)
 
 
 class Arguments(Base):
-    def calls(self, node: ast.Call, frame: Frame, handover: Handover | None = None) -> list[Call]:
+    def calls(self, node: ast.Call, frame: Frame) -> list[Call]:
         """One call for each thing that the callee may be."""
-        return [
-            call for callee in self.values(node.func, frame) for call in self.calls_of(callee, node, frame, handover)
-        ]
+        key = ("calls", node, frame)
+        found: list[Call] | None = self.memo.get(key)
+        if found is None:
+            callees = self.values(node.func, frame)
+            found = [call for callee in callees for call in self.calls_of(callee, node, frame)]
+            if found:
+                self.memo[key] = found
+        return found
 
     def calls_of(
         self, callee: Value, node: ast.Call, frame: Frame, handover: Handover | None = None, partial: Call | None = None
@@ -42,8 +47,8 @@ class Arguments(Base):
             wrapped = self.values(callee.node.args[0], callee.frame)
             return [call for each in wrapped for call in self.calls_of(each, node, frame, handover, callee)]
         methods = self.member(callee, "__call__") if isinstance(callee, Instance) else ()
-        callees: list[Value] = [each for each in methods if isinstance(each, Function)] or [callee]
-        return [Call(each, node, frame, partial, handover) for each in callees]
+        served = [Call(each, node, frame, partial, handover) for each in methods if isinstance(each, Function)]
+        return served or [Call(callee, node, frame, partial, handover)]
 
     def argument(self, call: Call, keyword: str | None, position: int | None = None) -> list[Expression]:
         """What the call may give for a parameter. Empty where it surely gives nothing."""

@@ -51,6 +51,14 @@ class Base(ABC):
     def member(self, owner: Value, name: str) -> Values:
         """Everything that the attribute may be."""
 
+    def forget(self) -> None:
+        """What it remembers refers back to it, and the cycle collector is off during a run."""
+        for each in self.memo.values():
+            if getattr(each, "model", None) is self:
+                vars(each).clear()
+        self.memo.clear()
+        self._frames.clear()
+
     def bounded(self, key: Hashable, work: Callable[[], Iterable[Value]]) -> Values:
         """Past a bound the answer is UNKNOWN. A question that leads back to itself adds nothing."""
         known: Values | None = self.memo.get(key)

@@ -12,7 +12,7 @@ from loadaudit.rules.model.containers import ANY_KEY, is_container
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import MAX_FRAMES, entered, entered_by, reach
 from loadaudit.rules.model.values import ITEM, Call, Frame, Function, Instance, Member, Parameter, Value, source_of
-from loadaudit.rules.syntax.scope import Scope, last_word, operands, receiver_of
+from loadaudit.rules.syntax.scope import Scope, last_word, operands, receiver_of, walk
 
 MAX_HOPS = 3
 FAR_HOPS = 5
@@ -20,22 +20,6 @@ FAR_HOPS = 5
 MAX_USERS = 40
 MAX_CONTEXTS = 16
 MAX_MAKERS = 6
-
-
-def spellings(module: Scope, word: str) -> set[str]:
-    """The word, and the names that the file gives to it by `import as` or by assignment."""
-    found = {word}
-    for scope in module.scopes:
-        for name, bindings in scope.bindings.items():
-            for value in (each.value for each in bindings):
-                alias = (
-                    value.rpartition(".")[2]
-                    if isinstance(value, str)
-                    else isinstance(value, ast.expr) and last_word(value)
-                )
-                if alias == word:
-                    found.add(name)
-    return found
 
 
 @remembered
@@ -54,8 +38,12 @@ def users(model: Model, definition: Scope) -> list[tuple[Scope, set[str]]]:
         homes = model.project.modules_mentioning(word, definition, rf"{stem}(?<!def {stem})(?<!class {stem})\b")
     found = []
     for home in homes:
-        words = spellings(home, word)
-        found += [(scope, words) for scope in home.scopes if scope.mentions(*words)]
+        words = {word, *home.aliases.get(word, ())}
+        found += [
+            (each, words)
+            for each in home.scopes
+            if not (words.isdisjoint(each.reads) and words.isdisjoint(each.attributes))
+        ]
     return found[:MAX_USERS]
 
 
@@ -149,11 +137,9 @@ def _indirect(model: Model, function: Scope) -> Iterator[Frame]:
     starts = [] if is_implicit else [(model.frame(scope), words) for scope, words in users(model, function)]
     makers = list(dict.fromkeys(each.call.frame.scope for each in instances(model, cls) if each.call)) if cls else []
     holders = list(dict.fromkeys(each for scope in makers[:MAX_MAKERS] for each in _holders_in(model, scope, cls)))
-    if is_implicit:
+    if is_implicit and cls:
         yield from reach(model, [model.frame(scope) for scope in makers[:MAX_MAKERS]], 2).frames
-        yield from (
-            inside for owner in holders for each in method_frames(model, owner) for inside in entered(model, each)
-        )
+        yield from (frame for owner in holders for frame in _run_by_holder(model, owner, cls))
     elif cls:
         starts += _mentioning(model, function, [*map(Instance, family(model, cls)), *holders])
     for frame, words in starts:
@@ -191,19 +177,31 @@ def _run_from(model: Model, frame: Frame, words: set[str], function: Scope) -> I
             yield from (each for context in direct_callers(model, scope) for each in model.callees(node, context))
     if not _is_passed_on(scope, words, len(named)):
         return
-    for node in scope.calls:
-        given = [*operands(node), node.func]
-        if any(_is_or_wraps(model, value, function) for value in model.each(given, frame)):
+    carriers = set(words)
+    for target, value in scope.assignments:
+        if not carriers.isdisjoint(map(last_word, ast.walk(value))):
+            carriers.add(last_word(target) or last_word(getattr(target, "value", None)))
+    takers = [node for node in scope.calls if not carriers.isdisjoint(map(last_word, walk(node.func, *operands(node))))]
+    for node in takers:
+        if any(_is_or_wraps(model, value, function) for value in model.each([*operands(node), node.func], frame)):
             yield from reach(model, entered_by(model, node, frame), 1).frames
-    stores_it = any(
-        _is_or_wraps(model, value, function)
-        for target, given in scope.assignments
-        if not isinstance(target, ast.Name)
-        for value in model.values(given, frame)
-    )
-    for owner in _holders_in(model, scope, function):
-        if owner.call or stores_it:
-            yield from (inside for each in method_frames(model, owner) for inside in entered(model, each))
+    owners = [
+        each for each in model.each(takers, frame) if isinstance(each, Instance) and _is_or_wraps(model, each, function)
+    ]
+    fields = [
+        target for target, _ in scope.assignments if isinstance(target, ast.Attribute) and target.attr in carriers
+    ]
+    for owner in [*owners, *([frame.receiver] if fields and isinstance(frame.receiver, Instance) else ())]:
+        yield from _run_by_holder(model, owner, function)
+
+
+def _run_by_holder(model: Model, owner: Instance, held: Scope) -> Iterator[Frame]:
+    """What the object's methods run by way of the fields that hold the function, or an object of the class."""
+    fields = [
+        name for name, values in model.held(owner).items() if any(_is_or_wraps(model, each, held) for each in values)
+    ]
+    for frame in method_frames(model, owner) if fields else ():
+        yield from entered(model, frame) if frame.scope.mentions(*fields) else ()
 
 
 def _is_passed_on(scope: Scope, words: set[str], times_called: int) -> bool:

@@ -13,7 +13,8 @@ from loadaudit.rules.syntax.limits import MAX_BYTES
 from loadaudit.rules.syntax.notebook import is_notebook
 
 SKIPPED_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages", "__pypackages__"})
-_DIRECT_SEARCHES = 12
+_DIRECT_SEARCHES = 40
+_KEPT_BYTES = 16_000_000
 _MAX_REMEMBERED = 30_000
 _WORD = re.compile(rb"[\w\x80-\xff]+")
 T = TypeVar("T")
@@ -30,6 +31,8 @@ class Files:
         self.asked: set[str] = set()
         self._answers: dict[str, str] = {}
         self._remembered: dict[tuple[str, ...], tuple[object, set[str]]] = {}
+        self._texts: dict[str, bytes] = {}
+        self._text_size = 0
         self._listings: dict[str, list[str]] = {}
         self._searches: dict[tuple[str, str], list[str]] = {}
         self._matches: dict[tuple[str, tuple[str, ...]], bool] = {}
@@ -91,19 +94,28 @@ class Files:
     def matches(self, path: str, patterns: tuple[str, ...]) -> bool:
         """For a path from `mentioning`, whose question covers this one."""
         if (path, patterns) not in self._matches:
-            data = _content(path) if patterns else b""
+            data = self._text(path) if patterns else b""
             self._matches[path, patterns] = all(re.search(pattern.encode(), data) for pattern in patterns)
         return self._matches[path, patterns]
+
+    def _text(self, path: str) -> bytes:
+        """For searching. A small tree is read only once."""
+        if path in self._texts:
+            return self._texts[path]
+        data = _content(path)
+        if self._text_size < _KEPT_BYTES:
+            self._texts[path], self._text_size = data, self._text_size + len(data) + 200
+        return data
 
     def _search(self, tree: str, word: bytes) -> list[str]:
         # A few searches are quicker by scanning; many would make the run quadratic without an index.
         if len(self._searches) < _DIRECT_SEARCHES:
             whole = re.compile(rb"(?<![\w\x80-\xff])" + re.escape(word) + rb"(?![\w\x80-\xff])")
-            return [path for path in self._listing(tree) if word in (data := _content(path)) and whole.search(data)]
+            return [path for path in self._listing(tree) if word in (data := self._text(path)) and whole.search(data)]
         if tree not in self._indexes:
             index = self._indexes[tree] = defaultdict(list)
             for path in self._listing(tree):
-                for found in set(_WORD.findall(_content(path))):
+                for found in set(_WORD.findall(self._text(path))):
                     index[found].append(path)
         return self._indexes[tree].get(word, [])
 

@@ -10,24 +10,28 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
+from loadaudit.rules import knowledge
 from loadaudit.rules.knowledge import Names
 from loadaudit.rules.model.base import remembered
 from loadaudit.rules.model.model import Model
-from loadaudit.rules.model.values import Call, Function, made_by, name_of
+from loadaudit.rules.model.values import Call, Function, made_by
 from loadaudit.rules.syntax.scope import Binding, Scope, last_word, receiver_of, root_of, start_of
+
+_MAX_HELPERS = 3
 
 Written = tuple[ast.Call, Scope]
 
 
 def calls_to(model: Model, module: Scope, names: Names, subclasses: bool = False) -> list[Call]:
     """The file's calls to these library names and, if asked, to the project's subclasses of them."""
-    written = [*_named(model, module, names.words), *(_indirect_calls(model, module) if model.gated else ())]
-    return [
-        call
-        for node, scope in sorted(dict.fromkeys(written), key=lambda each: start_of(each[0]))
-        for call in model.calls(node, model.frame(scope))
-        if (model.inherits(call.callee, names) if subclasses else call.name in names)
-    ]
+    named = (
+        call for node, scope in _named(model, module, names.words) for call in model.calls(node, model.frame(scope))
+    )
+    found = [call for call in named if call.name in names or (subclasses and model.inherits(call.callee, names))]
+    for callee, calls in _renamed_calls(model, module).items() if model.gated else ():
+        if callee in names or (subclasses and isinstance(callee, Scope) and model.inherits(callee, names)):
+            found += calls
+    return sorted(dict.fromkeys(found), key=lambda call: start_of(call.node))
 
 
 def calls_giving(model: Model, module: Scope, names: Names) -> list[Written]:
@@ -113,9 +117,19 @@ def _outermost(scope: Scope) -> Scope:
     return _outermost(scope.parent) if scope.parent and scope.parent.parent else scope
 
 
-def may_call(model: Model, module: Scope, names: Names) -> bool:
-    """Whether the file calls anything by one of these words."""
-    return not model.gated or any(word in module.calls_by_word for word in names.words)
+def scopes_that_may_call(model: Model, module: Scope, names: Names) -> list[Scope]:
+    """Those that call by one of these words: themselves, or through helpers in the file or in a base class."""
+    if not model.gated:
+        return module.scopes
+    index, words = module.calls_by_word, set(names.words)
+    for cls in (each for each in module.children if each.is_class and any(method.loops for method in each.children)):
+        is_started = not knowledge.THREADS.words.isdisjoint(index) or "run" in cls.bindings
+        words.update(each.name for each in (model.methods(cls) if is_started else ()) if each.mentions(*names.words))
+    found: dict[Scope, None] = {}
+    for _ in range(_MAX_HELPERS):
+        found |= {scope: None for word in sorted(words) for _, scope in index.get(word, ())}
+        words = {scope.name for scope in found}
+    return sorted(found, key=lambda each: each.line)
 
 
 def _named(model: Model, module: Scope, words: Iterable[str]) -> list[Written]:
@@ -124,34 +138,38 @@ def _named(model: Model, module: Scope, words: Iterable[str]) -> list[Written]:
 
 
 @remembered
-def _indirect_calls(model: Model, module: Scope) -> list[Written]:
-    """The calls whose last word may not be the library's own: those of aliases, and of the project's classes."""
+def _renamed_calls(model: Model, module: Scope) -> dict[str | Scope, list[Call]]:
+    """The calls of the project's classes, and of library names under another word, by what they call."""
+    found: dict[str | Scope, list[Call]] = {}
+    for node, scope in _maybe_renamed(model, module):
+        for call in model.calls(node, model.frame(scope)):
+            if isinstance(call.callee, Scope):
+                found.setdefault(call.callee, []).append(call)
+            elif call.name.rpartition(".")[2] != last_word(node.func) and call.name:
+                found.setdefault(call.name, []).append(call)
+    return found
+
+
+def _maybe_renamed(model: Model, module: Scope) -> Iterator[Written]:
     index = module.calls_by_word
-    words = {"": None}
+    words, ours = {""}, set()
     for scope in module.scopes:
-        for table in (scope.bindings, scope.fields):
-            words |= {
-                name: None for name, bindings in table.items() if name in index and any(map(_may_rename, bindings))
-            }
-    found = _named(model, module, words)
-    # What the project's other files define, or import under another name.
-    ours = {
-        name
-        for scope in module.scopes
-        for name, bindings in scope.bindings.items()
-        if isinstance(dotted := bindings[0].value, str) and model.project.is_ours(dotted, scope, model.options.guarded)
-    }
-    for scope in module.scopes if ours or module.star_imports else ():
-        for node in scope.calls:
-            name = last_word(root_of(node.func))
-            if name in ours or (module.star_imports and name == last_word(node.func) and not scope.binder(name)):
-                found.append((node, scope))
-    return [each for each in dict.fromkeys(found) if _is_renamed(model, *each)]
-
-
-def _is_renamed(model: Model, node: ast.Call, scope: Scope) -> bool:
-    callees = [call.callee for call in model.calls(node, model.frame(scope))]
-    return any(isinstance(each, Scope) or (not isinstance(each, Function) and name_of(each)) for each in callees)
+        for name, bindings in (*scope.bindings.items(), *scope.fields.items()):
+            if name in index and any(map(_may_rename, bindings)):
+                words.add(name)
+            if isinstance(dotted := bindings[0].value, str) and model.project.is_ours(
+                dotted, scope, model.options.guarded
+            ):
+                ours.add(name)
+    for word, calls in index.items():
+        if word in words:
+            yield from calls
+        elif module.star_imports:
+            yield from (
+                (node, scope) for node, scope in calls if isinstance(node.func, ast.Name) and not scope.binder(word)
+            )
+        if ours:
+            yield from (each for each in calls if last_word(root_of(each[0].func)) in ours)
 
 
 def _may_rename(binding: Binding) -> bool:

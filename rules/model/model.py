@@ -38,7 +38,8 @@ class Model(Lookup):
             return (
                 (UNKNOWN,) if constant(node) is ... and isinstance(node, ast.Constant) else (Expression(node, frame),)
             )
-        return self.bounded((node, frame), lambda: self._values(node, frame))
+        known: Values | None = self.memo.get((node, frame))
+        return self.bounded((node, frame), lambda: self._values(node, frame)) if known is None else known
 
     def member(self, owner: Value, name: str) -> Values:
         if isinstance(owner, str):

@@ -31,10 +31,11 @@ class Lookup(Classes):
 
     def _variable(self, binder: Scope, name: str, frame: Frame, use: ast.Name | None) -> list[Value]:
         bindings = binder.bindings[name]
-        if len(bindings) > 1:
-            own = [each for each in bindings if each.scope is binder]
-            seen = reaching(own, start_of(use)) if use else own if binder.is_function or not own else lasting(own)
-            bindings = (seen or own) + [each for each in bindings if each.scope is not binder]
+        if len(bindings) == 1:
+            return list(self.bound(bindings[0], self.frame_of(bindings[0].scope, frame)))
+        own = [each for each in bindings if each.scope is binder]
+        seen = reaching(own, start_of(use)) if use else own if binder.is_function else lasting(own)
+        bindings = (seen or own) + [each for each in bindings if each.scope is not binder]
         return self.filled([(each, self.frame_of(each.scope, frame)) for each in bindings], [])
 
     def bound(self, binding: Binding, frame: Frame) -> Values:
@@ -42,7 +43,7 @@ class Lookup(Classes):
         if value is None:
             return self.parameter(frame, binding.name)
         if isinstance(value, str):
-            return self.imported(value, binding.scope)
+            return self.bounded(binding, lambda: self.imported(value, binding.scope))
         if isinstance(value, Scope):
             return (value if value.is_class else Function(value, frame if frame.scope.is_function else None),)
         return self.values(value, frame)

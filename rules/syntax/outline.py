@@ -12,7 +12,7 @@ from typing import Any
 from loadaudit.rules import knowledge
 from loadaudit.rules.syntax.lazy import cst
 from loadaudit.rules.syntax.limits import NotAnalysable, check_nesting
-from loadaudit.rules.syntax.scope import Binding, Block, Position, Scope, end_of, start_of
+from loadaudit.rules.syntax.scope import CHILD_FIELDS, Binding, Block, Position, Scope, end_of, start_of
 from loadaudit.rules.syntax.source import Source
 
 # Under these sizes no limit can have been passed, and the exact, slower measurement is skipped.
@@ -79,7 +79,7 @@ class _Builder:
             if type(node.ctx) is ast.Load:
                 self._scope.reads.add(node.id)
         elif kind is not ast.Constant and not ((handler := _HANDLERS.get(kind)) and handler(self, node, depth + 1)):
-            for name in _CHILD_FIELDS.get(kind, ()):
+            for name in CHILD_FIELDS.get(kind, ()):
                 child = getattr(node, name)
                 if type(child) is list:
                     for item in child:
@@ -303,12 +303,6 @@ class _Builder:
 
 _HANDLERS: dict[object, Callable[[_Builder, Any, int], object]] = {
     getattr(ast, name[4:], None): method for name, method in vars(_Builder).items() if name.startswith("_on_")
-}
-_LEAF_FIELDS = {"ctx", "op", "ops", "type_comment", "conversion", "is_async", "annotation"}
-_CHILD_FIELDS: dict[type, list[str]] = {
-    kind: [name for name in kind._fields if name not in _LEAF_FIELDS]
-    for kind in vars(ast).values()
-    if isinstance(kind, type) and issubclass(kind, ast.AST)
 }
 
 

@@ -15,6 +15,13 @@ Definition = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 Node = TypeVar("Node", bound=ast.AST)
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+_LEAVES = (ast.Name, ast.Constant)
+_LEAF_FIELDS = {"ctx", "op", "ops", "type_comment", "conversion", "is_async", "annotation"}
+CHILD_FIELDS: dict[type, list[str]] = {
+    kind: [name for name in kind._fields if name not in _LEAF_FIELDS]
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST)
+}
 
 
 @dataclass(eq=False, slots=True)
@@ -134,8 +141,19 @@ class Scope:
                 found.setdefault(last_word(call.func), []).append((call, scope))
         return found
 
+    @cached_property
+    def aliases(self) -> dict[str, list[str]]:
+        """For each word, the other names that it gets here and in nested scopes, by `import as` or by assignment."""
+        found: dict[str, list[str]] = {}
+        for binding in (each for scope in self.scopes for bindings in scope.bindings.values() for each in bindings):
+            value = binding.value
+            word = value.rpartition(".")[2] if isinstance(value, str) else last_word(value)
+            if word and word != binding.name:
+                found.setdefault(word, []).append(binding.name)
+        return found
+
     def mentions(self, *words: str) -> bool:
-        return any(word in self.reads or word in self.attributes for word in words)
+        return not (self.reads.isdisjoint(words) and self.attributes.isdisjoint(words))
 
     def at(self, line: int) -> Scope:
         return next((child.at(line) for child in self.children if child.line <= line <= child.last_line), self)
@@ -156,10 +174,13 @@ class Scope:
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
         """The parent of each of its own nodes. Only the scopes that a rule looks into pay for this."""
-        found: dict[ast.AST, ast.AST] = dict.fromkeys(self.node.body, self.node)
-        for statement in self.node.body:
-            for node in walk(statement):
-                found.update(dict.fromkeys(_children(node), node))
+        found: dict[ast.AST, ast.AST] = {}
+        pending: list[tuple[ast.AST, ast.AST]] = [(each, self.node) for each in reversed(self.node.body)]
+        while pending:
+            node, parent = pending.pop()
+            found[node] = parent
+            if type(node) not in _LEAVES:
+                pending += [(child, node) for child in reversed(_children(node))]
         return found
 
     def find(self, *kinds: type[Node]) -> list[Node]:
@@ -220,9 +241,11 @@ class Scope:
 
 
 def _children(node: ast.AST) -> list[ast.AST]:
-    if isinstance(node, _DEFINITIONS):
-        return list(node.decorator_list)
-    return [child for child in ast.iter_child_nodes(node) if child._fields or isinstance(child, ast.stmt)]
+    found: list[ast.AST] = []
+    for name in CHILD_FIELDS.get(type(node), ()) if type(node) not in _DEFINITIONS else ("decorator_list",):
+        child = getattr(node, name)
+        found += child if type(child) is list else (child,)
+    return [each for each in found if isinstance(each, ast.AST)]
 
 
 def walk(*roots: ast.AST) -> Iterator[ast.AST]:
@@ -230,7 +253,8 @@ def walk(*roots: ast.AST) -> Iterator[ast.AST]:
     pending = list(reversed(roots))
     while pending:
         yield (node := pending.pop())
-        pending += reversed(_children(node))
+        if type(node) not in _LEAVES:
+            pending += reversed(_children(node))
 
 
 def leaves(block: list[ast.stmt]) -> bool:
@@ -245,7 +269,7 @@ def end_of(node: ast.stmt | ast.expr) -> Position:
     return node.end_lineno or node.lineno, node.end_col_offset or 0
 
 
-def last_word(expression: ast.expr) -> str:
+def last_word(expression: object) -> str:
     if isinstance(expression, ast.Attribute):
         return expression.attr
     return expression.id if isinstance(expression, ast.Name) else ""
