@@ -15,7 +15,17 @@ if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 _SUFFIXES = (".py", ".ipynb")
-_TOOL_FOLDERS = {".git", ".hg", ".svn", ".tox", ".nox", ".eggs", ".ipynb_checkpoints", ".loadaudit-vault"}
+_CACHE_FOLDERS = {".loadaudit_cache", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_TOOL_FOLDERS = _CACHE_FOLDERS | {
+    ".git",
+    ".hg",
+    ".svn",
+    ".tox",
+    ".nox",
+    ".eggs",
+    ".ipynb_checkpoints",
+    ".loadaudit-vault",
+}
 Ignores = list[tuple[str, "GitIgnoreSpec"]]
 
 

@@ -6,6 +6,7 @@ import dataclasses
 import gc
 import os
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from operator import itemgetter
@@ -28,6 +29,7 @@ Outcome = tuple[Job, dict[str, str] | None, list[Any]]
 
 # Each process reads again what its files import, so a small share is not worth one.
 _BYTES_PER_PROCESS = 2_500_000
+_MAX_BATCH = 1000
 
 
 def check_files(paths: Sequence[str], settings: SettingsFinder, use_cache: bool) -> Report:
@@ -58,8 +60,9 @@ def _run(jobs: list[Job]) -> Iterator[Outcome]:
     _project.cache_clear()
     if processes > 1:
         yield from _in_pool(jobs, processes)
-    elif jobs:
-        yield from _lint_batch(jobs)
+    else:
+        for start in range(0, len(jobs), _MAX_BATCH):
+            yield from _lint_batch(jobs[start : start + _MAX_BATCH])
 
 
 def _in_pool(jobs: list[Job], processes: int) -> Iterator[Outcome]:
@@ -69,13 +72,15 @@ def _in_pool(jobs: list[Job], processes: int) -> Iterator[Outcome]:
     import loadaudit.auditor.check.linting  # noqa: F401 - once, before the fork
 
     # Neighbours go together, because they read the same other files.
-    step = -(-len(jobs) // (processes * 4))
+    step = min(-(-len(jobs) // (processes * 2)), _MAX_BATCH)
     batches = [jobs[start : start + step] for start in range(0, len(jobs), step)]
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     unfinished: list[list[Job]] = []
     pool = ProcessPoolExecutor(processes, context)
     try:
-        for batch, future in [(batch, pool.submit(_lint_batch, batch)) for batch in batches]:
+        pending = deque((batch, pool.submit(_lint_batch, batch)) for batch in batches)
+        while pending:
+            batch, future = pending.popleft()  # A future that is kept would keep its results.
             try:
                 yield from future.result()
             except BrokenProcessPool:

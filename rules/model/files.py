@@ -14,8 +14,8 @@ from loadaudit.rules.syntax.notebook import is_notebook
 
 SKIPPED_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages", "__pypackages__"})
 _DIRECT_SEARCHES = 40
-_KEPT_BYTES = 16_000_000
-_MAX_REMEMBERED = 30_000
+_KEPT_BYTES = 8_000_000
+_MAX_REMEMBERED = 10_000
 _WORD = re.compile(rb"[\w\x80-\xff]+")
 T = TypeVar("T")
 
@@ -30,6 +30,7 @@ class Files:
         self._drafts = drafts or {}
         self.asked: set[str] = set()
         self._answers: dict[str, str] = {}
+        self._exists: dict[str, str] = {}
         self._remembered: dict[tuple[str, ...], tuple[object, set[str]]] = {}
         self._texts: dict[str, bytes] = {}
         self._text_size = 0
@@ -40,7 +41,7 @@ class Files:
 
     def begin(self) -> None:
         self.asked = set()
-        for memory in (self._answers, self._remembered, self._matches):
+        for memory in (self._exists, self._remembered, self._matches):
             if len(memory) > _MAX_REMEMBERED:
                 memory.clear()
 
@@ -57,16 +58,16 @@ class Files:
 
     def answer(self, question: str) -> str:
         """A short string that changes whenever the answer to `question` does."""
-        if question not in self._answers:
+        memory = self._exists if question.startswith("exists:") else self._answers
+        if question not in memory:
             kind, _, path = question.partition(":")
             if kind == "exists":
-                answer = "yes" if os.path.exists(path) else ""
+                memory[question] = "yes" if os.path.exists(path) else ""
             elif kind == "content":
-                answer = digest(_content(path))
+                memory[question] = digest(_content(path))
             else:
-                answer = digest(repr([(name, _stamp(name)) for name in self._listing(path)]).encode())
-            self._answers[question] = answer
-        return self._answers[question]
+                memory[question] = digest(repr([(name, _stamp(name)) for name in self._listing(path)]).encode())
+        return memory[question]
 
     def exists(self, path: str) -> bool:
         question = f"exists:{path}"
@@ -109,7 +110,7 @@ class Files:
 
     def _search(self, tree: str, word: bytes) -> list[str]:
         # A few searches are quicker by scanning; many would make the run quadratic without an index.
-        if len(self._searches) < _DIRECT_SEARCHES:
+        if len(self._searches) < _DIRECT_SEARCHES and self._text_size < _KEPT_BYTES:
             whole = re.compile(rb"(?<![\w\x80-\xff])" + re.escape(word) + rb"(?![\w\x80-\xff])")
             return [path for path in self._listing(tree) if word in (data := self._text(path)) and whole.search(data)]
         if tree not in self._indexes:

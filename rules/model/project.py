@@ -17,8 +17,8 @@ from loadaudit.rules.syntax.source import Source, decode
 
 _ROOT_MARKERS = ("pyproject.toml", "setup.py", ".git")
 # Outlines take about 35 times their text in memory.
-_KEPT_CHARACTERS = 4_500_000
-_CHARACTERS_PER_FILE = 1000
+_KEPT_CHARACTERS = 4_000_000
+_CHARACTERS_PER_FILE = 1500
 # A name such as `main` is in every file. Bounding the search keeps the cost of a run linear.
 _MAX_SEARCHED = 200
 _MAX_NEIGHBOURS = 12

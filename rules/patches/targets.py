@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.model.callers import is_open, origins
+from loadaudit.rules.model.callers import origins
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.values import (
     ANY_NAME,
@@ -132,15 +132,13 @@ def _replaces_behaviour(model: Model, owner: ast.expr, names: list[str], value: 
     if any(name == ANY_NAME or name.startswith("__") or name in knowledge.TORCH_METHODS.words for name in names):
         return True
     saved = (given for _, given in scope.assignments if isinstance(given, ast.Attribute) and given.attr in names)
-    if any(last_word(each.value) == last_word(owner) for each in saved):
+    if isinstance(owner, ast.Name) and any(last_word(each.value) == owner.id for each in saved):
         return True
     values = list(model.values(value, frame)) if isinstance(value, (ast.Name, ast.Attribute, ast.Lambda)) else []
     if isinstance(value, ast.Call):
         wraps_old = any(isinstance(each, ast.Attribute) and each.attr in names for each in value.args)
         return wraps_old or model.is_call_to(value, frame, knowledge.PARTIALS)
-    if scope.name in scope.module.calls_by_word or (
-        not scope.owner and is_open(values) and isinstance(owner, ast.Name)
-    ):
+    if isinstance(owner, ast.Name) and (scope.name in scope.module.calls_by_word or not scope.owner):
         values = origins(model, values, 2)
     return any(_is_callable(model, each) for each in values)
 
