@@ -70,9 +70,11 @@ class Base(ABC):
         self.memo[key] = ()
         self._depth += 1
         try:
-            found = tuple(dict.fromkeys(work()))
+            found = tuple(work())
         finally:
             self._depth -= 1
+        if len(found) > 1:
+            found = tuple(dict.fromkeys(found))
         if len(found) > MAX_MEANINGS:
             found = (*found[:MAX_MEANINGS], UNKNOWN)
         self.memo[key] = found

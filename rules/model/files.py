@@ -13,10 +13,10 @@ from loadaudit.rules.syntax.limits import MAX_BYTES
 from loadaudit.rules.syntax.notebook import is_notebook
 
 SKIPPED_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages", "__pypackages__"})
-_DIRECT_SEARCHES = 40
+_DIRECT_SEARCHES = 16
 _KEPT_BYTES = 8_000_000
 _MAX_REMEMBERED = 10_000
-_WORD = re.compile(rb"[\w\x80-\xff]+")
+_ONLY_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte == ord("_") else 32 for byte in range(256))
 T = TypeVar("T")
 
 
@@ -111,12 +111,13 @@ class Files:
     def _search(self, tree: str, word: bytes) -> list[str]:
         # A few searches are quicker by scanning; many would make the run quadratic without an index.
         if len(self._searches) < _DIRECT_SEARCHES and self._text_size < _KEPT_BYTES:
-            whole = re.compile(rb"(?<![\w\x80-\xff])" + re.escape(word) + rb"(?![\w\x80-\xff])")
+            escaped = re.escape(word)  # A pattern that starts with a literal is found far sooner.
+            whole = re.compile(escaped + rb"(?![\w\x80-\xff])(?<![\w\x80-\xff]" + escaped + rb")")
             return [path for path in self._listing(tree) if word in (data := self._text(path)) and whole.search(data)]
         if tree not in self._indexes:
             index = self._indexes[tree] = defaultdict(list)
             for path in self._listing(tree):
-                for found in set(_WORD.findall(self._text(path))):
+                for found in set(self._text(path).translate(_ONLY_WORDS).split()):
                     index[found].append(path)
         return self._indexes[tree].get(word, [])
 

@@ -168,8 +168,10 @@ def _maybe_renamed(model: Model, module: Scope) -> Iterator[Written]:
             yield from (
                 (node, scope) for node, scope in calls if isinstance(node.func, ast.Name) and not scope.binder(word)
             )
-        if ours:
-            yield from (each for each in calls if last_word(root_of(each[0].func)) in ours)
+        for each in calls if ours else ():
+            callee = each[0].func
+            if (word if type(callee) is ast.Name else last_word(root_of(callee))) in ours:
+                yield each
 
 
 def _may_rename(binding: Binding) -> bool:

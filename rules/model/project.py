@@ -16,8 +16,9 @@ from loadaudit.rules.syntax.scope import Scope
 from loadaudit.rules.syntax.source import Source, decode
 
 _ROOT_MARKERS = ("pyproject.toml", "setup.py", ".git")
-# Outlines take about 35 times their text in memory.
-_KEPT_CHARACTERS = 4_000_000
+# Outlines take about 45 times their text in memory.
+_KEPT_CHARACTERS = 5_000_000
+_READ_FOR_ONE_FILE = 2_500_000
 _CHARACTERS_PER_FILE = 1500
 # A name such as `main` is in every file. Bounding the search keeps the cost of a run linear.
 _MAX_SEARCHED = 200
@@ -89,7 +90,7 @@ class Project:
         """None also once one file's analysis has read as much as memory allows."""
         try:
             if path not in self._read:
-                if self._read_size > _KEPT_CHARACTERS:
+                if self._read_size > _READ_FOR_ONE_FILE:
                     return None
                 self._read.add(path)
                 self._read_size += _size(self.source(path))

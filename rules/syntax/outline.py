@@ -110,7 +110,7 @@ class _Builder:
         home.bindings.setdefault(name, []).append(Binding(name, value, scope, start, self._block, adds))
 
     def _assign(self, target: ast.expr, value: ast.expr, start: Position, adds: bool = False) -> None:
-        for part, given in _unpacked(target, value):
+        for part, given in ((target, value),) if type(target) is ast.Name else _unpacked(target, value):
             if not adds:
                 self._scope.assignments.append((part, given))
             if isinstance(part, ast.Name):
@@ -161,9 +161,13 @@ class _Builder:
 
     _on_Nonlocal = _on_Global
 
-    def _on_Assign(self, node: ast.Assign, depth: int) -> None:
+    def _on_Assign(self, node: ast.Assign, depth: int) -> bool:
         for target in node.targets:
             self._assign(target, node.value, end_of(node))
+            if type(target) is not ast.Name:
+                self._visit(target, depth)
+        self._visit(node.value, depth)
+        return True
 
     def _on_AnnAssign(self, node: ast.AnnAssign | ast.NamedExpr, depth: int) -> bool:
         if node.value:

@@ -270,9 +270,9 @@ def end_of(node: ast.stmt | ast.expr) -> Position:
 
 
 def last_word(expression: object) -> str:
-    if isinstance(expression, ast.Attribute):
+    if type(expression) is ast.Attribute:
         return expression.attr
-    return expression.id if isinstance(expression, ast.Name) else ""
+    return expression.id if type(expression) is ast.Name else ""
 
 
 def root_of(expression: ast.expr) -> ast.expr:
