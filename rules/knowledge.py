@@ -6,6 +6,7 @@ A name here is never matched against the project's own functions and classes: th
 from __future__ import annotations
 
 import builtins
+import operator
 import re
 import sys
 from functools import cache
@@ -200,6 +201,36 @@ def is_run_by_a_tool(stem: str) -> bool:
     return stem in ("__main__", "conftest", "setup") or stem.startswith("test_")
 
 
+_SPECIAL_NAMES = {*dir(type), *dir(dict), *dir(float), *dir(int), *dir(property), *dir(operator), *dir(sys)} | {
+    f"__{word}__"
+    for word in (
+        "next",
+        "enter",
+        "exit",
+        "getattr",
+        "getitems",
+        "setstate",
+        "getstate",
+        "del",
+        "copy",
+        "deepcopy",
+        "array",
+        "rmatmul",
+        "torch_function",
+        "torch_dispatch",
+        "post_init",
+        "version",
+        "file",
+        "path",
+    )
+}
+
+
+def is_invented(attribute: str) -> bool:
+    """A name in double underscores that neither Python nor torch gives a meaning, so it replaces nothing."""
+    return attribute.startswith("__") and attribute.endswith("__") and attribute not in _SPECIAL_NAMES
+
+
 def is_setting(name: str) -> bool:
     """torch means these attributes to be assigned."""
     return any(owner in ("backends", "deterministic") or owner.endswith("config") for owner in name.split(".")[1:-1])
@@ -290,6 +321,8 @@ CLOCKS = Names("time.time time.monotonic time.perf_counter datetime.*")
 UNPICKLABLE = Names(_each("threading", "Lock RLock Condition Event local Semaphore Thread") + "queue.Queue")
 KEEPS_ARGUMENTS = PARTIALS | Names("torchvision.* albumentations.* monai.transforms.* torch.utils.data.*")
 """What these make holds what it was given."""
+USED_AT_ONCE = ("is_valid_file",)
+"""Keywords among those that are not kept."""
 PICKLING_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 CHOOSES_START_METHOD = Names("multiprocessing.set_start_method torch.*.set_start_method")
 CONTEXTS = Names("multiprocessing.get_context torch.*.get_context")

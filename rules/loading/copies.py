@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.datasets import contents, fetching, is_sent_to_workers, loaders_of
-from loadaudit.rules.model.callers import MAX_HOPS, MAX_USERS, family, made_at, objects_in, users
+from loadaudit.rules.loading.loaders import loaders_run_by
+from loadaudit.rules.model.callers import MAX_HOPS, MAX_USERS, family, made_at, objects_in, surroundings, users
 from loadaudit.rules.model.classes import CONSTRUCTORS
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.values import ITEM, Call, Frame, Instance, Member, Value, made_by
@@ -58,8 +59,18 @@ class Original:
                 return
             fields = frozenset(own_fields | holding)
             uses = self._uses(frames, set(fields))
-            if uses and not self._is_made_anew(dataset, fields) and is_sent_to_workers(model, dataset.cls):
+            if uses and not self._is_made_anew(dataset, fields) and self._reaches_workers(dataset, own_fields):
                 yield from (Copy(dataset, frame, use, frozenset(own_fields or holding)) for frame, use in uses)
+
+    def _reaches_workers(self, dataset: Instance, own_fields: set[str]) -> bool:
+        """What is passed in belongs to one object, so a loader for another of its class says nothing."""
+        model = self.model
+        if not own_fields and not model.inherits(dataset.cls, knowledge.DATASETS):
+            near = {
+                loader.call.node for frame in surroundings(model, self.scope) for loader in loaders_run_by(model, frame)
+            }
+            return any(each.call.node in near and each.may_have_workers for each in loaders_of(model, dataset.cls))
+        return is_sent_to_workers(model, dataset.cls)
 
     def _is_lazy(self) -> bool:
         """Whether it is made in a method that no constructor runs."""

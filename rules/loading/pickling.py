@@ -42,7 +42,8 @@ def _refused(model: Model, value: Value, depth: int) -> str | None:
         case Call() if value.name in knowledge.KEEPS_ARGUMENTS and not model.inherits(
             value.callee, knowledge.DATAPIPES
         ):
-            return unpicklable(model, model.each(operands(value.node), value.frame), depth + 1)
+            named = [each.value for each in value.node.keywords if each.arg not in knowledge.USED_AT_ONCE]
+            return unpicklable(model, model.each([*value.node.args, *named], value.frame), depth + 1)
         case Call(callee="collections.defaultdict"):
             return unpicklable(model, model.given(value, None, 0), depth + 1)
     is_display = is_container(value) and not isinstance(getattr(value, "node", None), ast.BinOp)

@@ -119,7 +119,12 @@ def _watches_thread(model: Model, frame: Frame) -> bool:
         scope = call.frame.scope
         is_process = isinstance(call.callee, Member) and made_by(call.callee.owner) in knowledge.PROCESSES
         comes_too_late = scope.loops and scope.yields and not scope.loops_around(call.node)
-        if call.name in knowledge.WATCHES_THREAD and not (call.node.args or is_process or comes_too_late):
+        is_callback = (
+            call.frame is frame and last_word(call.node.func) in scope.parameters and call.node in scope.expressions
+        )
+        if (call.name in knowledge.WATCHES_THREAD or is_callback) and not (
+            call.node.args or is_process or comes_too_late
+        ):
             return True
     return False
 

@@ -83,7 +83,7 @@ class Ledger:
             or all(map(knowledge.is_setting, write.targets))
         ):
             return True
-        if isinstance(model.constant(value, write.frame), bool):
+        if isinstance(model.constant(value, write.frame), bool) or knowledge.is_invented(write.name.rpartition(".")[2]):
             return True
         for read in (dotted for each in model.values(value, write.frame) for dotted in read_by(model, each)):
             if any(other is not write for other in self._all.writing([read])) or _is_spare_slot(write.targets[0], read):

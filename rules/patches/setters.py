@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from loadaudit.rules import knowledge
@@ -25,10 +26,10 @@ def unprotected_setters(model: Model, module: Scope) -> Iterator[Patch]:
         is_context = model.is_decorated(scope, knowledge.CONTEXT_DECORATORS)
         resets = [other.node for other in later if is_context or _sets_back(model, other)]
         resets = [each for each in resets if site_of(model, scope).reaches(call.node, each)]
+        if all(scope.enclosing(each, ast.ExceptHandler) for each in resets):
+            continue  # It is meant to stay, and is only rolled back on failure.
         undos = [other.node for other in beside if _sets_back(model, other)]
-        if resets and (
-            gap := Window(site_of(model, scope), call.node, resets, [each.node for each in beside], undos).gap()
-        ):
+        if gap := Window(site_of(model, scope), call.node, resets, [each.node for each in beside], undos).gap():
             yield Patch(scope, call.node, f"torch.{_word(call)}", gap)
 
 

@@ -248,3 +248,19 @@ def seeded(dataset):
     _seed_numpy(0)
     options = {"num_workers": 2, "worker_init_fn": fixed_init}
     return DataLoader(dataset, **options), DataLoader(dataset, num_workers=2, worker_init_fn=fresh_init)
+
+
+class Collection:
+    def __init__(self, dice=None):
+        self.dice = dice
+
+    def __getitem__(self, index):
+        return self.dice.random()
+
+
+def used_in_this_process():
+    return Collection(random.Random(1))[0]  # ok
+
+
+def loaded_elsewhere():
+    return DataLoader(Collection(), num_workers=2)

@@ -9,6 +9,7 @@ import datasets
 import elsewhere
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, get_worker_info
+from torchvision.datasets import ImageFolder
 
 
 class Batches(DataLoader):
@@ -211,3 +212,8 @@ class Module:
 
     def train_dataloader(self):
         return DataLoader(self.train, num_workers=self.workers)  # expect: LA402
+
+
+def folders(root):
+    yield DataLoader(ImageFolder(root, is_valid_file=lambda path: True), num_workers=2)  # ok
+    yield DataLoader(ImageFolder(root, transform=lambda picture: picture), num_workers=2)  # expect: LA401

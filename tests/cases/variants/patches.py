@@ -52,3 +52,18 @@ def _reseed(number):
 class Feeder(threading.Thread):
     def run(self):
         _reseed(1)
+
+
+for layer in (nn.ReLU, nn.Tanh):
+    layer.__preferred_init__ = nn.init.xavier_uniform_  # ok
+    layer.__repr__ = object.__repr__  # expect: LA101
+
+
+def rolled_back_on_failure(start):
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)  # ok
+    try:
+        start()
+    except Exception:
+        torch.set_num_threads(before)
+        raise

@@ -208,3 +208,19 @@ def in_one_thread(batches):
     for batch in batches:  # ok
         ready.put(batch)
     return ready.get()
+
+
+def asks_a_callback(batches, check_thread):
+    ready = Queue(2)
+
+    def fill():
+        for batch in batches:  # ok
+            ready.put(batch)
+
+    threading.Thread(target=fill).start()
+    while True:
+        check_thread()
+        try:
+            yield ready.get(timeout=1)
+        except Empty:
+            pass
