@@ -391,6 +391,16 @@ LEAVES_LOADER_ALONE = (
     ITERATOR_TOOLS | INSPECTS | COLLECTORS | ADVANCES | BATCH_SAMPLERS | REPORTS | MAPPING_MAKERS | ADDS_ITEM | PARTIALS
 )
 
+# Ranks.
+
+RANKS = Names("torch.distributed.get_rank torch.distributed.get_node_local_rank horovod.*.rank horovod.*.local_rank")
+RANK_ATTRIBUTES = Names(".process_index .local_process_index .global_rank")
+RANK_VARIABLES = ("RANK", "LOCAL_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
+DATA_PARALLEL = Names("torch.*.DistributedDataParallel torch.*.FullyShardedDataParallel")
+WHOLE_DATASETS = Names("torchvision.datasets.* torchaudio.datasets.* torch.*.TensorDataset torch.arange torch.load")
+"""These are the same on every rank that gives them the same arguments."""
+SPLITS_BATCH = Names(".chunk .split .tensor_split .narrow torch.chunk torch.split torch.distributed.scatter")
+
 # Randomness.
 
 GENERATORS = Names("random.Random torch.Generator " + _each("numpy.random", "RandomState default_rng Generator"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from loadaudit.rules import knowledge
 from loadaudit.rules.engine.site import place
 from loadaudit.rules.loading.epochs import is_handed_to_library, passes, trains
-from loadaudit.rules.loading.samplers import is_given_epoch, shuffles
+from loadaudit.rules.loading.samplers import is_given_epoch, needs_epoch
 from loadaudit.rules.model.gate import calls_to
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.rule import Hit, rule
@@ -47,7 +47,9 @@ def sampler_epoch_not_set(model: Model, module: Scope) -> Iterator[Hit]:
     """
     for call in calls_to(model, module, knowledge.DISTRIBUTED_SAMPLERS, subclasses=True):
         scope = call.frame.scope
-        repeated = (each for each in passes(model, call.node, scope) if each.epoch_loop and shuffles(model, each.made))
+        repeated = (
+            each for each in passes(model, call.node, scope) if each.epoch_loop and needs_epoch(model, each.made)
+        )
         loop = next((each.epoch_loop for each in repeated if trains(model, each) is not False), None)
         if loop and not is_given_epoch(model, call.node, scope) and not is_handed_to_library(model, call.node, scope):
             message = "this sampler never gets `set_epoch`, so every epoch has the same order"

@@ -16,6 +16,8 @@ from loadaudit.rules.la401_unpicklable_argument import unpicklable_argument
 from loadaudit.rules.la402_unsharded_iterable import unsharded_iterable
 from loadaudit.rules.la403_repeated_draws import repeated_draws
 from loadaudit.rules.la404_sampler_epoch_not_set import sampler_epoch_not_set
+from loadaudit.rules.la405_unsharded_training_loader import unsharded_training_loader
+from loadaudit.rules.la406_sampler_seeded_by_rank import sampler_seeded_by_rank
 
 RULES = (
     thread_writes_global,
@@ -33,5 +35,7 @@ RULES = (
     unsharded_iterable,
     repeated_draws,
     sampler_epoch_not_set,
+    sampler_seeded_by_rank,
     unpicklable_argument,
+    unsharded_training_loader,
 )

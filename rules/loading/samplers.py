@@ -24,15 +24,18 @@ def is_stock(model: Model, sampler: Call) -> bool:
     return not isinstance(cls, Scope) or not any(model.method(cls, name) for name in ("__init__", "__iter__"))
 
 
-def shuffles(model: Model, sampler: Call) -> bool:
-    """Whether it shuffles, or a setting can make it, in an order that only `set_epoch` can change."""
+def may_shuffle(model: Model, sampler: Call) -> bool:
+    """Whether it shuffles, or a setting can make it."""
     given = option(model, sampler, "shuffle")
     if not is_stock(model, sampler) or any(each.node is UNSEEN for each in given):
         return False
-    steps = (sampler, *sampler.frame.chain)
-    if option(model, sampler, "seed") and any(each.frame.scope.loops_around(each.written) for each in steps):
-        return False
     return not given or any(constant_of(each) for each in origins(model, model.evaluated(given)))
+
+
+def needs_epoch(model: Model, sampler: Call) -> bool:
+    """Whether it shuffles in an order that only `set_epoch` can change."""
+    is_rebuilt = any(each.frame.scope.loops_around(each.written) for each in (sampler, *sampler.frame.chain))
+    return may_shuffle(model, sampler) and not (is_rebuilt and option(model, sampler, "seed"))
 
 
 def is_given_epoch(model: Model, made: ast.Call, scope: Scope) -> bool:
