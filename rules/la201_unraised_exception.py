@@ -7,6 +7,7 @@ from loadaudit.rules.engine.fixes import Fix
 from loadaudit.rules.errors.exceptions import (
     ExceptionClass,
     built_exception,
+    is_beyond_doubt,
     is_expected_to_fail,
     is_warning,
     name_of_class,
@@ -46,8 +47,12 @@ def unraised_exception(model: Model, module: Scope) -> Iterator[Hit]:
     --unsafe-fixes` adds the `raise` to a dropped one; it is unsafe because code that ran through will now stop.
     """
     for scope in module.scopes:
-        for node in (*scope.expressions, *unread_values(scope)):
+        for node in scope.expressions:
             if (cls := built_exception(model, node, scope)) and not is_expected_to_fail(model, node, scope):
+                yield _dropped(model, scope, node, cls)
+        for node in unread_values(scope):
+            cls = built_exception(model, node, scope)
+            if cls and is_beyond_doubt(model, node, cls) and not is_expected_to_fail(model, node, scope):
                 yield _dropped(model, scope, node, cls)
         for node in scope.asserted:
             if isinstance(node, ast.Call) and (cls := built_exception(model, node, scope)):

@@ -9,7 +9,7 @@ from loadaudit.rules import knowledge
 from loadaudit.rules.model.gate import may_be_ours
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.values import Function, Instance, Value, made_by
-from loadaudit.rules.syntax.scope import Scope, last_word, root_of
+from loadaudit.rules.syntax.scope import Scope, constant, last_word, root_of, walk
 
 _MAX_FACTORY_STATEMENTS = 4
 
@@ -19,6 +19,16 @@ ExceptionClass = Scope | str
 def is_exception_class(model: Model, value: Value) -> bool:
     lineage = model.ancestors(value) if isinstance(value, Scope) else [value]
     return any(isinstance(base, str) and knowledge.is_exception(base) for base in lineage)
+
+
+def is_beyond_doubt(model: Model, node: ast.expr, cls: ExceptionClass) -> bool:
+    """For one that is kept or returned. A library's `MeanSquaredError()` is a metric, unless it is given a message."""
+    lineage = model.library_bases(cls) if isinstance(cls, Scope) else [cls]
+    given = node.args[:1] if isinstance(node, ast.Call) else []
+    has_message = any(isinstance(each, ast.JoinedStr) or " " in str(constant(each)) for each in walk(*given))
+    return has_message or any(
+        base in knowledge.EXCEPTIONS or not base.endswith("Error") for base in lineage if knowledge.is_exception(base)
+    )
 
 
 def name_of_class(cls: ExceptionClass) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from loadaudit.rules.errors.exceptions import ExceptionClass, is_exception_class, only_returns
+from loadaudit.rules.errors.exceptions import ExceptionClass, is_beyond_doubt, is_exception_class, only_returns
 from loadaudit.rules.model.callers import direct_callers, made_at, users
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.values import Call, Expression, Frame, Function, Instance, Value, constant_of
@@ -14,6 +14,8 @@ from loadaudit.rules.syntax.scope import Scope, last_word, walk
 def is_returned_by_mistake(model: Model, node: ast.expr, cls: ExceptionClass, function: Scope) -> bool:
     if function.name == "__init__":
         return True
+    if not is_beyond_doubt(model, node, cls):
+        return False
     frame = model.frame(function)
     others = model.each([each for each in function.returns if each is not node], frame)
     if cls == "NotImplementedError":

@@ -131,6 +131,8 @@ def _plain_references(node: ast.AST | None) -> Iterator[str]:
     elif isinstance(node, (ast.Subscript, ast.Attribute, ast.Starred)):
         yield from _plain_references(node.value)
         yield from _plain_references(getattr(node, "slice", None))
+    elif isinstance(node, (ast.ListComp, ast.GeneratorExp)):
+        yield from _plain_references(node.generators[0].iter)
 
 
 def _retries_then_raises(handler: Handler) -> bool:

@@ -1,6 +1,9 @@
 """Exceptions that are built and not raised, whatever their classes are called."""
 import warnings
 
+import requests
+import torchmetrics
+
 
 class bad_split(KeyError):
     pass
@@ -84,3 +87,11 @@ def declared(text) -> int | ValueError:
 
 def shown():
     warnings.warn(DeprecationWarning("old"), stacklevel=2)  # ok
+
+
+def metric(name):
+    if name == "squared":
+        return torchmetrics.MeanSquaredError()  # ok
+    if name == "remote":
+        return requests.HTTPError("no such metric")  # expect: LA201
+    return torchmetrics.Accuracy()

@@ -430,3 +430,12 @@ def to_a_callback(rows, on_bad_row):
             yield float(row)
         except Exception:  # ok
             on_bad_row(row)
+
+
+def item_by_item(batches):
+    for keys in batches:
+        try:
+            batch = torch.as_tensor(keys)
+        except Exception:  # ok
+            batch = torch.tensor([hash(key) for key in keys])
+        yield batch
