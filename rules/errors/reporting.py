@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.errors.samples import variable, variables
+from loadaudit.rules.errors.samples import outputs_of, variable, variables
 from loadaudit.rules.model.callers import callers, relatives
 from loadaudit.rules.model.flags import runs_by_default
 from loadaudit.rules.model.model import Model
@@ -77,6 +77,7 @@ def counts(model: Model, nodes: list[ast.AST], guarded: list[ast.stmt], frame: F
     for node in (each for each in nodes if isinstance(each, ast.AugAssign)):
         name = variable(node.target, scope)
         is_shared = not isinstance(node.target, ast.Name) or name in scope.outer_names
+        is_shared = is_shared or name in variables(outputs_of(scope), scope)
         if (is_shared and name not in cursors) or _is_shown(model, name, scope, by_test=name not in cursors):
             return True
     lists = (receiver_of(call.node) for call in model.calls_in(frame, knowledge.ADDS_ITEM, nodes))

@@ -21,6 +21,7 @@ from loadaudit.rules.model.values import UNKNOWN, Call, Frame, Instance, Member,
 from loadaudit.rules.syntax.scope import Scope, constant, is_endless, last_word, walk
 
 _GET_WORDS = knowledge.GETS.words
+_EXITS = (ast.Raise, ast.Return, ast.Break, ast.Assert)
 
 Queues = frozenset[object]
 """What a queue may be, in a form that is the same in every frame."""
@@ -131,14 +132,40 @@ def _watches_thread(model: Model, frame: Frame) -> bool:
 
 def _retries_for_ever(model: Model, get: ast.Call, frame: Frame) -> bool:
     scope = frame.scope
-    statement = scope.enclosing(get, ast.Try)
-    loop = next(iter(scope.loops_around(statement)), None) if statement else None
-    if statement is None or not isinstance(loop, ast.While) or model.calls_in(frame, knowledge.CLOCKS, walk(loop)):
+    handler = _timeout_handler(model, get, frame)
+    if handler is None:
         return False
-    for handler in statement.handlers:
-        if caught_by(model, handler.type, frame) & knowledge.QUEUE_TIMEOUTS:
-            nodes = list(walk(handler))
-            exits = [each for each in nodes if isinstance(each, (ast.Raise, ast.Return, ast.Break, ast.Assert))]
-            counts = any(isinstance(each, ast.AugAssign) for each in nodes) and (exits or not is_endless(loop))
-            return not counts and not any(each in handler.body for each in exits)
-    return False
+    loops = scope.loops_around(handler)
+    exits = (
+        [each for each in handler.body if isinstance(each, _EXITS)] if isinstance(handler, ast.ExceptHandler) else []
+    )
+    if loops:
+        return not exits and _is_patient(model, loops[0], list(walk(handler)), frame)
+    if any(not isinstance(each, ast.Return) or (each.value and constant(each.value) is not None) for each in exits):
+        return False
+    # A helper answers a timeout with None, and its callers ask again.
+    calls = [each.call for each in direct_callers(model, scope) if each.call]
+    return bool(calls) and all(_asks_again(model, call) for call in calls)
+
+
+def _asks_again(model: Model, call: Call) -> bool:
+    nodes = list(walk(*call.frame.scope.loops_around(call.node)[:1]))
+    gives_up = any(isinstance(each, (ast.Raise, ast.Break)) for each in nodes)
+    return bool(nodes) and not gives_up and _is_patient(model, nodes[0], nodes, call.frame)
+
+
+def _timeout_handler(model: Model, get: ast.Call, frame: Frame) -> ast.ExceptHandler | ast.With | None:
+    for outer, _ in frame.scope.ancestors(get):
+        if isinstance(outer, ast.Try):
+            caught = (each for each in outer.handlers if caught_by(model, each.type, frame) & knowledge.QUEUE_TIMEOUTS)
+            return next(caught, None)
+        if isinstance(outer, ast.With) and model.calls_in(frame, knowledge.SUPPRESSORS, walk(*outer.items)):
+            return outer
+    return None
+
+
+def _is_patient(model: Model, loop: ast.AST, on_timeout: list[ast.AST], frame: Frame) -> bool:
+    """Whether the loop neither looks at a clock nor counts its tries in order to give up."""
+    can_stop = not is_endless(loop) or any(isinstance(each, _EXITS) for each in on_timeout)
+    counts = can_stop and any(isinstance(each, ast.AugAssign) for each in on_timeout)
+    return isinstance(loop, ast.While) and not counts and not model.calls_in(frame, knowledge.CLOCKS, walk(loop))

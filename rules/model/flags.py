@@ -13,7 +13,7 @@ from loadaudit.rules.model.callers import origins
 from loadaudit.rules.model.gate import calls_to
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.values import Call, Expression, Frame, Member, Parameter, Value, constant_of, source_of
-from loadaudit.rules.syntax.scope import Scope, path_of
+from loadaudit.rules.syntax.scope import Scope, last_word, path_of
 
 _COMPARISONS: dict[type, Callable[[Any, Any], object]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, ast.IsNot: operator.is_not,
@@ -46,6 +46,8 @@ def default_truth(model: Model, test: ast.expr, frame: Frame) -> bool | None:
 
 def _defaults(model: Model, node: ast.expr, frame: Frame, depth: int) -> list[object]:
     values = model.values(node, frame) if depth < 4 else ()
+    if isinstance(node, ast.Call) and last_word(node.func) == "getattr" and node.args[2:]:
+        values = tuple(each for each in values if not isinstance(each, Member)) or model.values(node.args[2], frame)
     return [each for value in values for each in _default_of(model, value, depth + 1)] or [...]
 
 

@@ -103,7 +103,7 @@ def closing_methods(model: Model, reader: Instance) -> set[str]:
 
 
 def _is_opened_by(stream: Call, reader: Instance) -> bool:
-    return any(step.frame.receiver == reader for step in (stream, *stream.frame.chain))
+    return any(step.frame.receiver in (reader, reader.cls) for step in (stream, *stream.frame.chain))
 
 
 def _is_kept_elsewhere(model: Model, value: Value, node: ast.Call) -> bool:

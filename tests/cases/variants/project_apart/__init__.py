@@ -1,0 +1,1 @@
+"""A small project in which each fault is spread over several files."""
