@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.loading.roles import thread_frames
+from loadaudit.rules.loading.roles import may_run_in_thread, thread_frames
 from loadaudit.rules.model.gate import calls_to
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.patches.writes import writes_in
@@ -52,6 +52,10 @@ def thread_writes_global(model: Model, module: Scope) -> Iterator[Hit]:
             yield Hit(write.scope, write.node, message)
     for call in calls_to(model, module, knowledge.GLOBAL_SEEDS):
         scope = call.frame.scope
-        if not scope.enclosing(call.node, ast.If) and thread_frames(model, scope, call.node):
+        if (
+            not scope.enclosing(call.node, ast.If)
+            and may_run_in_thread(model, scope)
+            and thread_frames(model, scope, call.node)
+        ):
             message = "a thread resets the random numbers of every other thread, and of the training loop"
             yield Hit(scope, call.node, message, remedy="give each thread a generator object of its own")

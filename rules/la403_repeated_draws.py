@@ -7,7 +7,7 @@ from loadaudit.rules.engine.site import place
 from loadaudit.rules.loading.copies import Original
 from loadaudit.rules.loading.datasets import loaders_of
 from loadaudit.rules.loading.randomness import (
-    VARYING,
+    CONSTANT,
     WORKER,
     draws,
     is_seeded_again,
@@ -78,7 +78,7 @@ def _repeats(model: Model, cls: Scope) -> bool:
 def _fixed_seeds(model: Model, module: Scope) -> Iterator[Hit]:
     for call in calls_to(model, module, knowledge.GLOBAL_SEEDS):
         for parts, loader in worker_seeds(model, call):
-            if VARYING in parts or not loader.may_have_workers:
+            if not parts <= {CONSTANT, WORKER} or not loader.may_have_workers:
                 continue
             if WORKER not in parts:
                 harm = "all workers and epochs draw the same numbers"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from loadaudit.rules import knowledge
 from loadaudit.rules.model.callers import (
     FAR_HOPS,
+    calls_above,
     contexts,
     direct_callers,
     family,
@@ -144,7 +145,7 @@ def _retries_for_ever(model: Model, get: ast.Call, frame: Frame) -> bool:
     if any(not isinstance(each, ast.Return) or (each.value and constant(each.value) is not None) for each in exits):
         return False
     # A helper answers a timeout with None, and its callers ask again.
-    calls = [each.call for each in direct_callers(model, scope) if each.call]
+    calls = [call for call in calls_above(model, scope) if call.node not in call.frame.scope.returns]
     return bool(calls) and all(_asks_again(model, call) for call in calls)
 
 

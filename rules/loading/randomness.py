@@ -10,13 +10,12 @@ from loadaudit.rules.loading.copies import Copy, Original
 from loadaudit.rules.loading.loaders import Loader, as_loader
 from loadaudit.rules.loading.roles import handovers
 from loadaudit.rules.model.callers import FAR_HOPS, contexts
-from loadaudit.rules.model.gate import may_be_handed_to
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import WORKER_ID
 from loadaudit.rules.model.values import Call, Expression, Frame, Member, Parameter, Value, constant_of, made_by
 from loadaudit.rules.syntax.scope import last_word
 
-CONSTANT, WORKER, VARYING = "a constant", "the worker's id", "anything else"
+CONSTANT, WORKER, OPEN, VARYING = "a constant", "the worker's id", "what a caller passes", "anything else"
 
 
 def draws(copy: Copy) -> bool:
@@ -40,7 +39,7 @@ def is_seeded_again(generator: Original, copies: list[Copy]) -> bool:
 def worker_seeds(model: Model, seeding: Call) -> Iterator[tuple[set[str], Loader]]:
     """Each loader whose `worker_init_fn` runs the call, with what the seed is then made of."""
     scope = seeding.frame.scope
-    if not seeding.node.args or not may_be_handed_to(model, scope, ["worker_init_fn"]):
+    if not seeding.node.args or VARYING in seed_parts(model, seeding.node.args[0], seeding.frame):
         return
     for frame in contexts(model, scope, FAR_HOPS):
         for handover in handovers(model, frame, seeding.node):
@@ -59,6 +58,8 @@ def _parts(model: Model, value: Value, depth: int) -> set[str]:
             return {WORKER}
         case Parameter(ast.Lambda()):
             return {WORKER}
+        case Parameter():
+            return {OPEN}
         case Member(owner, "id") if made_by(owner) in knowledge.WORKER_INFO:
             return {WORKER}
         case Expression(ast.BinOp(left, _, right), frame):

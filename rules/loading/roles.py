@@ -45,10 +45,13 @@ def _is_in_thread(model: Model, frame: Frame, node: ast.AST | None) -> bool:
     )
 
 
+def may_run_in_thread(model: Model, scope: Scope) -> bool:
+    """The cheap test, for what most functions do outside any thread."""
+    return may_be_handed_to(model, scope, (knowledge.THREADS | knowledge.THREAD_POOLS).words)
+
+
 def thread_frames(model: Model, scope: Scope, node: ast.AST | None = None) -> list[Frame]:
     """The frames in which a thread runs the scope, or a lambda in it around the node."""
-    if not may_be_handed_to(model, scope, (knowledge.THREADS | knowledge.THREAD_POOLS).words):
-        return []
     return [frame for frame in contexts(model, scope, FAR_HOPS) if _is_in_thread(model, frame, node)]
 
 

@@ -117,6 +117,14 @@ def callers(model: Model, function: Scope) -> list[Frame]:
     return _of(function, [*direct_callers(model, function), *_indirect(model, function)])
 
 
+def calls_above(model: Model, function: Scope) -> Iterator[Call]:
+    """The calls of the function, and of those that do nothing but call it."""
+    for call in (frame.call for frame in direct_callers(model, function) if frame.call):
+        yield call
+        if len(call.frame.scope.calls) == 1:
+            yield from (frame.call for frame in direct_callers(model, call.frame.scope) if frame.call)
+
+
 def _of(function: Scope, frames: Iterable[Frame]) -> list[Frame]:
     found: dict[tuple[ast.AST, object], Frame] = {}
     for frame in frames:

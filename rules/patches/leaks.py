@@ -11,10 +11,10 @@ from loadaudit.rules.engine.site import site_of
 from loadaudit.rules.errors.samples import variable
 from loadaudit.rules.loading.roles import runs_in_worker_process
 from loadaudit.rules.model.base import remembered
-from loadaudit.rules.model.callers import direct_callers, relatives
+from loadaudit.rules.model.callers import calls_above, direct_callers, relatives
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import with_helpers
-from loadaudit.rules.model.values import Call, made_by
+from loadaudit.rules.model.values import made_by
 from loadaudit.rules.patches.ledger import Ledger
 from loadaudit.rules.patches.mocks import leaky_mocks
 from loadaudit.rules.patches.restores import Gap, Patch, Window
@@ -61,7 +61,11 @@ def _fate(write: Write, ledger: Ledger) -> Patch | None:
     else:
         # A restore in another branch of the same function makes it a switch: `if on: patch / else: restore`.
         switches = any(each.scope is scope and scope.is_function and not _saves(scope, each) for each in restores)
-        return None if switches or _is_undone_in_another_file(write) else Patch(scope, write.node, write.name)
+        if switches:
+            return None
+        if not (elsewhere := _undo_functions_elsewhere(write)):
+            return Patch(scope, write.node, write.name)
+        gap = _gap_around_pair(write, elsewhere, ledger)
     return Patch(scope, write.node, write.name, gap) if gap else None
 
 
@@ -108,7 +112,7 @@ def _gap_around_pair(write: Write, undo_functions: set[Scope], ledger: Ledger) -
     model, function = write.model, write.scope
     if function.name == "__init__" and (gap := _window(write, [], ledger).gap_in_constructor()):
         return gap
-    for call in _calls_above(model, function):
+    for call in calls_above(model, function):
         caller = call.frame.scope
         undos = [each for each in _calls_of(model, caller, undo_functions) if each is not call.node]
         undos = [each for each in undos if site_of(model, caller).reaches(call.node, each)]
@@ -117,26 +121,15 @@ def _gap_around_pair(write: Write, undo_functions: set[Scope], ledger: Ledger) -
     return None
 
 
-def _calls_above(model: Model, function: Scope) -> Iterator[Call]:
-    """The calls of the function, and of those that do nothing but call it."""
-    for call in (frame.call for frame in direct_callers(model, function) if frame.call):
-        yield call
-        if len(call.frame.scope.calls) == 1:
-            yield from (frame.call for frame in direct_callers(model, call.frame.scope) if frame.call)
-
-
-def _is_undone_in_another_file(write: Write) -> bool:
-    # An undo function that serves a patch in its own file does nothing for this one.
-    others = writes_elsewhere(write.model, write)
-    modules = dict.fromkeys(each.scope.module for each in others)
-    by_file = ([each for each in others if each.scope.module is module] for module in modules)
-    return any(_undoes_only(write, writes) for writes in by_file)
-
-
-def _undoes_only(patch: Write, writes: list[Write]) -> bool:
-    ledger = Ledger([patch, *writes])
-    rivals = (each for each in writes if each not in ledger.restores and set(each.targets) & set(patch.targets))
-    return bool(ledger.restores_for(patch)) and not any(rivals)
+def _undo_functions_elsewhere(patch: Write) -> set[Scope]:
+    others, found = writes_elsewhere(patch.model, patch), set[Scope]()
+    for module in dict.fromkeys(each.scope.module for each in others):
+        writes = [each for each in others if each.scope.module is module]
+        ledger = Ledger([patch, *writes])
+        # An undo function that serves a patch in its own file does nothing for this one.
+        if not any(each not in ledger.restores and set(each.targets) & set(patch.targets) for each in writes):
+            found.update(each.scope for each in ledger.restores_for(patch))
+    return found
 
 
 def _in_worker(write: Write) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.engine.site import site_of
-from loadaudit.rules.model.callers import direct_callers
+from loadaudit.rules.model.callers import calls_above
 from loadaudit.rules.model.gate import calls_to
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.values import Call, Frame, Value, made_by
@@ -24,12 +24,8 @@ def unprotected_setters(model: Model, module: Scope) -> Iterator[Patch]:
         scope = call.frame.scope
         gap = _gap_after(model, call, call.node, call.frame)
         # A helper that returns the old value leaves the reset to its caller.
-        helped = (
-            direct_callers(model, scope)
-            if any(_is_old_value(each, call) for each in model.each(scope.returns, call.frame))
-            else []
-        )
-        for outer in (each.call for each in helped if each.call and not gap):
+        gives_old_value = any(_is_old_value(each, call) for each in model.each(scope.returns, call.frame))
+        for outer in calls_above(model, scope) if gives_old_value and not gap else ():
             if found := _gap_after(model, call, outer.node, outer.frame):
                 gap = Gap(found.related)
         if gap:
