@@ -7,8 +7,9 @@ import ast
 from loadaudit.rules import knowledge
 from loadaudit.rules.errors.samples import effects, results
 from loadaudit.rules.model.base import remembered
-from loadaudit.rules.model.callers import FAR_HOPS, MAX_HOPS, callers
+from loadaudit.rules.model.callers import callers
 from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.usage import FAR_HOPS, MAX_HOPS
 from loadaudit.rules.model.values import Call, Member, Parameter
 from loadaudit.rules.syntax.scope import Scope
 

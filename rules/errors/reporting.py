@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.errors.samples import outputs_of, variable, variables
-from loadaudit.rules.model.callers import callers, relatives
+from loadaudit.rules.model.callers import callers
 from loadaudit.rules.model.flags import runs_by_default
 from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.usage import relatives
 from loadaudit.rules.model.values import Call, Frame, Function
 from loadaudit.rules.syntax.scope import Scope, receiver_of, walk
 

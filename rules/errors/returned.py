@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 
 from loadaudit.rules.errors.exceptions import ExceptionClass, is_beyond_doubt, is_exception_class, only_returns
-from loadaudit.rules.model.callers import direct_callers, made_at, users
+from loadaudit.rules.model.callers import direct_callers
 from loadaudit.rules.model.model import Model
-from loadaudit.rules.model.values import Call, Expression, Frame, Function, Instance, Value, constant_of
+from loadaudit.rules.model.usage import users
+from loadaudit.rules.model.values import Call, Expression, Frame, Function, Instance, Value, constant_of, made_at
 from loadaudit.rules.syntax.scope import Scope, last_word, walk
 
 

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.datasets import contents, fetching, is_sent_to_workers, loaders_of
 from loadaudit.rules.loading.loaders import loaders_run_by
-from loadaudit.rules.model.callers import MAX_HOPS, MAX_USERS, family, made_at, objects_in, surroundings, users
 from loadaudit.rules.model.classes import CONSTRUCTORS
 from loadaudit.rules.model.model import Model
-from loadaudit.rules.model.values import ITEM, Call, Frame, Instance, Member, Value, made_by
+from loadaudit.rules.model.surroundings import surroundings
+from loadaudit.rules.model.usage import MAX_HOPS, MAX_USERS, family, objects_in, users
+from loadaudit.rules.model.values import ITEM, Call, Frame, Instance, Member, Value, made_at, made_by
 from loadaudit.rules.syntax.scope import Scope, constant, last_word, operands, receiver_of
 
 _MAX_HOLDERS = 100

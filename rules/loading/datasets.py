@@ -7,14 +7,11 @@ from collections.abc import Iterable, Iterator
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.loaders import Loader, loaders_run_by
 from loadaudit.rules.model.base import remembered
-from loadaudit.rules.model.callers import (
-    MAX_MAKERS,
-    instances,
-    surroundings,
-)
 from loadaudit.rules.model.containers import ANY_KEY, is_container
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import Reach, reach
+from loadaudit.rules.model.surroundings import surroundings
+from loadaudit.rules.model.usage import MAX_MAKERS, instances
 from loadaudit.rules.model.values import Call, Instance, Value, source_of
 from loadaudit.rules.syntax.scope import Scope, operands
 

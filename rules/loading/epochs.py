@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.loaders import as_loader, loader_of
-from loadaudit.rules.model.callers import surroundings
 from loadaudit.rules.model.containers import ANY_KEY, is_container
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import calls_under, iterated, iterated_by
+from loadaudit.rules.model.surroundings import surroundings
 from loadaudit.rules.model.values import Call, Frame, Function, Instance, Value
 from loadaudit.rules.syntax.scope import Scope, last_word, operands, walk
 

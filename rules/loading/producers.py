@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.queues import Queues, queue_of
-from loadaudit.rules.model.callers import FAR_HOPS
 from loadaudit.rules.model.catching import caught_by
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import calls_under
+from loadaudit.rules.model.usage import FAR_HOPS
 from loadaudit.rules.model.values import Call, Frame, Function, Instance, Member, Parameter, made_by
 from loadaudit.rules.syntax.scope import Scope, last_word, path_of, walk
 

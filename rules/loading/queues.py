@@ -7,17 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.model.callers import (
-    FAR_HOPS,
-    calls_above,
-    contexts,
-    direct_callers,
-    family,
-    is_open,
-)
+from loadaudit.rules.model.callers import calls_above, contexts, direct_callers, is_open
 from loadaudit.rules.model.catching import caught_by
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import calls_under, with_helpers
+from loadaudit.rules.model.usage import FAR_HOPS, family
 from loadaudit.rules.model.values import UNKNOWN, Call, Frame, Instance, Member, Value, constant_of, made_by, source_of
 from loadaudit.rules.syntax.scope import Scope, constant, is_endless, last_word, walk
 

@@ -9,9 +9,10 @@ from loadaudit.rules import knowledge
 from loadaudit.rules.loading.copies import Copy, Original
 from loadaudit.rules.loading.loaders import Loader, as_loader
 from loadaudit.rules.loading.roles import handovers
-from loadaudit.rules.model.callers import FAR_HOPS, contexts
+from loadaudit.rules.model.callers import contexts
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import WORKER_ID
+from loadaudit.rules.model.usage import FAR_HOPS
 from loadaudit.rules.model.values import Call, Expression, Frame, Member, Parameter, Value, constant_of, made_by
 from loadaudit.rules.syntax.scope import last_word
 

@@ -6,10 +6,11 @@ import ast
 from collections.abc import Iterator
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.model.callers import FAR_HOPS, contexts, family
+from loadaudit.rules.model.callers import contexts
 from loadaudit.rules.model.gate import may_be_handed_to
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import handed_to
+from loadaudit.rules.model.usage import FAR_HOPS, family
 from loadaudit.rules.model.values import Call, Expression, Frame, Handover, Member, made_by
 from loadaudit.rules.syntax.scope import Scope
 

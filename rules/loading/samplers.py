@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.epochs import within
 from loadaudit.rules.model.arguments import UNSEEN
-from loadaudit.rules.model.callers import origins, surroundings
+from loadaudit.rules.model.callers import origins
 from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.surroundings import surroundings
 from loadaudit.rules.model.values import Call, Expression, Frame, Instance, Parameter, constant_of, source_of
 from loadaudit.rules.syntax.scope import Scope, constant, last_word
 

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.datasets import fetching
 from loadaudit.rules.loading.loaders import Loader
-from loadaudit.rules.model.callers import instances, origins
+from loadaudit.rules.model.callers import origins
 from loadaudit.rules.model.containers import is_container
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import entered_by, iterated, iterated_by, reach
+from loadaudit.rules.model.usage import instances
 from loadaudit.rules.model.values import (
     UNKNOWN,
     Call,

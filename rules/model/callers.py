@@ -1,96 +1,28 @@
-"""Upwards and sideways: who calls a function and with what, who builds a class, and where a value can travel."""
+"""Upwards: who calls a function, and with what."""
 
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
 
 from loadaudit.rules.model.base import remembered
 from loadaudit.rules.model.classes import CONSTRUCTORS
 from loadaudit.rules.model.containers import ANY_KEY, is_container
 from loadaudit.rules.model.model import Model
-from loadaudit.rules.model.reach import MAX_FRAMES, entered, entered_by, reach
+from loadaudit.rules.model.reach import entered, entered_by, reach
+from loadaudit.rules.model.usage import (
+    MAX_CONTEXTS,
+    MAX_HOPS,
+    MAX_MAKERS,
+    MAX_USERS,
+    family,
+    instances,
+    method_frames,
+    objects_in,
+    users,
+)
 from loadaudit.rules.model.values import ITEM, Call, Frame, Function, Instance, Member, Parameter, Value, source_of
 from loadaudit.rules.syntax.scope import Scope, last_word, operands, receiver_of, walk
-
-MAX_HOPS = 3
-FAR_HOPS = 5
-"""For the few functions that are already known to seed, or to fill a queue."""
-MAX_USERS = 40
-MAX_CONTEXTS = 16
-MAX_MAKERS = 6
-
-
-@remembered
-def users(model: Model, definition: Scope) -> list[tuple[Scope, set[str]]]:
-    """The scopes that may refer to a function or class, nearest first, each with its names for it."""
-    outer, word = definition.parent, definition.name
-    if outer is None:
-        return []
-    if outer.is_function:
-        homes: Iterable[Scope] = [outer]
-    elif outer.is_class:
-        # A method's name says little, so its class is what other files must mention.
-        homes = model.project.modules_mentioning(outer.name, definition, rf"\.{re.escape(word)}\b")
-    else:
-        stem = re.escape(word)
-        homes = model.project.modules_mentioning(word, definition, rf"{stem}(?<!def {stem})(?<!class {stem})\b")
-    found = []
-    for home in homes:
-        words = {word, *home.aliases.get(word, ())}
-        found += [
-            (each, words)
-            for each in home.scopes
-            if not (words.isdisjoint(each.reads) and words.isdisjoint(each.attributes))
-        ]
-    return found[:MAX_USERS]
-
-
-@remembered
-def family(model: Model, cls: Scope) -> list[Scope]:
-    """The class, and the project's subclasses of it."""
-    found = [cls]
-    for known in found:
-        for scope, words in users(model, known):
-            for child in scope.children:
-                bases = (node for base in getattr(child.node, "bases", ()) for node in ast.walk(base))
-                is_named = any(isinstance(node, ast.expr) and last_word(node) in words for node in bases)
-                if is_named and child not in found and known in model.ancestors(child) and len(found) < MAX_CONTEXTS:
-                    found.append(child)
-    return found
-
-
-def relatives(model: Model, cls: Scope) -> list[Scope]:
-    """Every class whose methods can run on one object with those of this class."""
-    return list(dict.fromkeys(base for heir in family(model, cls) for base in model.own_ancestors(heir)))
-
-
-@remembered
-def instances(model: Model, cls: Scope) -> list[Instance]:
-    """The objects of the class, or of a subclass, that the project builds."""
-    found: list[Instance] = []
-    for member in family(model, cls):
-        own = [(method, {method.receiver}) for method in member.children if method.receiver in method.reads]
-        for scope, words in [*users(model, member), *own]:
-            named = (node for node in scope.calls if last_word(node.func) in words)
-            calls = (call for node in named for call in model.calls(node, model.frame(scope)))
-            found += [Instance(member, call) for call in calls if call.callee is member]
-    return found[:MAX_CONTEXTS]
-
-
-@remembered
-def objects_in(model: Model, scope: Scope) -> list[Instance]:
-    """The objects that a scope builds, and the one that it is a method of."""
-    frame = model.frame(scope)
-    built = [each for node in scope.calls for each in model.values(node, frame) if isinstance(each, Instance)]
-    return list(dict.fromkeys([*([Instance(scope.owner)] if scope.owner else []), *built]))[:MAX_CONTEXTS]
-
-
-def method_frames(model: Model, owner: Instance) -> list[Frame]:
-    built = model.construction(owner)
-    others = (each for each in model.methods(owner.cls) if each.name not in CONSTRUCTORS)
-    return [*built, *(model.frame(each, owner if each.receiver else None) for each in others)]
 
 
 @remembered
@@ -272,53 +204,7 @@ def _passed_for(model: Model, value: Value) -> list[Value] | None:
             heirs = (each for heir in family(model, cls)[1:] for each in model.member(Instance(heir), name))
             return [each for each in heirs if not (isinstance(each, Member) and isinstance(each.owner, Instance))]
         case Member(owner, name) if owners := _passed_for(model, owner):
-            return (
-                model.items_of(owners, ANY_KEY) if name == ITEM else [e for o in owners for e in model.member(o, name)]
-            )
+            if name == ITEM:
+                return model.items_of(owners, ANY_KEY)
+            return [each for one in owners for each in model.member(one, name)]
     return None
-
-
-@remembered
-def surroundings(model: Model, scope: Scope) -> list[Frame]:
-    """The frames that a value made in the scope can travel to: by return, by a field, by a global, as an argument."""
-    homes = [scope]
-    level = [scope]
-    for _ in range(MAX_HOPS):
-        givers = [each for each in level if each.returns or each.yields or each.name in CONSTRUCTORS]
-        above = (frame.call.frame.scope for each in givers for frame in direct_callers(model, each) if frame.call)
-        level = [each for each in dict.fromkeys(above) if each not in homes][:MAX_CONTEXTS]
-        homes += level
-    starts = [model.frame(inner) for home in homes for inner in (home.scopes if home.is_function else [home])]
-    for home in homes:
-        built = (
-            each
-            for each in objects_in(model, home)
-            if each.call and (operands(each.call.node) or each.cls is scope.owner)
-        )
-        starts += [frame for owner in built for frame in method_frames(model, owner)]
-        starts += _sharing_fields(model, home)
-        shared = home.outer_names if home.parent else home.bindings
-        starts += [model.frame(each) for each in home.module.scopes if shared and not each.reads.isdisjoint(shared)]
-    return reach(model, list(dict.fromkeys(starts))[:MAX_FRAMES], FAR_HOPS).frames
-
-
-def _sharing_fields(model: Model, method: Scope) -> list[Frame]:
-    """The frames of the methods that use what this one stores in its object."""
-    cls, fields = method.owner, {last_word(each) or last_word(each.value) for each in method.stores}
-    if cls is None or not fields:
-        return []
-    candidates = [(each, cls) for each in model.methods(cls)]
-    for subclass in family(model, cls)[1:]:
-        candidates += [(each, subclass) for each in model.methods(subclass) if each.parent not in model.ancestors(cls)]
-    for each, _ in candidates:
-        copied = (target for target, value in each.assignments if last_word(value) in fields)
-        fields |= {last_word(target) for target in copied if isinstance(target, ast.Attribute)}
-        fields |= {each.name} if fields.intersection(map(last_word, each.returns)) else set()
-    sharing = ((each, owner) for each, owner in candidates if each.receiver and not fields.isdisjoint(each.attributes))
-    return [model.frame(each, Instance(owner)) for each, owner in sharing]
-
-
-def made_at(value: Value, node: ast.AST) -> bool:
-    """Whether the value is the result of the call at `node`, or of a helper that was called there."""
-    call = value.call if isinstance(value, Instance) else value
-    return isinstance(call, Call) and any(each.node is node for each in (call, *call.frame.chain))

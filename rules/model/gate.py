@@ -134,7 +134,7 @@ def scopes_that_may_call(model: Model, module: Scope, names: Names) -> list[Scop
 
 def _named(model: Model, module: Scope, words: Iterable[str]) -> list[Written]:
     index = module.calls_by_word
-    return [each for word in (words if model.gated else index) for each in index.get(word, ())]
+    return [each for word in (sorted(words) if model.gated else index) for each in index.get(word, ())]
 
 
 @remembered

@@ -132,3 +132,9 @@ def source_of(value: Value) -> Value:
 def constant_of(value: Value) -> object:
     """The value of a constant, else Ellipsis."""
     return value.node.value if isinstance(value, Expression) and isinstance(value.node, ast.Constant) else ...
+
+
+def made_at(value: Value, node: ast.AST) -> bool:
+    """Whether the value is the result of the call at `node`, or of a helper that was called there."""
+    call = value.call if isinstance(value, Instance) else value
+    return isinstance(call, Call) and any(each.node is node for each in (call, *call.frame.chain))

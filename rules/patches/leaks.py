@@ -11,9 +11,10 @@ from loadaudit.rules.engine.site import site_of
 from loadaudit.rules.errors.samples import variable
 from loadaudit.rules.loading.roles import runs_in_worker_process
 from loadaudit.rules.model.base import remembered
-from loadaudit.rules.model.callers import calls_above, direct_callers, relatives
+from loadaudit.rules.model.callers import calls_above, direct_callers
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import with_helpers
+from loadaudit.rules.model.usage import relatives
 from loadaudit.rules.model.values import made_by
 from loadaudit.rules.patches.ledger import Ledger
 from loadaudit.rules.patches.mocks import leaky_mocks

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.model.callers import relatives
+from loadaudit.rules.model.usage import relatives
 from loadaudit.rules.model.values import ANY_NAME
 from loadaudit.rules.patches.targets import read_by, same_attribute
 from loadaudit.rules.patches.writes import Origin, Write, fills_gap

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.engine.site import site_of
-from loadaudit.rules.model.callers import made_at, relatives
 from loadaudit.rules.model.gate import calls_to
 from loadaudit.rules.model.model import Model
-from loadaudit.rules.model.values import ANY_NAME, ITEM, Call, Member
+from loadaudit.rules.model.usage import relatives
+from loadaudit.rules.model.values import ANY_NAME, ITEM, Call, Member, made_at
 from loadaudit.rules.patches.restores import Patch, Window
 from loadaudit.rules.patches.targets import mocked_by
 from loadaudit.rules.syntax.scope import Scope

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from loadaudit.rules import knowledge
 from loadaudit.rules.knowledge import Names
 from loadaudit.rules.model.base import remembered
-from loadaudit.rules.model.callers import made_at
 from loadaudit.rules.model.classes import CONSTRUCTORS
 from loadaudit.rules.model.containers import ANY_KEY, is_container
 from loadaudit.rules.model.model import Model
@@ -22,6 +21,7 @@ from loadaudit.rules.model.values import (
     Member,
     Value,
     constant_of,
+    made_at,
     made_by,
 )
 from loadaudit.rules.syntax.scope import Scope, last_word, path_of, receiver_of
