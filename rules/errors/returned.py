@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from loadaudit.rules.errors.exceptions import ExceptionClass, is_beyond_doubt, is_exception_class, only_returns
+from loadaudit.rules.errors.exceptions import (
+    ExceptionClass,
+    built_exception,
+    is_beyond_doubt,
+    is_exception_class,
+    only_returns,
+)
 from loadaudit.rules.model.callers import direct_callers
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.usage import users
@@ -15,7 +21,7 @@ from loadaudit.rules.syntax.scope import Scope, last_word, walk
 def is_returned_by_mistake(model: Model, node: ast.expr, cls: ExceptionClass, function: Scope) -> bool:
     if function.name == "__init__":
         return True
-    if not is_beyond_doubt(model, node, cls):
+    if not is_beyond_doubt(model, node, cls) or _is_made_to_be_tested(model, cls):
         return False
     frame = model.frame(function)
     others = model.each([each for each in function.returns if each is not node], frame)
@@ -24,9 +30,22 @@ def is_returned_by_mistake(model: Model, node: ast.expr, cls: ExceptionClass, fu
         is_factory = isinstance(node, ast.Call) and not (others or function.is_method or any(function.conditions(node)))
         looks_wrong = is_built_here and not is_factory
     else:
-        is_out_of_place = any(_is_result(model, each) for each in others) or _is_ignored(model, function)
+        built = ((each, built_exception(model, each, function)) for each in function.returns)
+        errors = sum(kind is not None and is_beyond_doubt(model, each, kind) for each, kind in built)
+        has_results = any(_is_result(model, each) for each in others) and errors * 2 <= len(function.returns)
+        is_out_of_place = has_results or _is_ignored(model, function)
         looks_wrong = is_out_of_place and not function.enclosing(node, ast.ExceptHandler)
     return looks_wrong and not _is_declared(model, function) and not _is_checked(model, function)
+
+
+def _is_made_to_be_tested(model: Model, cls: ExceptionClass) -> bool:
+    """A class of the project's own that has a truth value, or that its file asks values about."""
+    if not isinstance(cls, Scope):
+        return False
+    tests = (node.args[1:] for node, _ in cls.module.calls_by_word.get("isinstance", ()))
+    return bool(model.method(cls, "__bool__")) or any(
+        last_word(each) == cls.name for test in tests for each in walk(*test)
+    )
 
 
 def _is_result(model: Model, value: Value) -> bool:

@@ -183,11 +183,12 @@ class _Builder:
     def _on_If(self, node: ast.If, depth: int) -> bool:
         self._visit(node.test, depth)
         body, orelse = self._branch(node.body, depth), self._branch(node.orelse, depth)
-        for block, other, statements in ((body, orelse, node.body), (orelse, body, node.orelse)):
-            if block:
-                block.other_branch = other
-                if isinstance(statements[-1], (ast.Return, ast.Raise)):
-                    block.ending = type(statements[-1])
+        for block, statements in ((body, node.body), (orelse, node.orelse)):
+            if block and isinstance(statements[-1], (ast.Return, ast.Raise)):
+                block.ending = type(statements[-1])
+        if body and orelse:
+            # One way is a copy, since a cycle would outlive the outline: the collector is off during a run.
+            body.other_branch, orelse.other_branch = orelse, Block(body.first, body.last, None, ending=body.ending)
         return True
 
     def _loop(self, node: ast.For | ast.AsyncFor | ast.While, depth: int) -> bool:

@@ -95,3 +95,22 @@ def metric(name):
     if name == "remote":
         return requests.HTTPError("no such metric")  # expect: LA201
     return torchmetrics.Accuracy()
+
+
+class NoMatch(Exception):
+    def __bool__(self):
+        return False
+
+
+def match(pattern, text):
+    if pattern not in text:
+        return NoMatch("it is not there")  # ok
+    return text.index(pattern)
+
+
+def converted(error):
+    if error.code == 1:
+        return KeyError(error)  # ok
+    if error.code == 2:
+        return OSError(error)  # ok
+    return error.unwrap()
