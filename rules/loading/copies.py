@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.loading.datasets import contents, fetching, is_sent_to_workers, loaders_of
+from loadaudit.rules.loading.datasets import contents, fetching, is_sent_to_workers, loaders_of, objects_within
 from loadaudit.rules.loading.loaders import loaders_run_by
 from loadaudit.rules.model.classes import CONSTRUCTORS
 from loadaudit.rules.model.model import Model
@@ -66,12 +66,17 @@ class Original:
     def _reaches_workers(self, dataset: Instance, own_fields: set[str]) -> bool:
         """What is passed in belongs to one object, so a loader for another of its class says nothing."""
         model = self.model
-        if not own_fields and not model.inherits(dataset.cls, knowledge.DATASETS):
-            near = {
-                loader.call.node for frame in surroundings(model, self.scope) for loader in loaders_run_by(model, frame)
-            }
-            return any(each.call.node in near and each.may_have_workers for each in loaders_of(model, dataset.cls))
-        return is_sent_to_workers(model, dataset.cls)
+        if own_fields or model.inherits(dataset.cls, knowledge.DATASETS):
+            return is_sent_to_workers(model, dataset.cls)
+        loaders = (each for frame in surroundings(model, self.scope) for each in loaders_run_by(model, frame))
+        sent = (
+            value
+            for each in loaders
+            if each.may_have_workers
+            for name in ("dataset", "collate_fn")
+            for value in each.values(name)
+        )
+        return any(self._fields_in(each, MAX_HOPS) for each in objects_within(model, sent))
 
     def _is_lazy(self) -> bool:
         """Whether it is made in a method that no constructor runs."""

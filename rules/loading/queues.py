@@ -13,7 +13,7 @@ from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import calls_under, with_helpers
 from loadaudit.rules.model.usage import FAR_HOPS, family
 from loadaudit.rules.model.values import UNKNOWN, Call, Frame, Instance, Member, Value, constant_of, made_by, source_of
-from loadaudit.rules.syntax.scope import Scope, constant, is_endless, last_word, walk
+from loadaudit.rules.syntax.scope import Scope, constant, is_endless, last_word, path_of, walk
 
 _GET_WORDS = knowledge.GETS.words
 _EXITS = (ast.Raise, ast.Return, ast.Break, ast.Assert)
@@ -116,7 +116,9 @@ def _watches_thread(model: Model, frame: Frame) -> bool:
         is_process = isinstance(call.callee, Member) and made_by(call.callee.owner) in knowledge.PROCESSES
         comes_too_late = scope.loops and scope.yields and not scope.loops_around(call.node)
         is_callback = (
-            call.frame is frame and last_word(call.node.func) in scope.parameters and call.node in scope.expressions
+            call.frame is frame
+            and any(each.value is None for each in scope.bindings.get(path_of(call.node.func), ()))
+            and call.node in scope.expressions
         )
         if (call.name in knowledge.WATCHES_THREAD or is_callback) and not (
             call.node.args or is_process or comes_too_late
