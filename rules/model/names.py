@@ -27,6 +27,13 @@ class Lookup(Classes):
         binder = scope.binder(name.id)
         if binder is None:
             return list(self._star_imported(scope.module, name.id)) or [name.id]
+        if (
+            binder is scope
+            and not scope.parent
+            and name.id in _BUILTINS
+            and binder.bindings[name.id][0].start > start_of(name)
+        ):
+            return [name.id]  # As in `stock_open = open`, above the module's own `open`.
         return self._variable(binder, name.id, frame, name if binder is scope else None)
 
     def _variable(self, binder: Scope, name: str, frame: Frame, use: ast.Name | None) -> list[Value]:

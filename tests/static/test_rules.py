@@ -164,3 +164,8 @@ def test_a_patch_that_is_meant_to_stay_is_a_warning_that_shows_the_suppression(w
     (finding,) = work.report("check")["findings"]
     assert finding["severity"] == severity
     assert ("loadaudit: ignore[LA101]" in finding["remedy"]) == (severity == "warning")
+
+
+def test_a_builtin_is_itself_above_the_line_that_rebinds_it(work):
+    work.write("a.py", "TimeoutError = TimeoutError\ndef wait():\n    TimeoutError()\n")
+    assert work.found() == [("a.py", 3, "LA201")]
