@@ -3,7 +3,7 @@ description: Lint PyTorch data-loading code, optionally run a loader, and report
 
 inputs:
   paths:
-    description: Files and folders to lint, separated by spaces.
+    description: Files and folders to lint, separated by spaces or lines.
     default: .
   verify:
     description: A loader to run, as FILE.py:NAME. The job's `python` must have its dependencies.
@@ -45,7 +45,7 @@ runs:
         loadaudit="$RUNNER_TEMP/loadaudit-env/bin/loadaudit"
         out=$(mktemp -d "$RUNNER_TEMP/loadaudit-XXXXXX")
         echo "reports=$out" >> "$GITHUB_OUTPUT"
-        read -r -a paths <<< "$PATHS"
+        read -r -d '' -a paths <<< "$PATHS" || true
         baseline=(${BASELINE:+--baseline "$BASELINE"})
 
         "$loadaudit" check "${baseline[@]}" --fail-on never --output "$out/run-check.json" -- "${paths[@]}"

@@ -12,6 +12,7 @@ from loadaudit import __version__
 from loadaudit.auditor.commands.check import check
 from loadaudit.auditor.commands.report import report
 from loadaudit.auditor.commands.rule import rule
+from loadaudit.auditor.commands.tune import tune
 from loadaudit.auditor.commands.verify import verify
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.escaping import plain_lines
@@ -33,7 +34,7 @@ class _Main(click.Group):
 
 
 @click.group(
-    cls=_Main, commands=[check, verify, report, rule], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Main, commands=[check, verify, tune, report, rule], context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.version_option(__version__, prog_name="loadaudit", message="%(prog)s %(version)s")
 def main() -> None:

@@ -391,6 +391,18 @@ LEAVES_LOADER_ALONE = (
     ITERATOR_TOOLS | INSPECTS | COLLECTORS | ADVANCES | BATCH_SAMPLERS | REPORTS | MAPPING_MAKERS | ADDS_ITEM | PARTIALS
 )
 
+IN_PLACE = Names(_methods("add_ sub_ mul_ div_ neg_ pow_ exp_ log_ log1p_ sqrt_"))
+"""Each call moves a tensor further, unlike `clamp_` or `fill_`."""
+GIVES_VIEW = Names(
+    "torch.from_numpy torch.as_tensor numpy.asarray " + _methods("view reshape squeeze unsqueeze permute transpose")
+)
+KEEPS_IN_MEMORY = Names(
+    "list sorted dict json.load pickle.load numpy.random.* .astype .float .uniform .normal "
+    + _each("torch", "load tensor stack cat rand randn zeros ones arange from_numpy")
+    + _each("numpy", "array asarray stack concatenate zeros ones arange loadtxt load")
+)
+"""Indexing these gives what they store, where a file or another dataset would build a fresh sample."""
+
 # Ranks.
 
 RANKS = Names("torch.distributed.get_rank torch.distributed.get_node_local_rank horovod.*.rank horovod.*.local_rank")

@@ -18,6 +18,8 @@ from loadaudit.rules.la403_repeated_draws import repeated_draws
 from loadaudit.rules.la404_sampler_epoch_not_set import sampler_epoch_not_set
 from loadaudit.rules.la405_unsharded_training_loader import unsharded_training_loader
 from loadaudit.rules.la406_sampler_seeded_by_rank import sampler_seeded_by_rank
+from loadaudit.rules.la501_stored_sample_edited import stored_sample_edited
+from loadaudit.rules.la502_change_missed_by_workers import change_missed_by_workers
 
 RULES = (
     thread_writes_global,
@@ -38,4 +40,6 @@ RULES = (
     sampler_seeded_by_rank,
     unpicklable_argument,
     unsharded_training_loader,
+    stored_sample_edited,
+    change_missed_by_workers,
 )

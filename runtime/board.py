@@ -4,26 +4,44 @@ from __future__ import annotations
 
 import mmap
 import os
+import zlib
+
+from .events.base import Reader
 
 PROGRESS = 0
 """Changes whenever anything advances."""
 BATCHES = 1
-PROBING = 2
-MEASURING = 3
-"""Set in steady state, so that the samplers leave start-up out."""
-REPLAYED = 4
-"""Set for good once a replayed batch has been trained on."""
-PASS = 5
-FLUSH = 6
+ROUND = 2
+"""Counts a factory's passes over its loader."""
+FLUSH = 3
 """The supervisor is about to end the run."""
-WAITING = 8
-"""The first of the ranks' slots, each set while that rank is inside its loader."""
-RANK_SLOTS = 56
+ENDING = 4
+"""One rank has given up waiting for training, so all stop."""
+_RANKS, _LOADERS, _WORKERS = 64, 509, 32
+WAITING = slice(8, 8 + _RANKS)
+"""A cell for each rank, set while it is inside its loader."""
+_SIZE = WAITING.stop + _LOADERS * (1 + _WORKERS)
+
+CHECKING, RESTING, MEASURING, PROFILING, PINNING = range(5)
+"""What a loader's workers should do: run the probes, nothing, be sampled lightly or closely, or pin each sample."""
+
+
+def waiting_cell(rank: int) -> int:
+    return WAITING.start + rank % _RANKS
+
+
+def mode_cell(reader: Reader) -> int:
+    return WAITING.stop + zlib.crc32(ascii(reader[:2]).encode()) % _LOADERS * (1 + _WORKERS)
+
+
+def fetching_cells(reader: Reader) -> range:
+    """A cell for each worker of the loader, set while it fetches."""
+    return range(mode_cell(reader) + 1, mode_cell(reader) + 1 + _WORKERS)
 
 
 def create_board(folder: str) -> None:
     with open(os.path.join(folder, "board"), "wb") as file:
-        file.write(bytes(8 * (WAITING + RANK_SLOTS)))
+        file.write(bytes(8 * _SIZE))
 
 
 def open_board(folder: str) -> memoryview:

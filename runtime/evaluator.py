@@ -9,10 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from time import perf_counter
 from typing import Any, Literal
 
-from .inspection.description import describe, is_data_loader, length_of
+from .families.registry import describe
+from .inspection.description import is_data_loader, length_of
+from .passes.log_and_replay import log_batch, replay_batch, warm_up_for
 from .timing import speedup
 from .timing.replay import DEFAULT_BATCHES, MAX_BYTES, ReplayCache
-from .timing.stopwatch import Stopwatch, warm_up_for
+from .timing.stopwatch import Stopwatch
 
 PathLike = str | os.PathLike[str]
 
@@ -116,12 +118,13 @@ class LoaderEvaluator:
 
     def _logged(self) -> Iterator[Any]:
         stopwatch = self._measurement.stopwatch
-        stopwatch.begin(warm_up_for(describe(self._source)["workers"], length_of(self._source) or 20), perf_counter())
-        stopwatch.request()
-        for batch in self._source:
-            stopwatch.deliver()
-            yield batch
-            stopwatch.request()
+        stopwatch.begin(warm_up_for(describe(self._source).workers, length_of(self._source) or 20), perf_counter())
+        fetch = functools.partial(next, iter(self._source))
+        while True:
+            try:
+                yield log_batch(stopwatch, fetch)
+            except StopIteration:
+                return
 
     def _replayed(self) -> Iterator[Any]:
         own = self._measurement
@@ -131,12 +134,12 @@ class LoaderEvaluator:
         own.cache.rewind()
         own.stopwatch.begin(warm_up_for(0, length))
         for served in range(length):
-            yield own.cache.take(own.stopwatch, length - served)
+            yield replay_batch(own.stopwatch, own.cache, length - served)
 
     def get_metrics(self) -> dict[str, Any]:
         """In seconds, over all epochs so far. A batch's time is the wait for it; a step includes your work."""
         own = self._measurement
-        waits = list(own.stopwatch.waits)
+        waits, steps = list(own.stopwatch.waits), speedup.usable(own.stopwatch.steps, own.stopwatch.early_steps)
         return {
             "mode": own.mode,
             "total_batches": len(waits),
@@ -147,8 +150,8 @@ class LoaderEvaluator:
             "batch_times": waits,
             "cached_batches": len(own.cache.batches),
             "cache_ready": bool(own.cache.batches),
-            "step_times": list(own.stopwatch.record()["steps"]),
-            "workers": describe(self._source)["workers"] or 0,
+            "step_times": [step.seconds for step in steps],
+            "workers": describe(self._source).workers or 0,
         }
 
     def save_metrics(self, filename: PathLike) -> None:

@@ -9,16 +9,18 @@ import traceback
 from collections.abc import Iterable, Iterator
 from functools import cache
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .isolation.paths import real_path, source_file
 
 USER, LIBRARY, TORCH, STDLIB, OURS = "user", "library", "torch", "stdlib", "ours"
-_RUNTIME = os.path.dirname(real_path(__file__)) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(real_path(__file__)))
+_OURS = tuple(os.path.join(_PACKAGE, name, "") for name in ("runtime", "auditor", "rules"))
 _STDLIB = os.path.dirname(real_path(os.__file__)) + os.sep
 _ANY_STDLIB = re.compile(r"/lib(64)?/python3\.\d+t?/")
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/]+)")
 _PRINTED_FRAME = re.compile(r'File "(.+)", line (\d+),? in (.+)')
+_FORKED_AT = {"_bootstrap": "process.py", "become": "verify/launch.py"}
 _KEPT = {USER: 6, LIBRARY: 2}
 _START = real_path(os.getcwd())
 
@@ -34,6 +36,16 @@ Stack = tuple[Frame, ...]
 """Innermost first."""
 
 
+class ErrorText(NamedTuple):
+    type: str
+    stack: Stack
+    text: str
+
+    @property
+    def last_line(self) -> str:
+        return self.text.strip().rpartition("\n")[2]
+
+
 @cache
 def locate(filename: str) -> tuple[str, str]:
     """The real path of a code object's file, and its origin."""
@@ -42,17 +54,18 @@ def locate(filename: str) -> tuple[str, str]:
     path, is_generated = source_file(os.path.join(_START, filename))
     if is_generated:
         return path, TORCH
-    if path.startswith(_RUNTIME):
+    if path.startswith(_OURS):
         return path, OURS
-    installed = _INSTALLED.match(path)
-    if not installed and (path.startswith(_STDLIB) or _ANY_STDLIB.search(path)):
+    if not _INSTALLED.match(path) and (path.startswith(_STDLIB) or _ANY_STDLIB.search(path)):
         return path, STDLIB
-    package = installed[1] if installed else _installed_package(path)
+    package = installed_package(path)
     return path, USER if package is None else TORCH if package == "torch" else LIBRARY
 
 
-def _installed_package(path: str) -> str | None:
-    """Finds what `pip install --target` put outside site-packages."""
+def installed_package(path: str) -> str | None:
+    """Also finds what `pip install --target` put outside site-packages."""
+    if installed := _INSTALLED.match(path):
+        return installed[1].removesuffix(".py")
     folder, name = os.path.split(path)
     while folder != os.path.dirname(folder) and not (_START + os.sep).startswith(folder + os.sep):
         if _holds_distributions(folder):
@@ -73,17 +86,21 @@ def frame_at(filename: str, line: int, function: str) -> Frame:
     return Frame(path, line, function, origin)
 
 
+def is_fork_point(filename: str, function: str) -> bool:
+    return function in _FORKED_AT and filename.endswith(_FORKED_AT[function])
+
+
 def outward(frame: FrameType | None) -> Iterator[Frame]:
-    """A forked worker's stack goes on into its parent's frames; those are left out."""
+    """A fork's stack goes on into its parent's frames; those are left out."""
     while frame:
         code = frame.f_code
-        if code.co_name == "_bootstrap" and code.co_filename.endswith("process.py"):
+        if is_fork_point(code.co_filename, code.co_name):
             return
         yield frame_at(code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name)
         frame = frame.f_back
 
 
-def telling(frames: Iterable[Frame]) -> Stack:
+def blamable(frames: Iterable[Frame]) -> Stack:
     """The innermost few frames of the user's and of libraries."""
     room, kept = dict(_KEPT), []
     for frame in frames:
@@ -94,7 +111,7 @@ def telling(frames: Iterable[Frame]) -> Stack:
 
 
 def stack_of(frame: FrameType | None) -> Stack:
-    return telling(outward(frame))
+    return blamable(outward(frame))
 
 
 def is_through_torch(frame: FrameType | None) -> bool:
@@ -125,16 +142,17 @@ def reports_dead_worker(error: BaseException) -> bool:
     return any(frame.path.endswith("_utils/signal_handling.py") for frame in raised_through(error)[-1:])
 
 
-def describe_error(error: BaseException) -> dict[str, Any]:
+def describe_error(error: BaseException, with_ours: bool = False) -> ErrorText:
     """An error from a worker carries that worker's traceback in its message."""
     shown = traceback.TracebackException.from_exception(error)
     shown.stack[:] = [
-        each for each in shown.stack if locate(each.filename)[1] != OURS and "importlib" not in each.filename
+        each
+        for each in shown.stack
+        if (with_ours or locate(each.filename)[1] != OURS) and "importlib" not in each.filename
     ]
     frames = [*raised_through(error), *printed_frames(message_of(error, 20_000))]
-    return {"type": type(error).__name__, "stack": telling(reversed(frames)), "text": "".join(shown.format())[-6000:]}
+    return ErrorText(type(error).__name__, blamable(reversed(frames)), "".join(shown.format())[-6000:])
 
 
-def last_line_of(error: BaseException) -> str:
-    text: str = describe_error(error)["text"]
-    return text.strip().rpartition("\n")[2]
+def users_of(stack: Stack) -> Stack:
+    return tuple(frame for frame in stack if frame.origin == USER)

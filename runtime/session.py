@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 import sys
-from collections.abc import Callable
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import board
-from .events import EventLog
+from .events.base import Reader
+from .events.log import EventLog
+from .events.run import OwnFault, ProcessStarted, UserFiles
 from .imports import ImportWatcher
-from .origins import USER, locate
+from .origins import USER, describe_error, locate, reports_dead_worker
 from .plan import Plan
 
-RANK_VARIABLE = "LOADAUDIT_RANK"
-"""Tells spawned workers their rank, where no launcher has."""
+_INHERITED = "loadaudit-reader"
 
 
 class Session:
@@ -23,18 +27,31 @@ class Session:
         self.folder = folder
         self.plan = Plan.load(folder)
         self.board = board.open_board(folder)
-        self.log = EventLog(folder)
+        self.log = EventLog(folder, lambda: self.reader)
         self.imports = ImportWatcher(self.beat)
         self.is_child = "--multiprocessing-fork" in sys.orig_argv
         """Whether multiprocessing or a fork made this process."""
+        self.is_throwaway = False
+        """A fork of our own, in which no hook or probe may act."""
         self.consumer: int | None = None
         """The thread that is inside its loader now."""
-        self.loader = ""
         self.has_consumed = False
+        self.serves_loader = False
+        """A loader forked this process."""
+        self.rank_was_asked = False
+        self.is_fetch_measured = False
+        self.measured_samples: Counter[Reader] = Counter()
+        self.own_seconds = 0.0
+        """What our looks at a loader have added to the starts of its epochs."""
+        self.is_building = False
+        """Whether the factory is running."""
         self.on_fork: list[Callable[[], None]] = []
         self.on_flush: list[Callable[[], None]] = []
+        self.on_exit: list[Callable[[], None]] = []
+        self.failed_parts: set[str] = set()
+        self._reader: Reader | None = None
+        self._mode_cell = board.mode_cell(Reader())
         self._audited: dict[str, list[Callable[..., None]]] = {}
-        self._slot = board.WAITING
         self._install()
 
     def _install(self) -> None:
@@ -47,20 +64,55 @@ class Session:
 
         sys.addaudithook(hook)
         os.register_at_fork(after_in_child=self._forked)
-        atexit.register(self.flush)
-        self.imports.when_imported("multiprocessing.util", self._flush_when_workers_end)
-        self.log.write("process", parent=os.getppid())
+        atexit.register(self._exiting)
+        self.imports.when_imported("multiprocessing.util", self._notice_when_workers_end)
+        self.log.write(ProcessStarted(os.getppid()))
 
-    def _flush_when_workers_end(self, util: Any) -> None:
+    def _notice_when_workers_end(self, util: Any) -> None:
         # A forked worker runs no atexit handler, and drops the finalizers made before this point.
-        util.register_after_fork(self, lambda session: util.Finalize(None, session.flush, exitpriority=100))
+        util.register_after_fork(self, lambda session: util.Finalize(None, session._exiting, exitpriority=100))
 
     def _forked(self) -> None:
+        self.serves_loader |= self.consumer is not None
         self.is_child, self.consumer, self.has_consumed = True, None, False
         self.log.forked()
-        self.log.write("process", parent=os.getppid())
-        for callback in self.on_fork:
-            callback()
+        if not self.is_throwaway:
+            self.log.write(ProcessStarted(os.getppid()))
+            for callback in self.on_fork:
+                callback()
+
+    def _exiting(self) -> None:
+        if not self.is_throwaway:
+            for callback in self.on_exit:
+                callback()
+            self.flush()
+
+    @property
+    def reader(self) -> Reader:
+        if self._reader is None and (inherited := _process_config().get(_INHERITED)):
+            self.reader = Reader(*inherited)
+        return self._reader or Reader()
+
+    @reader.setter
+    def reader(self, reader: Reader) -> None:
+        """multiprocessing copies its configuration to each new process, under every start method."""
+        if self._reader is None or reader[:2] != self._reader[:2]:
+            self._mode_cell = board.mode_cell(reader)
+        self._reader, _process_config()[_INHERITED] = reader, tuple(reader)
+
+    @property
+    def mode(self) -> int:
+        """What the loader that this process works for asks of it."""
+        return self.board[self._mode_cell if self._reader else board.mode_cell(self.reader)]
+
+    @mode.setter
+    def mode(self, mode: int) -> None:
+        self.board[self._mode_cell] = mode
+
+    @property
+    def is_helper(self) -> bool:
+        """A child process that loads for another."""
+        return self.is_child and not self.has_consumed
 
     def on_audit(self, event: str, callback: Callable[..., None]) -> None:
         self._audited.setdefault(event, []).append(callback)
@@ -68,50 +120,64 @@ class Session:
     def beat(self) -> None:
         self.board[board.PROGRESS] += 1
 
-    def enter_loader(self, thread: int) -> None:
-        if not self.has_consumed:
-            self.has_consumed, self._slot = True, board.WAITING + rank()[0] % board.RANK_SLOTS
-        self.consumer = thread
-        self.board[self._slot] = 1
+    def enter_loader(self) -> None:
+        self.has_consumed, self.consumer = True, threading.get_ident()
+        self.board[board.waiting_cell(self.reader.rank)] = 1
 
     def leave_loader(self) -> None:
         self.consumer = None
-        self.board[self._slot] = 0
-        self.board[board.PROGRESS] += 1
+        self.board[board.waiting_cell(self.reader.rank)] = 0
+        self.beat()
+
+    def pull(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run the loader's own code. The sampler counts what runs below this function."""
+        self.enter_loader()
+        try:
+            return function(*arguments)
+        finally:
+            self.leave_loader()
+
+    @contextlib.contextmanager
+    def own_work(self, part: str) -> Iterator[None]:
+        """An error of ours must neither reach the user's code nor be taken for theirs."""
+        try:
+            yield
+        except Exception as error:
+            self.fail(part, error)
+
+    def fail(self, part: str, error: BaseException) -> None:
+        # torch finds a dead worker again when it next waits for a batch.
+        if part not in self.failed_parts and not reports_dead_worker(error):
+            self.failed_parts.add(part)
+            self.log.write(OwnFault(part, describe_error(error, with_ours=True)))
 
     def flush(self) -> None:
         for callback in self.on_flush:
             callback()
 
     def list_user_files(self) -> None:
-        files = (
-            getattr(module, "__dict__", {}).get("__file__")
-            for module in list(sys.modules.values())
-            if type(module) is type(sys)
-        )
-        located = (locate(file) for file in files if isinstance(file, str) and "site-packages" not in file)
-        self.log.write("files", paths=[path for path, origin in located if origin == USER])
+        self.log.write(UserFiles(user_files()))
 
 
-def rank() -> tuple[int, int]:
-    """This process's rank, and the number of ranks."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and hasattr(distributed, "is_initialized") and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    if worker_info() and RANK_VARIABLE in os.environ:
-        own, world = os.environ[RANK_VARIABLE].split()
-        return int(own), int(world)
-    numbers = os.environ.get("RANK", os.environ.get("LOCAL_RANK", "")), os.environ.get("WORLD_SIZE", "")
-    return int(numbers[0]) if numbers[0].isdigit() else 0, int(numbers[1]) if numbers[1].isdigit() else 1
+def user_files() -> list[str]:
+    modules = (module for module in list(sys.modules.values()) if type(module) is type(sys))
+    files = (vars(module).get("__file__") for module in modules)
+    located = (locate(file) for file in files if isinstance(file, str) and "site-packages" not in file)
+    return [path for path, origin in located if origin == USER]
+
+
+def _process_config() -> dict[str, Any]:
+    process = getattr(sys.modules.get("multiprocessing.process"), "_current_process", None)
+    return getattr(process, "_config", {})
+
+
+def rank_and_world() -> tuple[int, int]:
+    group = getattr(sys.modules.get("torch.distributed.distributed_c10d"), "GroupMember", None)
+    if default := getattr(group, "WORLD", None):
+        return default.rank(), default.size()
+    rank, world = os.environ.get("RANK", os.environ.get("LOCAL_RANK", "")), os.environ.get("WORLD_SIZE", "")
+    return int(rank) if rank.isdigit() else 0, int(world) if world.isdigit() else 1
 
 
 def worker_info() -> Any:
     return getattr(sys.modules.get("torch.utils.data._utils.worker"), "_worker_info", None)
-
-
-def worker_label() -> dict[str, Any]:
-    """Which worker this is. Its iterator's base seed ties it to its loader under every start method."""
-    info = worker_info()
-    if not isinstance(getattr(info, "seed", None), int):
-        return {}
-    return {"worker": info.id, "workers": info.num_workers, "seed": info.seed - info.id}

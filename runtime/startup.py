@@ -5,16 +5,17 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import board
 from .drivers.command import Command
 from .drivers.factory import Factory
-from .drivers.hooks import install_hooks
+from .families.creations import Creations
+from .families.fetching import Fetching
 from .isolation import hooks as isolation
 from .origins import Frame
 from .plan import RUN_VARIABLE
-from .probes.suite import Suite
+from .probes.probe_set import ProbeSet
 from .session import Session
 from .timing.sampler import Sampler
 
@@ -23,17 +24,16 @@ _factories: list[Factory] = []
 
 def start() -> None:
     session = Session(os.environ[RUN_VARIABLE])
-    stage = session.plan.stage
     isolation.install(session.imports.when_imported, session.on_audit)
-    sampler = Sampler(session) if stage != "checks" else None
-    suite = Suite(session) if stage != "timing" else None
-    if stage == "command":
-        assert suite and sampler
-        install_hooks(Command(session, suite, sampler))
+    creations = Creations(session)
+    probes = ProbeSet(session, creations) if session.plan.stage not in ("timing", "scan") else None
+    Fetching(session, creations, probes)
+    if probes and session.plan.stage == "command":
+        Command(session, creations, probes, Sampler(session))
     else:
-        _factories.append(Factory(session, suite, sampler))
-    if suite and session.board[board.PROBING]:
-        suite.start()
+        _factories.append(Factory(session, creations, probes or Sampler(session)))
+    if probes and session.plan.trial != "speed":
+        probes.start()
 
 
 def run_named_target() -> NoReturn:
@@ -41,10 +41,15 @@ def run_named_target() -> NoReturn:
     _factories[-1].run_named()
 
 
-def run_objects(target: Any, step: Any, place: Frame) -> NoReturn:
-    """The same in a fork of a test, whose loader need not be importable."""
+def start_in_fork() -> None:
+    """For a fork of a test, which sitecustomize has not reached."""
     atexit._clear()
     sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__
     sys.settrace(None)
     start()
-    _factories[-1].run(lambda: target, lambda: step, place)
+
+
+def run_in_fork(get_target: Callable[[], Any], get_step: Callable[[], Any], place: Frame | None) -> NoReturn:
+    """The loader need not be importable."""
+    start_in_fork()
+    _factories[-1].run_in_fork(get_target, get_step, place)

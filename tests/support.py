@@ -1,8 +1,10 @@
 """What the tests share: a scratch project, and the command run in it."""
 
+import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import textwrap
@@ -16,9 +18,18 @@ from loadaudit.auditor.system.paths import project_root
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
-MARKER = re.compile(r"  # (expect: (?P<code>LA\d+)|ok|culprit|hot)$", re.MULTILINE)
+MARKER = re.compile(r"  # (expect: (?P<code>LA\d+)|ok|culprit|hot|trains)$", re.MULTILINE)
 PATCH = "import torch\n\ndef install(fn):\n    torch.load = fn\n"
 HELD = "def lines(path):\n    stream = open(path)\n    yield from stream\n    stream.close()\n"
+
+
+@contextlib.contextmanager
+def _default_sigint():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 class Workspace:
@@ -62,7 +73,9 @@ class Workspace:
             **environment,
         }
         command = [sys.executable, "-P" if sys.version_info >= (3, 11) else "-B", "-m", "loadaudit", *arguments]
-        return subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        # A background shell ignores SIGINT, and its children would inherit that.
+        with _default_sigint():
+            return subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
     def verify(self, *arguments, **environment):
         saved = self.folder.parent / "report.json"
@@ -71,6 +84,9 @@ class Workspace:
         text, _ = process.communicate(timeout=240)
         assert not self.processes(), "a process was left behind"
         return Outcome(process.returncode, text, json.loads(saved.read_text()) if saved.exists() else None)
+
+    def ranks(self, count, *words):
+        return ["python", str(ROOT / "tests" / "verify" / "launch_ranks.py"), str(count), *words]
 
     def processes(self):
         """Those that run in the project's folder, other than this one."""

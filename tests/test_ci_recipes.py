@@ -26,7 +26,13 @@ def test_the_github_action(work, tmp_path):
     work.write("rows.py", "def make():\n    KeyError(1)\n    return range(9)\n")
     (tmp_path / "loadaudit-env").symlink_to(BIN.parent)
     files = {name: str(tmp_path / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
-    inputs = {"PATHS": "old.py rows.py", "VERIFY": "rows.py:make", "STEP": "", "BASELINE": "base.json", "FAIL_ON": ""}
+    inputs = {
+        "PATHS": "old.py\nrows.py\n",
+        "VERIFY": "rows.py:make",
+        "STEP": "",
+        "BASELINE": "base.json",
+        "FAIL_ON": "",
+    }
     done = bash(
         yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][1]["run"],
         RUNNER_TEMP=str(tmp_path),

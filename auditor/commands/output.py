@@ -24,13 +24,16 @@ def _split(context: click.Context, parameter: click.Parameter, values: Sequence[
     return [word.strip() for value in values for word in value.split(",") if word.strip()]
 
 
+def format_options(command: Command) -> Command:
+    output = click.option("--output", metavar="FILE", help="Write the report here. The terminal still gets the text.")
+    text = "Default: text, or by the suffix of --output."
+    return click.option("--format", "format_name", type=click.Choice(FORMATS), help=text)(output(command))
+
+
 def output_options(command: Command) -> Command:
     listed: dict[str, Any] = {"multiple": True, "callback": _split}
-    options = [
-        click.option(
-            "--format", "format_name", type=click.Choice(FORMATS), help="Default: text, or by the suffix of --output."
-        ),
-        click.option("--output", metavar="FILE", help="Write the report here. The terminal still gets the text."),
+    options: list[Callable[[Command], Command]] = [
+        format_options,
         click.option("--select", metavar="CODES", help="Report only these codes, prefixes or names.", **listed),
         click.option("--ignore", metavar="CODES", help="Do not report these.", **listed),
         click.option("--baseline", metavar="FILE", help="A saved JSON report. Only new findings fail."),
@@ -38,7 +41,8 @@ def output_options(command: Command) -> Command:
             "--fail-on",
             metavar="WHAT",
             help=(
-                "The lowest level that fails (note, warning, error, never), and codes, names or `slower` that fail too."
+                "The lowest level that fails (note, warning, error, never), and codes, names, `slower` or "
+                "`not-checked` that fail too."
             ),
             **listed,
         ),
@@ -54,10 +58,10 @@ class Output:
 
     format_name: str | None
     output: str | None
-    select: Sequence[str]
-    ignore: Sequence[str]
-    baseline: str | None
-    fail_on: Sequence[str]
+    select: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    baseline: str | None = None
+    fail_on: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.settings = SettingsFinder(self.select, self.ignore)

@@ -11,9 +11,10 @@ from loadaudit.auditor.errors import Refusal
 @click.command()
 @click.argument("runs", nargs=-1, required=True, metavar="RUN.json...")
 @output_options
-@click.option("--compare", metavar="OLD.json", help="Show what is new, what is mended, and how the timing changed.")
+@click.option("--compare", metavar="OLD.json", help="Show what is new, what is fixed, and how the timing changed.")
 def report(runs: tuple[str, ...], compare: str | None, **options: Any) -> None:
     """Merge saved JSON reports, and render them in any format."""
+    from loadaudit.auditor.ledger.merging import settle_across_machines
     from loadaudit.auditor.report.compare import compare_reports
     from loadaudit.auditor.report.loading import load_report
     from loadaudit.auditor.report.merge import merge
@@ -23,6 +24,8 @@ def report(runs: tuple[str, ...], compare: str | None, **options: Any) -> None:
         raise Refusal("--fail-on slower needs --compare")
     inputs = [load_report(path) for path in runs]
     merged = merge(inputs)
+    if len(inputs) > 1:
+        settle_across_machines(merged)
     merged.findings = [finding for finding in merged.findings if output.reports(finding)]
     if compare:
         old = load_report(compare)

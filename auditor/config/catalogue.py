@@ -43,7 +43,7 @@ def static_entries() -> dict[str, Entry]:
     from loadaudit.rules.registry import RULES
 
     found = [
-        Entry("LA001", "not-analysed", "error", "mend the file, or exclude it", inspect.cleandoc(_NOT_ANALYSED)),
+        Entry("LA001", "not-analysed", "error", "fix the file, or exclude it", inspect.cleandoc(_NOT_ANALYSED)),
         Entry("LA002", "unused-suppression", "warning", "remove or correct it", inspect.cleandoc(_UNUSED_SUPPRESSION)),
         *(Entry(each.code, each.name, each.severity, each.remedy, each.manual, each.confirmed_by) for each in RULES),
     ]

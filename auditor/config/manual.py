@@ -25,7 +25,7 @@ def _facts(entry: Entry) -> str:
         link = f" Confirmed by `{entry.check}`." if entry.check else ""
     else:
         link = f" Confirms {', '.join(confirms)}." if confirms else ""
-    return f"Severity: {entry.severity}.{link} To mend: {entry.remedy}."
+    return f"Severity: {entry.severity}.{link} To fix: {entry.remedy}."
 
 
 def listing() -> str:

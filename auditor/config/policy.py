@@ -16,14 +16,14 @@ class FailOn:
     level: str = "warning"
     codes: frozenset[str] = frozenset()
     slower: bool = False
+    not_checked: bool = False
 
     @classmethod
     def parse(cls, words: Sequence[str], origin: str) -> FailOn:
-        """A level moves the threshold. A code, a name or `slower` fails on top of it."""
+        """A level moves the threshold. A code, a name, `slower` or `not-checked` fails on top of it."""
         level = next((each for each in _LEVELS if each in words), "warning")
-        return cls(
-            level, expand([word for word in words if word not in (*_LEVELS, "slower")], origin), "slower" in words
-        )
+        codes = expand([word for word in words if word not in (*_LEVELS, "slower", "not-checked")], origin)
+        return cls(level, codes, "slower" in words, "not-checked" in words)
 
     def fails(self, finding: Finding) -> bool:
         named = finding.code in self.codes
@@ -33,6 +33,6 @@ class FailOn:
         for finding in report.findings:
             finding.failing = self.fails(finding)
         slowed = report.comparison and any(change.verdict == "slower" for change in report.comparison.timing)
-        report.passed = not (
-            report.failure or any(each.failing for each in report.findings) or (self.slower and slowed)
-        )
+        has_gaps = self.not_checked and report.undecided
+        has_findings = any(each.failing for each in report.findings)
+        report.passed = not (report.failure or has_findings or (self.slower and slowed) or has_gaps)

@@ -68,7 +68,15 @@ def _section(title: str, rows: list[tuple[str, str]]) -> Iterator[str]:
 def _loader(loader: Loader) -> Iterator[str]:
     yield f"### {_code(loader.name)} {_text(phrases.loader_facts(loader))}"
     yield f"**{_text(phrases.timing_label(loader))}**: {phrases.timing_summary(loader)}"
-    rows = [phrases.wait_summary(loader), *(phrases.rank_summary(loader, rank) for rank in loader.ranks[:_MAX_ROWS])]
+    timed = [rank for rank in loader.ranks[:_MAX_ROWS] if rank.wait_ms is not None]
+    rows = [
+        phrases.wait_summary(loader),
+        _text(loader.timing.caveat),
+        *(phrases.rank_summary(loader, e) for e in timed),
+    ]
+    rows += [_text(f"samples: {phrases.account_summary(loader.account)}")] if loader.account else []
+    rows += [_text(f"{each.share:.0%} {each.kind} {phrases.stage_summary(each)}") for each in loader.stages[:5]]
+    rows += map(_text, [phrases.tuning_summary(loader.tuning), *loader.tuning.changes] if loader.tuning else [])
     rows += [
         f"{h.share:.0%} {_text(h.kind)} {_code(f'{h.path}:{h.line}')} {_code(phrases.hot_line_detail(h))}"
         for h in loader.hot_lines[:5]

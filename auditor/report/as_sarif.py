@@ -54,7 +54,7 @@ def _rule(entry: Entry) -> dict[str, Any]:
         "name": entry.name,
         "shortDescription": {"text": entry.summary},
         "fullDescription": {"text": " ".join(" ".join(entry.manual.split("\n\n")[:2]).split())[:1024]},
-        "help": {"text": f"{entry.manual}\n\nTo mend: {entry.remedy}."},
+        "help": {"text": f"{entry.manual}\n\nTo fix: {entry.remedy}."},
         "defaultConfiguration": {"level": entry.severity},
         "properties": {"tags": ["correctness", "data-loading"]},
     }

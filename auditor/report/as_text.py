@@ -8,10 +8,11 @@ from click import style
 
 from loadaudit.auditor.report import phrases
 from loadaudit.auditor.report.escaping import plain, plain_lines
-from loadaudit.auditor.report.model import Finding, Loader, Report
+from loadaudit.auditor.report.model import Finding, Loader, Report, Tuning
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "input-bound": "yellow", "not-input-bound": "green"}
 _LABEL_WIDTH = 16
+_SHOWN_READERS, _SHOWN_STAGES = 12, 10
 
 
 def render(report: Report) -> str:
@@ -29,6 +30,7 @@ def render(report: Report) -> str:
     if report.failure:
         blocks.append([style("error: ", fg="red", bold=True) + plain_lines(report.failure)])
     blocks.append([plain(f"Not checked: {checks} ({reason})") for checks, reason in phrases.skipped(report)])
+    blocks += [list(_tuning(loader.tuning)) for loader in report.loaders if loader.tuning]
     blocks.append([_row("next step", loader.next_step) for loader in report.loaders[:1] if loader.next_step])
     blocks.append([*map(plain, report.messages), *_summary(report)])
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
@@ -41,13 +43,40 @@ def _row(label: str, text: str, colour: str | None = None) -> str:
 def _loader(loader: Loader) -> Iterator[str]:
     yield style(plain(loader.name), bold=True) + "  " + plain(phrases.loader_facts(loader))
     yield _row(phrases.timing_label(loader), phrases.timing_summary(loader), _COLOURS.get(loader.timing.verdict or ""))
-    details = [phrases.wait_summary(loader), *(phrases.rank_summary(loader, rank) for rank in loader.ranks)]
-    yield from (" " * _LABEL_WIDTH + detail for detail in details if detail)
+    timed = [rank for rank in loader.ranks if rank.wait_ms is not None]
+    ranks = [phrases.rank_summary(loader, rank) for rank in timed]
+    yield from _details([phrases.wait_summary(loader), loader.timing.caveat, *ranks])
     for hot in loader.hot_lines[:5]:
         yield plain(
             f"{hot.share:>6.0%} {hot.kind}".ljust(_LABEL_WIDTH)
             + f"{phrases.brief(hot.path)}:{hot.line}  {phrases.hot_line_detail(hot)}"
         )
+    for number, stage in enumerate(loader.stages[:_SHOWN_STAGES] if loader.stages[1:] else ()):
+        yield _row(
+            "" if number else "each sample", f"{stage.share:>4.0%} {stage.kind:<4} {phrases.stage_summary(stage)}"
+        )
+    if account := loader.account:
+        yield _row("samples", phrases.account_summary(account))
+        readers = [phrases.reader_summary(each, account) for each in account.readers]
+        more = f"and {len(readers) - _SHOWN_READERS} more readers" if readers[_SHOWN_READERS:] else ""
+        if account.repeated or account.missing or len({each.batches for each in account.readers} - {None}) > 1:
+            yield from _details([*readers[:_SHOWN_READERS], more, *account.examples])
+
+
+def _tuning(tuning: Tuning) -> Iterator[str]:
+    for number, trial in enumerate(tuning.trials):
+        gain = f"{trial.speedup:.2f}x" if trial.speedup else "-"
+        yield _row("" if number else "trials", f"{gain:>6}  {phrases.trial_summary(trial)}")
+    yield _row(
+        "tuned" if tuning.settings else "unchanged",
+        phrases.tuning_summary(tuning),
+        "green" if tuning.settings else None,
+    )
+    yield from _details(tuning.changes)
+
+
+def _details(lines: list[str]) -> Iterator[str]:
+    return (" " * _LABEL_WIDTH + plain(line) for line in lines if line)
 
 
 def _finding(finding: Finding) -> Iterator[str]:

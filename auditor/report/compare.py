@@ -23,7 +23,7 @@ def _standing(report: Report) -> dict[str, Finding]:
 
 
 def _was_looked_for(old: Finding, report: Report) -> bool:
-    """A finding that is only out of sight is not mended."""
+    """A finding that is only out of sight is not fixed."""
     current = (*report.findings, *report.baselined)
     if any(each.fingerprint == old.fingerprint or (each.code == "LA001" and each.path == old.path) for each in current):
         return False

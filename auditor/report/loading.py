@@ -49,6 +49,12 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
         if where.endswith("_interval") and len(value) != 2:
             raise _Damaged(f"{where} does not have two ends")
         return [_convert(typing.get_args(kind)[0], item, f"{where}[{index}]") for index, item in enumerate(value)]
+    if (
+        typing.get_origin(kind) is dict
+        and isinstance(value, dict)
+        and all(type(e) in (int, bool) for e in value.values())
+    ):
+        return value
     if dataclasses.is_dataclass(kind) and isinstance(value, dict):
         return _record(kind, value, where)
     if type(value) is kind is not float or (kind is float and type(value) in (int, float) and math.isfinite(value)):

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from loadaudit.auditor.report.model import VERDICTS, Finding, Loader, NotChecked, Report
-from loadaudit.auditor.report.ranks import duplicate_ranks_finding, find_straggler
 
 
 def merge(reports: Sequence[Report]) -> Report:
@@ -14,18 +13,15 @@ def merge(reports: Sequence[Report]) -> Report:
         return reports[0]
     loaders = _loaders(loader for report in reports for loader in report.loaders)
     findings = [finding for report in reports for finding in report.findings]
-    if not any(finding.check == "duplicate-samples" and finding.measured for finding in findings):
-        findings += filter(None, map(duplicate_ranks_finding, loaders))
     baselined = _findings(finding for report in reports for finding in report.baselined)
     accepted = {finding.fingerprint for finding in baselined} - {finding.fingerprint for finding in findings}
     skipped = dict.fromkeys((each.check, each.reason) for report in reports for each in report.not_checked)
-    all_ranks_seen = all(len(loader.ranks) >= loader.world_size for loader in loaders if loader.ranks)
     return Report(
         target=", ".join(dict.fromkeys(report.target for report in reports if report.target)),
         failure="\n".join(dict.fromkeys(report.failure for report in reports if report.failure)) or None,
         findings=_findings(findings),
         loaders=loaders,
-        not_checked=[NotChecked(*each) for each in skipped if not (all_ranks_seen and each[0] == "other-ranks")],
+        not_checked=[NotChecked(*each) for each in skipped],
         checks=list(dict.fromkeys(check for report in reports for check in report.checks)),
         files_checked=max(report.files_checked for report in reports),
         suppressed=max(report.suppressed for report in reports),
@@ -59,7 +55,7 @@ def _loaders(loaders: Iterable[Loader]) -> list[Loader]:
             slower = (loader.timing.speedup or 0) > (whole.timing.speedup or 0)
             ranks = sorted([*whole.ranks, *loader.ranks], key=lambda rank: rank.rank)
             usage = [*whole.series.usage, *loader.series.usage]
-            combined = replace(loader if slower else whole, ranks=ranks, straggler=find_straggler(ranks))
+            combined = replace(loader if slower else whole, ranks=ranks, account=None)
             merged[merged.index(whole)] = replace(combined, series=replace(combined.series, usage=usage))
         elif loader not in merged:
             merged.append(loader)

@@ -8,7 +8,7 @@ from loadaudit import __version__
 
 SCHEMA_VERSION = 1
 SEVERITIES = ("error", "warning", "note")
-VERDICTS = ("confirmed", "observed", "ran-clean", "not-reached", "static")
+VERDICTS = ("confirmed", "observed", "ran-clean", "untested", "not-reached", "static")
 """Strongest first."""
 
 
@@ -86,6 +86,8 @@ class Timing:
     wait_ms: Wait | None = None
     batches_per_s: float | None = None
     samples_per_s: float | None = None
+    caveat: str = ""
+    """What else there is to know about these figures."""
 
 
 @dataclass
@@ -101,6 +103,116 @@ class HotLine:
 
 
 @dataclass
+class StageShare:
+    name: str
+    ms_per_sample: float
+    share: float
+    kind: str
+    path: str = ""
+    line: int | None = None
+
+
+@dataclass
+class BadSample:
+    index: int
+    file: str = ""
+
+
+@dataclass
+class Cause:
+    kind: str
+    what: str
+    count: int
+    samples: list[BadSample]
+
+
+@dataclass
+class Scan:
+    read: int
+    size: int | None
+    causes: list[Cause] = field(default_factory=list)
+
+
+@dataclass
+class Trial:
+    settings: dict[str, int | bool]
+    speedup: float | None
+    epoch_s: float | None = None
+    rejected: str | None = None
+    """Why it is not the one that is offered."""
+
+
+@dataclass
+class Tuning:
+    settings: dict[str, int | bool] = field(default_factory=dict)
+    """Only those that change."""
+    speedup: float | None = None
+    speedup_interval: list[float] | None = None
+    ceiling: float | None = None
+    trials: list[Trial] = field(default_factory=list)
+    conclusion: str = ""
+    changes: list[str] = field(default_factory=list)
+    """Where each setting is decided, and what to do there."""
+
+
+@dataclass
+class Contents:
+    """Digests of a reader's samples in their order, under one way of telling samples apart."""
+
+    view: str
+    digests: list[str]
+    complete: bool
+
+
+@dataclass
+class Share:
+    """What one rank gets in an epoch."""
+
+    batches: int | None = None
+    """None unless the whole epoch is known, and so is `samples`."""
+    samples: int | None = None
+    widest_batch: int = 1
+    readers: int = 1
+    contents: list[Contents] = field(default_factory=list)
+    size: int | None = None
+    """Of a map-style dataset. `seen` is a hexadecimal bit set over `watched` of its indices."""
+    seen: str = ""
+    watched: int = 0
+    watched_samples: int = 0
+    fingerprints: list[str] = field(default_factory=list)
+    """If any one of these agrees between ranks, an index means the same sample on both."""
+    sampler_splits: bool = False
+    resamples: bool = False
+    shards: list[str] = field(default_factory=list)
+
+
+@dataclass
+class ReaderAccount:
+    rank: int
+    worker: int | None
+    batches: int | None
+    samples: int
+    distinct: int | None
+
+
+@dataclass
+class Account:
+    """Where the samples of one epoch went. A figure that could not be told is None."""
+
+    method: str
+    delivered: int
+    expected: int | None = None
+    distinct: int | None = None
+    repeated: int | None = None
+    missing: int | None = None
+    whole_epoch: bool = True
+    sampled: bool = False
+    readers: list[ReaderAccount] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)
+    cause: str = ""
+
+
+@dataclass
 class Rank:
     rank: int
     batches: int
@@ -108,6 +220,7 @@ class Rank:
     timing: Timing = field(default_factory=Timing)
     samples: list[str] = field(default_factory=list)
     """Digests of its first samples, by which merged reports find ranks that read the same data."""
+    share: Share | None = None
 
 
 @dataclass
@@ -144,6 +257,10 @@ class Loader:
     straggler: int | None = None
     next_step: str = ""
     series: Series = field(default_factory=Series)
+    account: Account | None = None
+    stages: list[StageShare] = field(default_factory=list)
+    scan: Scan | None = None
+    tuning: Tuning | None = None
 
 
 @dataclass
@@ -187,3 +304,8 @@ class Report:
     comparison: Comparison | None = None
     messages: list[str] = field(default_factory=list)
     output: str = ""
+
+    @property
+    def undecided(self) -> list[str]:
+        """What was not checked at all, as against in part."""
+        return list(dict.fromkeys(each.check for each in self.not_checked if each.check not in self.checks))

@@ -3,9 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 
 from loadaudit.auditor.report.escaping import counted
-from loadaudit.auditor.report.model import SEVERITIES, Finding, HotLine, Loader, Rank, Report, TimingChange
+from loadaudit.auditor.report.model import (
+    SEVERITIES,
+    Account,
+    Finding,
+    HotLine,
+    Loader,
+    Rank,
+    ReaderAccount,
+    Report,
+    Scan,
+    StageShare,
+    TimingChange,
+    Trial,
+    Tuning,
+)
+
+_NO_CHECKS = ("lint", "loader", "other-loaders", "other-ranks")
 
 
 def milliseconds(value: float) -> str:
@@ -17,6 +34,10 @@ def milliseconds(value: float) -> str:
 def headline(report: Report) -> str:
     if report.failure:
         return "The run did not finish"
+    for tuning in (each.tuning for each in report.loaders if each.tuning and report.command == "tune"):
+        return (
+            f"Found settings that are {tuning.speedup:.2f}x faster" if tuning.settings else "Found no better settings"
+        )
     standing = Counter(finding.severity for finding in report.findings if finding.stands)
     counts = ", ".join(counted(standing[severity], severity) for severity in SEVERITIES if standing[severity])
     if counts:
@@ -29,9 +50,12 @@ def headline(report: Report) -> str:
 
 
 def scope(report: Report) -> str:
+    if report.command == "tune":
+        return counted(sum(len(each.tuning.trials) for each in report.loaders if each.tuning), "trial")
     parts = [
         (report.files_checked, f"{counted(report.files_checked, 'file')} linted"),
         (len(report.checks), f"{counted(len(report.checks), 'runtime check')} run"),
+        (undecided := sum(each not in _NO_CHECKS for each in report.undecided), f"{undecided} could not decide"),
         (unconfirmed := sum(not finding.stands for finding in report.findings), f"{unconfirmed} not confirmed"),
         (report.suppressed, f"{report.suppressed} suppressed"),
         (len(report.baselined), f"{len(report.baselined)} in the baseline"),
@@ -49,15 +73,18 @@ def loader_facts(loader: Loader) -> str:
         parts.append(counted(loader.workers, "worker"))
     if loader.world_size > 1:
         parts.append(f"{len(loader.ranks)} of {loader.world_size} ranks")
-    return ", ".join([*parts, counted(loader.batches, "batch"), *([] if loader.training else ["evaluation"])])
+    parts += [] if loader.scan else [counted(loader.batches, "batch")]
+    return ", ".join([*parts, *([] if loader.training else ["evaluation"])])
 
 
 def timing_label(loader: Loader) -> str:
-    return (loader.timing.verdict or "timing").replace("not-", "not ").upper()
+    return "SCAN" if loader.scan else (loader.timing.verdict or "timing").replace("not-", "not ").upper()
 
 
 def timing_summary(loader: Loader) -> str:
     timing = loader.timing
+    if loader.scan:
+        return scan_summary(loader.scan)
     if timing.log_ms is None:
         text = "too few batches to time"
     elif timing.speedup is None or timing.replay_ms is None:
@@ -94,6 +121,51 @@ def rank_summary(loader: Loader, rank: Rank) -> str:
     )
 
 
+def account_summary(account: Account) -> str:
+    figures = {name: getattr(account, name) for name in ("expected", "delivered", "distinct", "repeated", "missing")}
+    known = ", ".join(f"{count:,} {name}" for name, count in figures.items() if count is not None)
+    extent = "an epoch" if account.whole_epoch else "the start of an epoch"
+    return f"{known} (in {extent}, by {account.method}{', estimated from a sample' if account.sampled else ''})"
+
+
+def reader_name(reader: ReaderAccount, account: Account) -> str:
+    names = [f"rank {reader.rank}"] if any(each.worker is None for each in account.readers) else []
+    return ", ".join(names + ([] if reader.worker is None else [f"worker {reader.worker}"]))
+
+
+def reader_summary(reader: ReaderAccount, account: Account) -> str:
+    batches = "" if reader.batches is None else f" in {counted(reader.batches, 'batch')}"
+    distinct = "" if reader.distinct is None else f", {reader.distinct:,} distinct"
+    return f"{reader_name(reader, account)}: {counted(reader.samples, 'sample')}{batches}{distinct}"
+
+
+def stage_summary(stage: StageShare) -> str:
+    place = f"  {stage.path}:{stage.line}" if stage.path else ""
+    return f"{milliseconds(stage.ms_per_sample):>8}  {stage.name}{place}"
+
+
+def scan_summary(scan: Scan) -> str:
+    of_all = f" of {scan.size:,}" if scan.size and scan.size != scan.read else ""
+    bad = sum(cause.count for cause in scan.causes)
+    return f"{scan.read:,}{of_all} samples read, " + (f"with {counted(bad, 'fault')}" if bad else "all sound")
+
+
+def settings_summary(settings: Mapping[str, int | bool]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in settings.items()) or "the present settings"
+
+
+def tuning_summary(tuning: Tuning) -> str:
+    if tuning.speedup is None or tuning.speedup_interval is None:
+        return tuning.conclusion
+    low, high = tuning.speedup_interval
+    return f"{tuning.speedup:.2f}x faster ({low:.2f}-{high:.2f}) over whole epochs: {tuning.conclusion}"
+
+
+def trial_summary(trial: Trial) -> str:
+    epoch = f", {milliseconds(trial.epoch_s * 1000)} an epoch" if trial.epoch_s else ""
+    return settings_summary(trial.settings) + epoch + (f": {trial.rejected}" if trial.rejected else "")
+
+
 def timing_change(change: TimingChange) -> str:
     percent = (change.new_ms / change.old_ms - 1) * 100 if change.old_ms else 0
     meaning = "within the interval" if change.verdict == "unchanged" else change.verdict
@@ -107,21 +179,22 @@ def changes(report: Report) -> list[tuple[str, str]]:
     """A label and a line for each difference from the compared report and from the baseline."""
     rows = []
     if compared := report.comparison:
-        groups = (("new", compared.new), ("mended", compared.mended), ("not rechecked", compared.unjudged))
+        groups = (("new", compared.new), ("fixed", compared.mended), ("not rechecked", compared.unjudged))
         rows += [(label, f"{each.code} {each.place} {each.message}") for label, group in groups for each in group]
         rows += [("timing", timing_change(change)) for change in compared.timing]
-        rows = rows or [("compared", "nothing is new or mended")]
+        rows = rows or [("compared", "nothing is new or fixed")]
     return rows + [
         ("stale", f"{each.code} {each.place} is in the baseline, but no longer found") for each in report.stale
     ]
 
 
 def skipped(report: Report) -> list[tuple[str, str]]:
-    """The checks that did not run, grouped by reason."""
-    by_reason: dict[str, list[str]] = {}
+    """The checks that did not run, or only in part, grouped by reason."""
+    by_reason: dict[tuple[bool, str], list[str]] = {}
     for each in report.not_checked:
-        by_reason.setdefault(each.reason, []).append(each.check)
-    return [(", ".join(checks), reason) for reason, checks in by_reason.items()]
+        by_reason.setdefault((each.check in report.checks, each.reason), []).append(each.check)
+    ordered = sorted(by_reason.items(), key=lambda pair: pair[0][0])
+    return [("part of " * in_part + ", ".join(checks), reason) for (in_part, reason), checks in ordered]
 
 
 def full_text(finding: Finding) -> list[str]:

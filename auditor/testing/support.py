@@ -32,6 +32,7 @@ class VerifyLoader:
         step: Callable[[Any], object] | str | None = None,
         *,
         batches: int | None = None,
+        ranks: int | None = None,
         timeout: float | None = None,
         ignore: Sequence[str] = (),
         fail_on: Sequence[str] = (),
@@ -41,7 +42,7 @@ class VerifyLoader:
         from loadaudit.auditor.verify.isolation.views import IsolationOptions
         from loadaudit.auditor.verify.run import Request, verify
         from loadaudit.auditor.verify.supervisor import Watch
-        from loadaudit.runtime.startup import run_objects
+        from loadaudit.runtime.startup import run_in_fork
 
         __tracebackhide__ = True
         if step is not None and isinstance(step, str) != isinstance(target, str):
@@ -52,10 +53,17 @@ class VerifyLoader:
             policy = FailOn.parse(fail_on, "fail_on") if fail_on else own.fail_on
             caller = sys._getframe(1)
             place = frame_at(caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name)
-            forked = None if isinstance(target, str) else functools.partial(run_objects, target, step, place)
+            forked = (
+                None if isinstance(target, str) else functools.partial(run_in_fork, lambda: target, lambda: step, place)
+            )
             options = IsolationOptions(isolation, (*own.writable, *(os.fspath(each) for each in writable)))
             request = Request(
-                batches or own.batches, _label(target), _label(step) if step else "", forked=forked, isolation=options
+                batches or own.batches,
+                _label(target),
+                _label(step) if step else "",
+                forked=forked,
+                ranks=ranks or 0,
+                isolation=options,
             )
             report = verify(request, Watch(timeout or own.timeout), settings)
         except Refusal as refusal:

@@ -2,71 +2,94 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-from pathlib import Path
+import os
+from dataclasses import dataclass
 
 from loadaudit.auditor.report.model import Loader
 from loadaudit.auditor.report.phrases import milliseconds
-from loadaudit.auditor.system.machine import core_count
-from loadaudit.auditor.verify.recording import Event
+from loadaudit.runtime.events.run import LoaderFacts
+from loadaudit.runtime.origins import installed_package
 
 _FULL = 0.85
 
 
-def usable_cores() -> float:
-    cores: float = core_count()
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, int(quota) / int(period))
-    return cores
+@dataclass(frozen=True)
+class Situation:
+    facts: LoaderFacts
+    is_command: bool
+    cores: float
+    """For this rank."""
+    main_cpu: float
+    """The main process's CPU time for each second of real steps."""
+    before_more_workers: str = ""
+    """What must change first, unless the run showed it to be safe."""
+    before_persistent_workers: str = ""
+    replays: bool = True
+    tune_command: str = ""
+
+    @property
+    def measure_it(self) -> str:
+        return f"; `{self.tune_command}` measures it" if self.tune_command else ""
 
 
-def next_step(loader: Loader, facts: Event, main_cpu: float, cores: float | None = None) -> str:
-    """`main_cpu` is the main process's CPU time for each second of the log pass."""
-    timing, workers = loader.timing, loader.workers or 0
+def next_step(loader: Loader, situation: Situation) -> str:
+    timing, workers, facts = loader.timing, loader.workers or 0, situation.facts
     if timing.log_ms is None:
         return ""
-    stall, epoch = timing.epoch_start_ms or 0, timing.log_ms * (facts["length"] or loader.batches)
+    stall, epoch = timing.epoch_start_ms or 0, timing.log_ms * (facts.length or loader.batches)
     lost_to_steps = epoch * (1 - 1 / timing.speedup) if timing.speedup and timing.verdict == "input-bound" else 0
-    has_step = timing.speedup is not None or "training" in facts
-    if (
-        has_step
-        and workers
-        and not facts["persistent"]
-        and stall > max(0.2 * epoch, lost_to_steps, 2 * workers * timing.log_ms)
-    ):
-        return (
-            f"set `persistent_workers=True`: each epoch start stalls for {milliseconds(stall)}, "
-            f"and its batches take {milliseconds(epoch)}"
-        )
+    has_step = timing.speedup is not None or situation.is_command
+    stalls = stall > max(0.2 * epoch, lost_to_steps, 2 * workers * timing.log_ms)
+    if has_step and workers and not facts.persistent and stalls:
+        why = f"each epoch start stalls for {milliseconds(stall)}, and its batches take {milliseconds(epoch)}"
+        if first := situation.before_persistent_workers:
+            return f"{why}; before you keep the workers between epochs, {first}"
+        return f"set `persistent_workers=True`: {why}{situation.measure_it}"
     if timing.verdict == "not-input-bound":
         return "leave the loader as it is: the step sets the pace"
     if timing.verdict == "inconclusive":
-        return "run more --batches: the interval is too wide for a verdict"
+        return "run more --batches, on a quiet machine: the figures do not support a verdict"
     if timing.speedup is None:
-        return (
-            f"add {'--replay' if 'training' in facts else '--step FILE.py:NAME'} to see whether training waits "
-            "for this loader"
-        )
-    return _for_input_bound(loader, timing.speedup, main_cpu, (cores or usable_cores()) / max(len(loader.ranks), 1))
+        option = "--replay" if situation.is_command else "--step FILE.py:NAME"
+        return "" if situation.replays else f"add {option} to see whether training waits for this loader"
+    return _for_input_bound(loader, timing.speedup, situation)
 
 
-def _for_input_bound(loader: Loader, speedup: float, main_cpu: float, cores: float) -> str:
-    workers, top = loader.workers or 0, next(iter(loader.hot_lines), None)
-    mend = (
-        f"mend {top.path}:{top.line}, which takes {top.share:.0%} of the loading time"
-        if top
-        else "make each sample cheaper"
-    )
+def _costliest(loader: Loader) -> str:
+    stage = next(iter(loader.stages), None)
+    if stage is None:
+        return ""
+    place = f", at {stage.path}:{stage.line}" if stage.path else ""
+    return f" (the costliest stage is {stage.name}{place}: {stage.share:.0%})"
+
+
+def _cheaper(loader: Loader) -> str:
+    """An installed package is not the user's to edit."""
+    top = next(iter(loader.hot_lines), None)
+    if top is None:
+        return "make each sample cheaper"
+    package = installed_package(os.path.abspath(top.path))
+    if package and loader.stages:
+        return f"make each sample cheaper{_costliest(loader)}"
+    if package:
+        return f"make each sample cheaper: `{top.function}` of {package} takes {top.share:.0%} of the loading time"
+    return f"speed up {top.path}:{top.line}, which takes {top.share:.0%} of the loading time{_costliest(loader)}"
+
+
+def _for_input_bound(loader: Loader, speedup: float, situation: Situation) -> str:
+    workers, cores, cheaper = loader.workers or 0, situation.cores, _cheaper(loader)
     if loader.workers is None:
-        return mend
+        return cheaper
     on_cpu = sum(hot.cpu_share for hot in loader.hot_lines) / (sum(hot.share for hot in loader.hot_lines) or 1)
-    if on_cpu > 0.5 and main_cpu + workers * on_cpu >= _FULL * cores:
-        return f"not more workers, since the CPUs are full: {mend}"
+    if on_cpu > 0.5 and situation.main_cpu + workers * on_cpu >= _FULL * cores:
+        return f"not more workers, since the CPUs are full: {cheaper}"
+    if first := situation.before_more_workers:
+        return f"{cheaper}; before you add workers, {first}"
     needed = math.ceil(workers * speedup if workers else speedup - 1)
     room = max(int(cores / on_cpu), workers + 1) if on_cpu > 0.25 else max(int(4 * cores), 8, workers + 1)
-    if needed > 2 * room and top and top.share >= 0.5:
-        return f"{mend}; it would take about {needed} workers to hide it"
+    if needed > 2 * room and loader.hot_lines and loader.hot_lines[0].share >= 0.5:
+        return f"{cheaper}; it would take about {needed} workers to hide it{situation.measure_it}"
     why = "loading mostly waits" if on_cpu <= 0.5 else "CPUs are idle"
-    return f"use more workers, about {min(max(needed, workers + 1), room)} instead of {workers}: {why}"
+    count = min(max(needed, workers + 1), room)
+    return f"use more workers, about {count} instead of {workers}: {why}{_costliest(loader)}{situation.measure_it}"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
 
 from loadaudit.auditor.config.catalogue import static_entries
 from loadaudit.auditor.report.model import Finding, NotChecked, Related, Report
@@ -10,17 +11,22 @@ from loadaudit.auditor.system.paths import fingerprint, shown
 from loadaudit.auditor.verify.judges.check import Check, Harm
 from loadaudit.auditor.verify.matching import foreseen
 from loadaudit.auditor.verify.recording import Recording
-from loadaudit.runtime.origins import USER, Frame
+from loadaudit.runtime.origins import USER, Frame, installed_package
 
 _MAX_EVIDENCE = 4
 _MAX_RELATED = 3
 
 
-def join(run: Recording, harms: Sequence[tuple[Check, Harm]], report: Report) -> None:
+def join(run: Recording, harms: Sequence[tuple[Check, Harm]], tested: Collection[str], report: Report) -> None:
+    """`tested` names the checks that had all their evidence."""
     static = {id(linted): linted for linted in run.sources.user_findings() if linted.finding.code != "LA002"}
     for linted in static.values():
         ran = run.runs(linted.path, *linted.diagnostic.statement_lines)
-        linted.finding.verdict = "ran-clean" if ran else "not-reached"
+        is_tested = static_entries()[linted.finding.code].check in tested
+        is_known = "unraised-exception" in tested and not run.may_have_run(linted.path, linted.diagnostic.start[0])
+        linted.finding.verdict = (
+            "ran-clean" if ran and is_tested else "not-reached" if not ran and is_known else "untested"
+        )
     observed: dict[str, Finding] = {}
     suppressed: set[str] = set()
     for check, harm in sorted(harms, key=lambda pair: (pair[1].severity == "note", pair[1].only_confirms)):
@@ -52,9 +58,17 @@ def _confirm(finding: Finding, check: Check, harm: Harm) -> None:
     if finding.verdict != "confirmed":
         finding.verdict, finding.check = "confirmed", check.name
         finding.severity = harm.severity or finding.severity
+        finding.remedy = _remedy(harm.remedy or finding.remedy, finding.path)
         known = {(each.path, each.line) for each in finding.related} | {(finding.path, finding.line)}
         finding.related += [each for each in _related(harm, [*harm.places[:1]]) if (each.path, each.line) not in known]
     _add_evidence(finding, harm)
+
+
+def _remedy(remedy: str, path: str) -> str:
+    """An installed package is not the user's to edit."""
+    if not (package := installed_package(os.path.abspath(path))):
+        return remedy
+    return f"this is in {package}: upgrade it, avoid the option that leads here, or ask its authors to {remedy}"
 
 
 def _add_evidence(finding: Finding, harm: Harm) -> None:
@@ -98,7 +112,7 @@ def _observed(run: Recording, check: Check, harm: Harm) -> Finding:
         message=harm.message,
         fingerprint=fingerprint(check.code, at.path, f"{run.sources.identity(at.path, at.line)} {harm.subject}"),
         source=source,
-        remedy=harm.remedy or check.remedy,
+        remedy=_remedy(harm.remedy or check.remedy, at.path),
         related=related,
         verdict="observed",
         check=check.name,

@@ -1,172 +1,146 @@
-"""Each loader's part of the report: its timing, its ranks, and its use of resources."""
+"""Each loader's part of the report: its timing, its ranks, its account and its use of resources."""
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Sequence
 
-from loadaudit.auditor.report.model import Loader, Rank, Series, Timing, Usage, Wait
-from loadaudit.auditor.report.ranks import find_straggler
+from loadaudit.auditor.ledger.faults import find_straggler
+from loadaudit.auditor.ledger.merging import thinned
+from loadaudit.auditor.report.model import Loader, Rank, Scan, Series, Usage
 from loadaudit.auditor.system.paths import shown
-from loadaudit.auditor.verify.advice import next_step
-from loadaudit.auditor.verify.hot_lines import hot_lines
-from loadaudit.auditor.verify.judges.duplicate_samples import samples_by_rank
-from loadaudit.auditor.verify.recording import Event, Recording
-from loadaudit.runtime.origins import USER
-from loadaudit.runtime.timing import speedup
+from loadaudit.auditor.verify import safety
+from loadaudit.auditor.verify.accounts import accounts_of
+from loadaudit.auditor.verify.advice import Situation, next_step
+from loadaudit.auditor.verify.hot_lines import hot_lines, spots_of
+from loadaudit.auditor.verify.judges.check import users_first
+from loadaudit.auditor.verify.recording import LoaderRecord
+from loadaudit.auditor.verify.scans import causes_of
+from loadaudit.auditor.verify.stage_times import stage_times
+from loadaudit.auditor.verify.timing import RankTiming, explain_gain, rounded
+from loadaudit.runtime.events.resources import Census
+from loadaudit.runtime.events.run import LoaderStarted
+from loadaudit.runtime.events.scan import ScanStarted
+from loadaudit.runtime.origins import USER, Stack
 
 _MAX_POINTS = 400
 _MAX_PROCESSES = 8
 _SHARED_SAMPLES = 256
+_BUSY = 0.25
 
 
-def loaders_of(run: Recording, target: str) -> list[Loader]:
-    stage = run.stages[0]
-    keys = dict.fromkeys(each["key"] for each in stage.of("loader"))
-    built = [(key, _loader(run, [each for each in stage.of("loader") if each["key"] == key], target)) for key in keys]
-    built = [pair for pair in built if pair[1].batches] or built[:1]
-    names = [loader.name for _, loader in built]
-    for key, loader in built:
-        if names.count(loader.name) > 1:
-            loader.name += _distinction(
-                run, key, [other for other, twin in zip(keys, names, strict=False) if twin == loader.name]
-            )
-    return sorted(
-        (loader for _, loader in built),
-        key=lambda each: (not each.training, each.timing.speedup is None, -each.batches),
-    )
+def summary_of(loader: LoaderRecord) -> Loader:
+    return loader.derived(_summarise)
 
 
-def _distinction(run: Recording, key: str, twins: list[str]) -> str:
-    """For loaders that one line makes: the first caller in which they differ."""
-    own = run.made_at({"key": key})
-    others = {frame for twin in twins if twin != key for frame in run.made_at({"key": twin})}
-    differing = next((frame for frame in own if frame not in others), None)
-    if differing:
-        return (
-            f" via {shown(differing.path)}:{differing.line}"
-            if differing.origin == USER
-            else f" via {differing.function}"
-        )
-    return f" #{twins.index(key) + 1}" if key in twins else ""
+def place_name(made: Stack) -> str:
+    return next((f"{shown(each.path)}:{each.line}" for each in users_first(made)), "a loader")
 
 
-def _loader(run: Recording, introductions: list[Event], target: str) -> Loader:
-    facts = introductions[0]
-    made = run.made_at(facts)
-    at = next((frame for frame in made if frame.origin == USER), made[0] if made else None)
-    passes = {each["pid"]: _passes(run, each) for each in introductions}
-    timings = {pid: _timing(own, facts["workers"] or 0) for pid, own in passes.items()}
-    slowest = max(passes, key=lambda pid: (timings[pid].wait_ms or Wait(0, 0, 0, 0)).mean)
-    log, replay = (passes[slowest].get(mode, {}) for mode in ("log", "replay"))
-    loader = Loader(
-        name=f"{shown(at.path)}:{at.line}" if at and run.is_command else target,
-        batches=log.get("batches", 0),
-        timing=timings[slowest],
-        kind=facts["kind"],
-        path=shown(at.path) if at else target.rpartition(":")[0],
+def _name(loader: LoaderRecord) -> str:
+    """Loaders that one line makes are told apart by the first caller in which they differ."""
+    run, name = loader.run, place_name(loader.made)
+    twins = [each for each in run.loaders if place_name(each.made) == name]
+    if not run.is_command or len(twins) == 1:
+        return name if run.is_command else run.target
+    others = {frame for twin in twins if twin is not loader for frame in twin.made}
+    if differing := next((frame for frame in loader.made if frame not in others), None):
+        return f"{name} via {place_name((differing,)) if differing.origin == USER else differing.function}"
+    return f"{name} #{twins.index(loader) + 1}"
+
+
+def _summarise(loader: LoaderRecord) -> Loader:
+    run, facts, at = loader.run, loader.facts, next(iter(users_first(loader.made)), None)
+    timings = {each.reader.rank: RankTiming(loader, each.pid) for each in loader.of(LoaderStarted, run.timed)}
+    slowest = max(timings.values(), key=lambda each: each.timing.wait_ms.mean if each.timing.wait_ms else 0)
+    spots = spots_of(loader)
+    cpu_share = sum(seconds for spot, seconds in spots if spot.on_cpu) / (sum(seconds for _, seconds in spots) or 1)
+    explain_gain(slowest, list(timings.values()), cpu_share)
+    if run.timed.busy_share > _BUSY and slowest.timing.log_ms:
+        busy = f"the machine was busy: other programs used {run.timed.busy_share:.0%} of its cores"
+        slowest.timing.caveat = "; ".join(filter(None, (slowest.timing.caveat, busy)))
+    summary = Loader(
+        name=_name(loader),
+        batches=slowest.batches,
+        timing=slowest.timing,
+        hot_lines=hot_lines(loader),
+        kind=facts.kind,
+        path=shown(at.path) if at else "",
         line=at.line if at else 1,
-        workers=facts["workers"],
-        training=facts.get("training", True),
-        world_size=facts.get("world", 1),
+        workers=facts.workers,
+        training=loader.trains,
         series=Series(
-            wait_ms=_thinned(log.get("waits", [])),
-            log_ms=_thinned(log.get("steps", [])),
-            replay_ms=_thinned(replay.get("steps", [])),
-            usage=_usage(run, facts["key"]),
+            _thinned(slowest.waits),
+            _thinned(slowest.per_batch("log")),
+            _thinned(slowest.per_batch("replay")),
+            _usage(loader),
         ),
+        account=accounts_of(loader).account,
+        stages=stage_times(loader),
+        scan=_scan(loader),
     )
-    if loader.world_size > 1:
-        samples = samples_by_rank(run, facts["key"])
-        for each in sorted(introductions, key=lambda each: each["rank"]):
-            timing, digests = (
-                timings[each["pid"]],
-                [whole for event in samples.get(each["rank"], ()) for whole, _ in event["digests"]],
-            )
-            batches = passes[each["pid"]].get("log", {}).get("batches", 0)
-            loader.ranks.append(
-                Rank(
-                    each["rank"],
-                    batches,
-                    timing.wait_ms.mean if timing.wait_ms else None,
-                    timing,
-                    digests[:_SHARED_SAMPLES],
-                )
-            )
-        loader.straggler = find_straggler(loader.ranks)
-    loader.hot_lines = hot_lines(run, facts)
-    loader.next_step = next_step(loader, facts, log.get("cpu", 0.0)) if run.stages[0].ran_to_its_end else ""
-    return loader
+    _add_ranks(summary, loader, timings)
+    if run.timed.ran_to_its_end and loader.leads:
+        situation = Situation(
+            facts,
+            run.is_command,
+            run.cores,
+            slowest.mean_of("log", "cpu"),
+            safety.before_more_workers(loader),
+            safety.before_persistent_workers(loader),
+            run.replays,
+            run.tune_command,
+        )
+        summary.next_step = next_step(summary, situation)
+    return summary
 
 
-def _passes(run: Recording, loader: Event) -> dict[str, Event]:
-    """The last record of each pass. A command that ended early is timed by its checks pass."""
-    own = (each for each in run.stages[0].of("timing") if (each["key"], each["pid"]) == (loader["key"], loader["pid"]))
-    found = {each["mode"]: each for each in own}
-    if checks := found.get("checks"):
-        log = found.get("log") if len(found.get("log", {}).get("steps", ())) >= speedup.MIN_STEPS else checks
-        assert log
-        found["log"] = {
-            **log,
-            "starts": checks["starts"][:1] + (checks["starts"][1:] if log is checks else log["starts"]),
-        }
-    return found
+def _scan(loader: LoaderRecord) -> Scan | None:
+    causes = [cause for cause, _ in causes_of(loader)]
+    return next((Scan(loader.run.probed.batches, each.size, causes) for each in loader.of(ScanStarted)), None)
 
 
-def _timing(passes: dict[str, Event], workers: int) -> Timing:
-    log, replay = passes.get("log"), passes.get("replay")
-    if log is None:
-        return Timing()
-    starts = [each * 1000 for each in log["starts"]]
-    timing = Timing(
-        first_batch_ms=_rounded(starts[0]) if starts else None,
-        epoch_start_ms=_rounded(statistics.fmean(starts[1:])) if starts[1:] else None,
-    )
-    if len(log["steps"]) < speedup.MIN_STEPS:
-        return timing
-    real, waits = speedup.mean_step(log["steps"], workers), sorted(each * 1000 for each in log["waits"])
-    timing.log_ms, timing.log_interval = _rounded(real.value * 1000), [_rounded(end * 1000) for end in real.interval]
-    timing.wait_ms = Wait(
-        *map(_rounded, (statistics.fmean(waits), statistics.median(waits), waits[int(len(waits) * 0.95)], waits[-1]))
-    )
-    timing.batches_per_s = _rounded(1 / real.value)
-    timing.samples_per_s = _rounded(log["batch_size"] / real.value) if log["batch_size"] else None
-    if replay and len(replay["steps"]) >= speedup.MIN_STEPS:
-        ideal = speedup.mean_step(replay["steps"])
-        ratio = speedup.speedup(real, ideal)
-        timing.replay_ms, timing.speedup = _rounded(ideal.value * 1000), _rounded(ratio.value)
-        timing.speedup_interval, timing.verdict = [_rounded(end) for end in ratio.interval], speedup.verdict(ratio)
-    return timing
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.4g}")
+def _add_ranks(summary: Loader, loader: LoaderRecord, timings: dict[int, RankTiming]) -> None:
+    accounts = accounts_of(loader)
+    if not accounts.ranks:
+        return
+    summary.world_size = loader.of(LoaderStarted, loader.ranks_stage)[0].world
+    for record in accounts.ranks:
+        share = record.share
+        rank = Rank(record.rank, share.batches or 0, samples=share.contents[0].digests[:_SHARED_SAMPLES])
+        if loader.run.is_command:
+            own = timings[record.rank]
+            rank.batches, rank.timing = own.batches, own.timing
+            rank.wait_ms = own.timing.wait_ms.mean if own.timing.wait_ms else None
+            rank.share = thinned(share) if len(accounts.ranks) < summary.world_size else None
+        summary.ranks.append(rank)
+    summary.straggler = find_straggler(summary.ranks)
 
 
 def _thinned(seconds: Sequence[float]) -> list[float]:
     """In milliseconds. A long series keeps the worst of each stretch, so that its stalls still show."""
     step = -(-len(seconds) // _MAX_POINTS) or 1
-    return [_rounded(max(seconds[start : start + step]) * 1000) for start in range(0, len(seconds), step)]
+    return [rounded(max(seconds[start : start + step]) * 1000) for start in range(0, len(seconds), step)]
 
 
-def _usage(run: Recording, key: str) -> list[Usage]:
-    censuses = [each for each in run.of("census") if "descriptors" in each and run.loader_of(each)["key"] == key]
-    by_role: dict[str, list[Event]] = {}
-    for event in (each for each in censuses if each["moment"] == "tick" and each["run"] <= 1):
-        own = by_role.setdefault(
-            run.probed.role(event["pid"]).removeprefix("the ")
-            + (f" of rank {event['rank']}" if event["rank"] and "worker" in event else ""),
-            [],
-        )
-        if not own or own[0]["pid"] == event["pid"]:
-            own.append(event)
-    start = min((own[0]["time"] for own in by_role.values()), default=0)
+def _usage(loader: LoaderRecord) -> list[Usage]:
+    by_role: dict[str, list[Census]] = {}
+    roles: dict[int, str] = {}
+    for census in loader.of(Census):
+        if census.descriptors is not None and census.moment == "tick" and census.round <= 1:
+            if census.pid not in roles:
+                of_rank = f" of rank {census.reader.rank}" if census.reader.rank and census.reader.workers else ""
+                role = loader.run.probed.role(census.pid).removeprefix("the ")
+                roles[census.pid] = role + (of_rank if census.reader.worker is not None else "")
+            own = by_role.setdefault(roles[census.pid], [])
+            if not own or own[0].pid == census.pid:
+                own.append(census)
+    start = min((own[0].time for own in by_role.values()), default=0)
     return [
         Usage(
             role,
-            [_rounded(each["time"] - start) for each in own],
-            [each["descriptors"] for each in own],
-            [_rounded(each["anonymous"]) for each in own if "anonymous" in each],
+            [rounded(each.time - start) for each in own],
+            [each.descriptors or 0 for each in own],
+            [rounded(each.private_mb) for each in own if each.private_mb is not None],
         )
         for role, own in sorted(by_role.items())[:_MAX_PROCESSES]
     ]

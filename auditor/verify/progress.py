@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator
 _WORDS = {
     "starting": "starting",
     "running": "checking the loader",
-    "timing": "timing real batches",
-    "replaying": "timing replayed batches",
+    "timing": "timing",
+    "survey": "asking the sampler and the dataset",
+    "scan": "reading every sample",
+    "resume": "cutting and resuming",
     "epoch": "checking epochs",
     "break": "checking early breaks",
     "error": "checking errors in the consumer",
@@ -18,20 +20,27 @@ _WORDS = {
 }
 
 
+OnProgress = Callable[[str, int, "int | None"], None]
+
+
 @contextlib.contextmanager
-def progress_display(wanted: bool) -> Iterator[Callable[[str, int], None]]:
+def progress_display(wanted: bool) -> Iterator[OnProgress]:
+    """The function takes an activity, or words of its own, and how far it has got."""
     if not (wanted and sys.stderr.isatty()):
-        yield lambda activity, batches: None
+        yield lambda activity, count, total: None
         return
     from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    columns = (
-        SpinnerColumn(),
-        TextColumn("{task.description}"),
-        TextColumn("{task.completed} batches", "dim"),
-        TimeElapsedColumn(),
-    )
+    words, amount = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[amount]}", "dim")
+    columns = SpinnerColumn(), words, BarColumn(20), amount, TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as progress:
-        task = progress.add_task(_WORDS["starting"], total=None)
-        yield lambda activity, batches: progress.update(task, description=_WORDS[activity], completed=batches)
+        task = progress.add_task(_WORDS["starting"], total=None, amount="")
+
+        def show(activity: str, count: int, total: int | None) -> None:
+            amount = f"{count:,}{f' of {total:,}' if total else ''} {'samples' if activity == 'scan' else 'batches'}"
+            progress.update(
+                task, description=_WORDS.get(activity, activity), completed=count, total=total, amount=amount
+            )
+
+        yield show

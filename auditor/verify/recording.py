@@ -2,165 +2,155 @@
 
 from __future__ import annotations
 
-import json
-import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from loadaudit.runtime.events import SUFFIX
-from loadaudit.runtime.origins import Frame, Stack
+from loadaudit.auditor.verify.stage import E, Stage
+from loadaudit.runtime.events.base import Event
+from loadaudit.runtime.events.code import LineCounts, LineRan
+from loadaudit.runtime.events.run import LoaderFacts, LoaderStarted, TrainingSeen
+from loadaudit.runtime.events.samples import IterationStarted
+from loadaudit.runtime.events.scan import ScanStarted
+from loadaudit.runtime.origins import USER, Stack, users_of
 
 if TYPE_CHECKING:
-    from loadaudit.auditor.report.model import Loader
     from loadaudit.auditor.verify.sources import Sources
 
-Event = dict[str, Any]
+T = TypeVar("T")
 
 
-def frames(raw: Iterable[Any] | None) -> Stack:
-    return tuple(Frame(*each) for each in raw or () if each)
-
-
-class EventReader:
-    """Follows the processes' files as they grow."""
-
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-        self._offsets: dict[str, int] = {}
-        self._tallies: dict[tuple[int, str, int], Event] = {}
-        self.events: list[Event] = []
-        self.stacks: dict[int, list[str]] = defaultdict(list)
-        self.activity = "starting"
-        self.finished: set[int] = set()
-        self.loaders: list[Event] = []
-
-    def read(self) -> None:
-        for entry in os.scandir(self._folder):
-            offset = self._offsets.get(entry.name, 0)
-            if entry.name.endswith(SUFFIX) and entry.stat().st_size > offset:
-                with open(entry.path, "rb") as file:
-                    file.seek(offset)
-                    whole, newline, _ = file.read().rpartition(b"\n")
-                self._offsets[entry.name] = offset + len(whole) + len(newline)
-                for line in filter(None, whole.split(b"\n")):
-                    self._add(int(entry.name.removesuffix(SUFFIX)), line)
-
-    def _add(self, pid: int, line: bytes) -> None:
-        try:
-            event = {**json.loads(line), "pid": pid}
-        except (ValueError, TypeError):
-            self.stacks[pid].append(line.decode("unicode_escape", errors="replace"))
-            return
-        kind = event["event"]
-        if "tally" in event and (earlier := self._tallies.setdefault((pid, kind, event["tally"]), event)) is not event:
-            earlier.update(event, time=earlier["time"])
-            return
-        self.events.append(event)
-        if kind == "activity":
-            self.activity = event["doing"]
-        elif kind == "finished":
-            self.finished.add(pid)
-        elif kind == "loader":
-            self.loaders.append(event)
-            self.activity = "running"
-
-
-@dataclass
-class Stage:
-    name: str
-    events: list[Event]
-    stacks: dict[int, list[str]] = field(default_factory=dict)
-    """What faulthandler printed, by process."""
-    exit_code: int | None = None
-    """None if we ended it."""
-    stalled_for: float = 0.0
-    ended_in_loader: bool = False
-    longest_gap: float = 0.0
-    batches: int = 0
-    output: str = ""
-
-    @cached_property
-    def _by_kind(self) -> dict[str, list[Event]]:
-        found = defaultdict(list)
-        for event in sorted(self.events, key=lambda each: each["time"]):
-            found[event["event"]].append(event)
-        return found
-
-    def of(self, kind: str) -> list[Event]:
-        return self._by_kind.get(kind, [])
-
-    @property
-    def ran_to_its_end(self) -> bool:
-        if self.name == "command":
-            return bool(self.of("finished")) or (self.exit_code == 0 and bool(self.of("exited")))
-        return bool(self.of("finished")) and not self.of("raised")
-
-    def role(self, pid: int) -> str:
-        consumer = next((each for each in self.of("loader") if each["pid"] == pid), None)
-        if consumer:
-            return f"rank {consumer['rank']}" if consumer.get("world", 1) > 1 else "the main process"
-        worker = next((each for each in self.of("census") if each["pid"] == pid and "worker" in each), None)
-        return f"worker {worker['worker']}" if worker else "a child process"
-
-
-@dataclass
+@dataclass(eq=False)
 class Recording:
     stages: list[Stage]
-    """The probes were on in the last."""
     sources: Sources
-    loaders: list[Loader] = field(default_factory=list)
+    target: str = ""
+    replays: bool = False
+    """Whether a step or `--replay` was given."""
+    machine_cores: float = 1
+    tune_command: str = ""
 
-    @property
+    def stage(self, *names: str) -> Stage | None:
+        return next((each for each in self.stages if each.name in names), None)
+
+    @cached_property
     def probed(self) -> Stage:
-        return self.stages[-1]
+        return self.stage("checks", "command") or self.stages[0]
+
+    @cached_property
+    def timed(self) -> Stage:
+        return self.stages[0]
 
     @property
     def is_command(self) -> bool:
         return self.probed.name == "command"
 
-    def of(self, kind: str) -> list[Event]:
+    @property
+    def is_scan(self) -> bool:
+        return self.probed.has(ScanStarted)
+
+    @property
+    def cores(self) -> float:
+        """For each rank on this machine."""
+        return self.machine_cores / max(len(self.timed.consumers), 1)
+
+    def of(self, kind: type[E]) -> list[E]:
         return self.probed.of(kind)
 
     @cached_property
-    def main_pids(self) -> set[int]:
-        return {each["pid"] for each in self.of("loader")}
+    def loaders(self) -> list[LoaderRecord]:
+        """Those that were audited, the ones that train first."""
+        keys = dict.fromkeys(each.reader.loader for each in self.timed.of(LoaderStarted) if each.is_wanted)
+        return sorted((LoaderRecord(self, key) for key in keys), key=lambda each: not each.trains)
+
+    def loader_of(self, event: Event) -> LoaderRecord:
+        return next((each for each in self.loaders if each.key == event.reader.loader), self.loaders[0])
+
+    def made_at(self, event: Event | None = None) -> Stack:
+        """Where a loader was made: the place for a finding that has no better one."""
+        own = (each.made for each in self.of(IterationStarted) if event and each.reader[:3] == event.reader[:3])
+        made = next(own, ()) or (self.loader_of(event) if event else self.loaders[0]).made
+        return users_of(made) or made
 
     @cached_property
     def line_counts(self) -> dict[str, dict[int, Counter[int]]]:
         """How often each of the user's lines ran in each process, at least."""
         found: dict[str, dict[int, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
-        for event in self.of("ran"):
-            found[event["path"]][event["line"]][event["pid"]] = 1
-        for event in self.of("lines"):
-            for path, counts in event["counts"].items():
-                for line, count in counts.items():
-                    found[path][int(line)][event["pid"]] = count
+        for ran in self.of(LineRan):
+            found[ran.path][ran.line][ran.pid] = 1
+        for event in self.of(LineCounts):
+            for function in event.functions:
+                for line, count in function.counts:
+                    own = found[function.path][line]
+                    own[event.pid] = max(own[event.pid], count)
         return found
 
     def runs(self, path: str, first: int, last: int) -> Counter[int]:
         counts = self.line_counts.get(path, {})
-        return min(
-            (counts[line] for line in range(first, last + 1) if line in counts), key=Counter.total, default=Counter()
-        )
+        ran = (counts[line] for line in range(first, last + 1) if line in counts)
+        return min(ran, key=Counter.total, default=Counter())
+
+    def may_have_run(self, path: str, line: int) -> bool:
+        functions = (each for event in self.of(LineCounts) for each in event.functions)
+        return any(each.path == path and line in each.unseen for each in functions)
 
     def where(self, pids: Iterable[int]) -> str:
         pids = set(pids)
-        names = ["the main process"] if pids & self.main_pids else []
-        return " and ".join(names + (["workers"] if pids - self.main_pids else []))
+        names = ["the main process"] if pids & self.probed.consumers else []
+        return " and ".join(names + (["workers"] if pids - self.probed.consumers else []))
 
-    def loader_of(self, event: Event) -> Event:
-        """The `loader` event of the loader that an event from any process belongs to."""
-        by_seed = next((each["key"] for each in self.of("iterator") if each["seed"] == event.get("seed")), None)
-        key = by_seed or event.get("key") or event.get("loader")
-        return next((each for each in self.of("loader") if each["key"] == key), self.of("loader")[0])
 
-    def made_at(self, event: Event | None = None) -> Stack:
-        """Where a loader was made: the place for a finding that has no better one."""
-        loaders = self.of("loader") or self.stages[0].of("loader")
-        if self.is_command:
-            return frames((self.loader_of(event) if event else loaders[0])["made"])
-        births = sorted(self.of("birth"), key=lambda each: not each["workers"])
-        return next(filter(None, (frames(each["made"]) for each in (*births, *loaders))), ())
+@dataclass(eq=False)
+class LoaderRecord:
+    """One audited loader's part of a recording, on all its ranks."""
+
+    run: Recording
+    key: str
+    _derived: dict[object, Any] = field(default_factory=dict)
+
+    def derived(self, derive: Callable[[LoaderRecord], T]) -> T:
+        """Worked out once for all the judges."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        return cast(T, self._derived[derive])
+
+    def of(self, kind: type[E], stage: Stage | None = None) -> list[E]:
+        return [each for each in (stage or self.run.probed).of(kind) if each.reader.loader == self.key]
+
+    @cached_property
+    def started(self) -> LoaderStarted:
+        return self.of(LoaderStarted, self.run.timed)[0]
+
+    @property
+    def facts(self) -> LoaderFacts:
+        return self.started.facts
+
+    @cached_property
+    def made(self) -> Stack:
+        inner = [] if self.run.is_command else sorted(self.of(IterationStarted), key=lambda each: not each.workers)
+        made = next((each.made for each in inner if each.made), self.started.made)
+        return tuple(sorted(made, key=lambda frame: frame.origin != USER))
+
+    @cached_property
+    def trains(self) -> bool:
+        """Where nothing in the command ever trains, a loader is taken to if it is read with gradients on."""
+        if not self.run.is_command:
+            return True
+        everyone, own = self.run.of(TrainingSeen), self.of(TrainingSeen)
+        if any(each.trains for each in everyone):
+            return any(each.trains for each in own)
+        return not own or any(each.with_gradients and not each.has_model for each in own)
+
+    @property
+    def leads(self) -> bool:
+        """Whether the run's verdict is about this loader."""
+        return self.trains or not any(each.trains for each in self.run.loaders)
+
+    @cached_property
+    def ranks_stage(self) -> Stage | None:
+        """The stage in which it ran as several ranks."""
+        if self.run.is_command:
+            return self.run.probed if self.started.world > 1 else None
+        return self.run.stage("ranks")

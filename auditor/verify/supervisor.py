@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
+import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import IO
 
-import psutil
-
 from loadaudit.auditor.verify import processes
+from loadaudit.auditor.verify.event_files import EventFiles
 from loadaudit.auditor.verify.isolation.keeper import Child
 from loadaudit.auditor.verify.isolation.views import Isolation, View
 from loadaudit.auditor.verify.launch import Program
-from loadaudit.auditor.verify.recording import EventReader, Stage
+from loadaudit.auditor.verify.load import Load
+from loadaudit.auditor.verify.stage import Stage
 from loadaudit.runtime import board
-from loadaudit.runtime.events import STACKS_SIGNAL
+from loadaudit.runtime.events.log import STACKS_SIGNAL
+from loadaudit.runtime.events.run import Activity, Finished, LoaderStarted, ProcessStarted, Raised, TargetFailed
+from loadaudit.runtime.events.scan import ScanStarted
 from loadaudit.runtime.plan import Plan
 
 _POLL = 0.03
@@ -34,20 +36,32 @@ class Watch:
     """How the caller follows a run."""
 
     timeout: float
-    on_progress: Callable[[str, int], None] = lambda activity, batches: None
+    on_progress: Callable[[str, int, int | None], None] = lambda activity, count, total: None
     on_output: Callable[[str], None] | None = None
+    heading: str = ""
+    deadline: float = math.inf
+    """By `time.monotonic`. A run that goes on past it is interrupted."""
 
 
 def supervise(
-    isolation: Isolation, command: Program, plan: Plan, watch: Watch, loader_timeout: float | None = None
+    isolation: Isolation,
+    command: Program,
+    plan: Plan,
+    watch: Watch,
+    loader_timeout: float | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> Stage:
     with isolation.view() as view:
         plan._replace(root=view.cwd).save(view.folder)
         board.create_board(view.folder)
         run = _Run(view, plan, watch, loader_timeout or watch.timeout)
         try:
-            run.start(command)
+            run.start(command, variables)
             run.wait()
+        except KeyboardInterrupt:
+            if not plan.scans or not any(isinstance(each, ScanStarted) for each in run.stage.events):
+                raise
+            run.stage.was_interrupted = True
         finally:
             with processes.uninterrupted():
                 run.end()
@@ -56,18 +70,21 @@ def supervise(
 
 class _Run:
     def __init__(self, view: View, plan: Plan, watch: Watch, loader_timeout: float) -> None:
-        self._view, self._watch, self._loader_timeout = view, watch, loader_timeout
+        self._view, self._plan, self._watch, self._loader_timeout = view, plan, watch, loader_timeout
         self._board = board.open_board(view.folder)
-        self._board[board.PROBING] = 1
-        self._reader = EventReader(view.folder)
-        self.stage = Stage(plan.stage, self._reader.events, self._reader.stacks)
+        self._files = EventFiles(view.folder, view.real_paths)
+        self.stage = Stage(plan.stage, self._files.events, self._files.stacks)
         self._child: Child | None = None
         self._output = b""
         self._pump: threading.Thread | None = None
-        self._cpu = 0.0
+        self._activity = "starting"
+        self._started: list[LoaderStarted] = []
+        self._finished: set[int] = set()
+        self._has_failed = False
+        self._total: int | None = None
 
-    def start(self, command: Program) -> None:
-        self._child = self._view.launch(command)
+    def start(self, command: Program, variables: Mapping[str, str] | None) -> None:
+        self._child = self._view.launch(command, variables)
         self._pump = threading.Thread(target=self._read_output, args=(self._child.stdout,), daemon=True)
         self._pump.start()
 
@@ -76,63 +93,80 @@ class _Run:
             while chunk := os.read(pipe.fileno(), 2**16):
                 self._output = (self._output + chunk)[-_KEPT_OUTPUT:]
                 if self._watch.on_output:
-                    self._watch.on_output(chunk.decode(errors="replace"))
+                    self._watch.on_output(self._view.real_paths(chunk.decode(errors="replace")))
+
+    def _read_events(self) -> None:
+        for event in self._files.read():
+            match event:
+                case Activity():
+                    self._activity = event.doing
+                case LoaderStarted():
+                    self._activity = "running"
+                    self._started.append(event)
+                case ScanStarted():
+                    self._total = event.size
+                case Finished():
+                    self._finished.add(event.pid)
+                case Raised() | TargetFailed():
+                    self._has_failed = True
 
     def wait(self) -> None:
         assert self._child
-        progress, advanced = -1, time.monotonic()
+        load, stage = Load(self._child.pid), self.stage
+        progress, advanced, cpu_since = -1, time.monotonic(), 0.0
         worked = looked = advanced
         finished_at: float | None = None
         while (code := self._child.poll()) is None:
             time.sleep(_POLL)
             now = time.monotonic()
-            self._reader.read()
-            self._watch.on_progress(self._reader.activity, self._board[board.BATCHES])
-            if self._board[board.PROGRESS] != progress:
-                self.stage.longest_gap = max(self.stage.longest_gap, now - advanced)
-                progress, advanced, worked = self._board[board.PROGRESS], now, now
+            self._read_events()
+            self._watch.on_progress(self._watch.heading or self._activity, self._board[board.BATCHES], self._total)
+            if now > self._watch.deadline:
+                stage.was_interrupted = True
+                return
+            if (latest := self._board[board.PROGRESS]) != progress:
+                stage.longest_gap = max(stage.longest_gap, now - advanced)
+                progress, advanced, worked, cpu_since = latest, now, now, 0
             if now - looked > 0.5:
-                looked, worked = now, now if self._is_working() else worked
-            if self._reader.finished:
+                used = load.look()
+                looked, worked, cpu_since = now, now if used > 0.05 else worked, cpu_since + used
+                stage.busy_share = load.busy_share
+            if self._finished:
                 finished_at = finished_at or now
                 if self._is_over(now - finished_at, now - advanced):
                     return
-            elif self._is_stuck(now - advanced, now - worked):
-                self.stage.stalled_for, self.stage.ended_in_loader = now - advanced, self._in_loader
+            if self._is_stuck(now - advanced, now - worked):
+                stage.stalled_for, stage.ended_in_loader = now - advanced, self._in_loader
+                stage.spins = cpu_since > 0.25 * stage.stalled_for
                 self._ask_for_stacks()
                 return
-        self.stage.exit_code, self.stage.ended_in_loader = code, self._in_loader
+        stage.exit_code, stage.ended_in_loader = code, self._in_loader
 
     @property
     def _in_loader(self) -> bool:
-        return any(self._board[board.WAITING :])
+        return any(self._board[board.WAITING])
 
     def _is_stuck(self, stalled: float, idle: float) -> bool:
+        if self._finished and self._plan.stage != "ranks":
+            return False
         if self._in_loader:
             return stalled > self._loader_timeout
         return idle > self._watch.timeout or stalled > _BUSY_TIMEOUTS * self._watch.timeout
 
-    def _is_working(self) -> bool:
-        assert self._child
-        before, self._cpu = self._cpu, 0.0
-        with contextlib.suppress(psutil.Error):
-            root = psutil.Process(self._child.pid)
-            family = [root, *root.children(recursive=True)]
-            self._cpu = sum(sum(each.cpu_times()[:2]) for each in family)
-        return self._cpu - before > 0.05
-
     def _is_over(self, since_first: float, stalled: float) -> bool:
-        if self.stage.name != "command":
-            return since_first > _EXIT_GRACE
-        loaders = self._reader.loaders
-        expected = max(len({each["pid"] for each in loaders}), *(each["local_world"] or 1 for each in loaders))
-        elsewhere = max(each["world"] for each in loaders) > expected
+        if self._plan.stage == "ranks":
+            return self._has_failed or len(self._finished) >= self._plan.world
+        if self._plan.stage != "command" or self._plan.scans:
+            return self._plan.scans or since_first > _EXIT_GRACE
+        started = self._started
+        expected = max(len({each.pid for each in started}), *(each.local_world or 1 for each in started))
+        elsewhere = max(each.world for each in started) > expected
         # A rank on another machine may still be in the last step's collective call.
-        all_wait = len(self._reader.finished) >= expected and since_first > (2 if elsewhere else 0)
+        all_wait = len(self._finished) >= expected and since_first > (2 if elsewhere else 0)
         return all_wait or stalled > _RANK_GRACE
 
     def _ask_for_stacks(self) -> None:
-        ours = {each["pid"] for each in self._reader.events if each["event"] == "process"}
+        ours = {each.pid for each in self._files.events if isinstance(each, ProcessStarted)}
         processes.send([each for each in self._view.processes() if each.pid in ours], STACKS_SIGNAL)
         time.sleep(0.3)
 
@@ -147,5 +181,5 @@ class _Run:
         if self._pump and self.stage.exit_code is not None:
             self._pump.join(1)
             self.stage.output = self._view.real_paths(self._output.decode(errors="replace"))
-        self._reader.read()
+        self._files.read()
         self.stage.batches = self._board[board.BATCHES]

@@ -11,7 +11,7 @@ from loadaudit.rules.model.containers import ANY_KEY, is_container
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import Reach, reach
 from loadaudit.rules.model.surroundings import surroundings
-from loadaudit.rules.model.usage import MAX_MAKERS, instances
+from loadaudit.rules.model.usage import MAX_MAKERS, family, instances
 from loadaudit.rules.model.values import Call, Instance, Value, source_of
 from loadaudit.rules.syntax.scope import Scope, operands
 
@@ -61,3 +61,10 @@ def is_sent_to_workers(model: Model, cls: Scope) -> bool:
     if loaders := loaders_of(model, cls):
         return any(loader.may_have_workers for loader in loaders)
     return model.inherits(cls, knowledge.DATASETS)
+
+
+def datasets_served_by(model: Model, method: Scope) -> list[Instance]:
+    """One object of each torch dataset class that uses the method."""
+    classes = family(model, method.parent) if method.parent else []
+    served = (each for each in classes if model.method(each, method.name) is method)
+    return [Instance(each) for each in served if model.inherits(each, knowledge.DATASETS)]

@@ -1,153 +1,236 @@
-"""Measure the loaders of an unmodified command. Each goes through a checks, a log and a replay pass, in place."""
+"""Measure the loaders of an unmodified command, in place, and end it when the one that trains has been measured."""
 
 from __future__ import annotations
 
-import atexit
+import functools
 import os
-import re
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .. import board
-from ..origins import describe_error
-from ..probes.suite import Suite
-from ..session import RANK_VARIABLE, Session, rank, worker_info
+from ..events.base import Reader
+from ..events.run import Ending, Exited, Finished, LoaderFacts, LoaderStarted, Raised
+from ..families.creations import Creations
+from ..families.registry import FAMILIES
+from ..families.source_function import hook_source
+from ..inspection.syntax import statements_at
+from ..origins import OURS, Stack, describe_error, raised_through
+from ..overrides import is_tuned
+from ..passes.epoch import Epoch
+from ..probes.probe_set import ProbeSet
+from ..scan.scanner import scan
+from ..session import Session, rank_and_world, worker_info
 from ..timing.sampler import Sampler
-from .track import Epoch, Track
-
-# Beside another loader, one used without gradients ends the run only after this many passes' worth of batches in a row.
-_VALIDATION_PATIENCE = 10
-_EVALUATION = re.compile(r"(^|_)(eval|val|test|predict)_(data)?loader$")
+from .audited_loader import AuditedLoader
+from .ending import flush_output, wait_to_be_ended
+from .patience import LONG_WAIT, Patience
+from .training import TrainingWatch, gradients_are_on
 
 
 class Command:
-    def __init__(self, session: Session, suite: Suite, sampler: Sampler) -> None:
-        self.session, self.suite, self._sampler = session, suite, sampler
-        self._tracks: dict[str, Track] = {}
-        self._last: Track | None = None
-        self._inside = threading.local()
-        self._recorded = 0.0
-        self._previous: Track | None = None
-        self._untrained = self._in_a_row = 0
-        sampler.probed = lambda: suite.tracer.active
+    def __init__(self, session: Session, creations: Creations, probes: ProbeSet, sampler: Sampler) -> None:
+        self.session, self.creations, self._probes, self._sampler = session, creations, probes, sampler
+        self._training, self._patience = TrainingWatch(session), Patience(session.plan.timeout)
+        self._forked()
+        self._exit_status: object = None
         session.on_fork.append(self._forked)
-        atexit.register(self._exited)
+        session.on_exit.append(self._exited)
+        sampler.on_tick = self._rest_if_helper
+        for family in filter(lambda each: each.module, FAMILIES):
+            session.imports.when_imported(family.module, functools.partial(family.hook, audit=self))
+        for spec in session.plan.sources:
+            hook_source(spec, self, probes.tracer)
+        self._hook_exit()
 
     def _forked(self) -> None:
-        self._tracks, self._last, self._inside = {}, None, threading.local()
+        self._loaders: dict[str, AuditedLoader] = {}
+        self._owners: weakref.WeakKeyDictionary[Epoch, AuditedLoader] = weakref.WeakKeyDictionary()
+        self._unstepped: list[AuditedLoader] = []
+        """Those that have delivered since the last backward pass, the latest last."""
+        self._last: AuditedLoader | None = None
+        self._in_a_row, self._world = 0, 1
+        self._inside = threading.local()
+        self._wanted_at = time.monotonic()
+
+    def _hook_exit(self) -> None:
+        """Behind a pipe, the supervisor cannot see the script's status."""
+        original = sys.exit
+
+        @functools.wraps(original)
+        def exit(status: Any = None, /) -> NoReturn:
+            self._exit_status = status
+            original(status)
+
+        sys.exit = exit
+
+    def _rest_if_helper(self) -> None:
+        session = self.session
+        if session.serves_loader and worker_info() is None and session.mode != board.CHECKING:
+            self._probes.rest()
 
     @property
     def is_nested(self) -> bool:
-        """A loader inside another, or inside a worker, is part of the outer one."""
-        return getattr(self._inside, "value", False) or (self.session.is_child and worker_info() is not None)
+        session = self.session
+        is_worker = session.serves_loader or (session.is_child and worker_info() is not None)
+        return getattr(self._inside, "value", False) or is_worker or session.is_throwaway
 
-    def begin_epoch(self, name: str, facts: dict[str, Any], length: int | None) -> Epoch:
-        """`name` tells loaders apart."""
-        torch = sys.modules.get("torch")
-        # Some frameworks switch gradients off only inside their evaluation step.
-        evaluates = any(_EVALUATION.search(frame.function) for frame in facts["made"][:2] if frame)
-        training = (torch.is_grad_enabled() if torch else True) and not evaluates
-        key = f"{name} {training}"
-        if key not in self._tracks:
-            self._tracks[key] = Track(self.session, key, training, length, facts)
-            own_rank, world = rank()
-            os.environ[RANK_VARIABLE] = f"{own_rank} {world}"
+    def begin_epoch(self, key: str, made: Stack, facts: LoaderFacts, loader: object = None) -> Epoch:
+        session, (rank, world) = self.session, rank_and_world()
+        session.has_consumed, self._world = True, max(world, self._world)
+        if key not in self._loaders:
+            session.reader = Reader(key, rank)
+            self._loaders[key] = AuditedLoader(self._probes, session.reader, facts, self._is_wanted(made))
             local = os.environ.get("LOCAL_WORLD_SIZE", "")
-            ranks = {"rank": own_rank, "world": world, "local_world": int(local) if local.isdigit() else None}
-            self.session.log.write("loader", key=key, length=length, training=training, **ranks, **facts)
-            self.session.list_user_files()
-        track = self._tracks[key]
-        self._switch_to(track)
-        if track.phase == "checks" and track.count:
-            self.suite.census("epoch")
-        return Epoch(track, length)
+            started = LoaderStarted(facts, made, world, int(local) if local.isdigit() else None)
+            started.is_wanted = self._loaders[key].is_wanted
+            session.log.write(started)
+            session.list_user_files()
+        audited = self._loaders[key]
+        if session.plan.scans and audited.is_wanted and loader is not None:
+            self._scan(loader)
+        self._switch_to(audited)
+        self._sampler.start()
+        epoch = audited.begin_epoch(facts.length)
+        self._owners[epoch] = audited
+        return epoch
 
-    def _switch_to(self, track: Track) -> None:
-        # Validation is no part of a training step. Two loaders that are zipped take turns instead.
-        if self._last is not track:
-            self._previous, self._in_a_row = self._last, 0
-        self._in_a_row += 1
-        if self._previous and self._in_a_row == 1 and not track.training:
-            self._previous.stopwatch.pause()
-        elif self._previous and self._in_a_row > 2:
-            self._previous.stopwatch.discard_step()
-        self._last, self.session.loader = track, track.key
-        probing = track.phase == "checks"
-        if probing != self.suite.tracer.active:
-            self.session.board[board.PROBING] = probing
-            self.suite.start() if probing else self.suite.stop()
+    def _scan(self, loader: object) -> NoReturn:
+        self._probes.stop()
+        if not self.session.reader.rank:
+            scan(self.session, loader)
+            self.session.log.write(Finished())
+        wait_to_be_ended(self.session)
+
+    def _is_wanted(self, made: Stack) -> bool:
+        if self.session.plan.tuned:
+            return is_tuned(self.session.plan, made)
+        if not self.session.plan.loader:
+            return True
+        path, line = self.session.plan.loader
+        own = statements_at(path, line)[-1:]
+        return any(each.path == path and statements_at(path, each.line)[-1:] == own for each in made)
+
+    def _switch_to(self, loader: AuditedLoader) -> None:
+        if self.session.reader.loader != loader.reader.loader:
+            self.session.reader = loader.reader
+        self._probes.start() if loader.is_checking else self._probes.stop()
+
+    def _credit_step(self) -> None:
+        """A backward pass belongs to the loader that delivered last, and to those that are drawn along with it."""
+        self._training.has_stepped = False
+        if not self._unstepped:
+            return
+        most = self._unstepped[-1].unstepped
+        for loader in self._loaders.values():
+            is_along = loader in self._unstepped and loader.unstepped <= most and loader.seen.with_gradients
+            if is_along or loader is self._unstepped[-1]:
+                loader.stepped()
+            else:
+                loader.steps_in_a_row = 0
+        for loader in self._unstepped:
+            loader.unstepped = 0
+        self._unstepped = []
+
+    def _note_turn(self, loader: AuditedLoader) -> None:
+        """Validation is no part of a training step. Two loaders that are zipped take turns instead."""
+        self._in_a_row, self._last = self._in_a_row + 1 if loader is self._last else 1, loader
+        for other in self._loaders.values() if len(self._loaders) > 1 else ():
+            is_along = loader.seen.trains or (self._in_a_row <= 2 and not other.seen.trains)
+            if other is not loader and (loader.is_checking or not is_along):
+                other.interrupt()
 
     def next(self, epoch: Epoch, fetch: Callable[[], Any]) -> Any:
-        track = epoch.track
-        leads = track.training or (len(self._tracks) == 1 and self.suite.births.count <= 1)
-        self._untrained = 0 if track.training else self._untrained + 1
-        if track.advance(may_replay=leads) and (
-            leads or self._untrained > _VALIDATION_PATIENCE * self.session.plan.batches
-        ):
-            self._finish()
-        self._switch_to(track)
-        self._sampler.start()
+        loader = self._owners.get(epoch)
+        if loader is None:  # It was begun before a fork.
+            return fetch()
+        self._inside.value = True
         try:
-            batch = track.next(epoch, lambda: self.pull(fetch))
+            return self._next(loader, epoch, fetch)
         except StopIteration:
-            self._record()
+            if loader in self._unstepped[:-1] or (loader in self._unstepped and not loader.seen.trains):
+                loader.steps_in_a_row = 0
             raise
         except Exception as error:
-            self.session.log.write("raised", in_step=False, **describe_error(error))
-            self.suite.census("crash")
+            self._record_error(error)
             raise
-        self.session.board[board.BATCHES] += 1
-        self.session.beat()
-        if track.phase == "checks":
-            self.suite.tick(track.count)
-        return batch
-
-    def pull(self, fetch: Callable[[], Any]) -> Any:
-        """The sampler counts what runs below a function of this name."""
-        self._inside.value = True
-        self.session.enter_loader(threading.get_ident())
-        try:
-            return fetch()
         finally:
             self._inside.value = False
-            self.session.leave_loader()
 
-    def _record(self, force: bool = False) -> None:
-        """Now and then, so that a crash leaves figures."""
-        if force or time.monotonic() - self._recorded > 2:
-            self._recorded = time.monotonic()
-            for track in self._tracks.values():
-                track.record()
+    def _next(self, loader: AuditedLoader, epoch: Epoch, fetch: Callable[[], Any]) -> Any:
+        if self._training.has_stepped:
+            self._credit_step()
+        self._note_turn(loader)
+        self._switch_to(loader)
+        others = [each for each in self._loaders.values() if each is not loader]
+        leads = loader.seen.trains or bool(self.session.plan.loader) or not any(each.seen.trains for each in others)
+        loader.advance(epoch, fetch, may_replay=leads)
+        if ending := self._ending(loader, epoch, others):
+            self._finish(ending)
+        batch = loader.next(epoch, fetch)
+        loader.seen.with_gradients |= gradients_are_on()
+        self._unstepped = [*(each for each in self._unstepped if each is not loader), loader]
+        self._exit_status = None
+        self.session.board[board.BATCHES] += 1
+        self.session.beat()
+        return batch
 
-    def _wrap_up(self, moment: str) -> None:
-        self._record(force=True)
-        self.session.board[board.MEASURING] = 0
-        self.suite.compare(moment)
-        self.session.list_user_files()
-        self.session.flush()
+    def _ending(self, loader: AuditedLoader, epoch: Epoch, others: list[AuditedLoader]) -> Ending | None:
+        if self.session.board[board.ENDING]:
+            return "untrained"
+        if not loader.is_wanted:
+            return "not-named" if time.monotonic() - self._wanted_at > LONG_WAIT * self.session.plan.timeout else None
+        self._wanted_at = time.monotonic()
+        if not loader.is_done:
+            return None
+        if loader.seen.trains:
+            along = (each for each in others if each.is_wanted and each.seen.trains and each.steps_in_a_row)
+            return "measured" if all(each.is_done for each in along) else None
+        if self.session.plan.trial == "data" or not self.session.plan.trains:
+            return "measured"
+        if self.session.plan.loader and (not loader.seen.with_gradients or any(each.seen.trains for each in others)):
+            return "measured"
+        return "untrained" if self._patience.has_run_out(loader, epoch, others) else None
+
+    def _record_error(self, error: Exception) -> None:
+        frames = raised_through(error)
+        if all(each.origin == OURS for each in frames) and not any(each.function == "pull" for each in frames):
+            self.session.fail("driver", error)
+            self._finish("own-fault")
+        self.session.log.write(Raised(describe_error(error)))
+        self._probes.census("crash")
+        for loader in self._loaders.values():
+            loader.record()
+
+    def _wrap_up(self, moment: str, surveys: bool) -> None:
+        with self.session.own_work("driver"):
+            if self._training.has_stepped:
+                self._credit_step()
+            self._probes.compare(moment)
+            self._probes.stop()
+            for loader in self._loaders.values():
+                loader.record(closing=True)
+            self.session.list_user_files()
+            self.session.flush()
+            if surveys:
+                seconds = max(each.whole_epoch_seconds for each in self._loaders.values())
+                self._probes.surveys.run(seconds, compares=self._world > 1 or self.session.plan.trial == "data")
 
     def _exited(self) -> None:
-        if self._tracks:
-            self._wrap_up("end")
-            self.session.log.write("exited")
+        if not self._loaders:
+            return
+        error, status = getattr(sys, "last_value", None), self._exit_status
+        failure = describe_error(error).last_line if error else f"sys.exit({status!r})" if status else ""
+        self._wrap_up("end", surveys=not failure)
+        self.session.log.write(Exited(failure))
 
-    def _finish(self) -> NoReturn:
-        """Wait here to be killed. Any way of raising would run the script's `finally` blocks, which save checkpoints.
-
-        Every rank waits at the same batch, so none is left alone in a collective call.
-        """
-        self._wrap_up("stop")
-        for stream in (sys.stdout, sys.stderr):
-            try:
-                stream.flush()
-            except (OSError, ValueError, AttributeError):
-                continue
-        self.session.log.write("finished")
-        try:
-            while os.path.isdir(self.session.folder):
-                time.sleep(0.2)
-        finally:
-            os._exit(0)
+    def _finish(self, ending: Ending) -> NoReturn:
+        """Every rank comes here at the same batch, so none is left alone in a collective call."""
+        self.session.board[board.ENDING] |= ending != "measured"
+        self._wrap_up("stop", surveys=ending != "own-fault")
+        flush_output()
+        self.session.log.write(Finished(ending))
+        wait_to_be_ended(self.session)

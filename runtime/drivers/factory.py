@@ -3,63 +3,96 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
+import functools
 import os
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from ..events.base import Reader
+from ..events.run import Finished, Raised, TargetFailed
+from ..families.creations import Creations
 from ..origins import Frame, describe_error, reports_dead_worker
-from ..probes.suite import Suite
-from ..session import Session
+from ..probes.probe_set import ProbeSet
+from ..scan.scanner import scan
+from ..session import Session, rank_and_world
+from ..targets import BadTarget, load, module_name, place_of
 from ..timing.sampler import Sampler
+from . import world
+from .ending import flush_output, wait_to_be_ended
+from .factory_loader import FactoryLoader, LoaderFailed
 from .scenarios import Scenarios
-from .source import LoaderFailed, Source
-from .targets import BadTarget, load, place_of
-from .timed_passes import StepFailed, Timing
+from .timing import Step, StepFailed, time_loader
 
 
 class Factory:
-    def __init__(self, session: Session, suite: Suite | None, sampler: Sampler | None) -> None:
-        self.session, self._suite, self._sampler = session, suite, sampler
+    def __init__(self, session: Session, creations: Creations, instrument: ProbeSet | Sampler) -> None:
+        self.session, self._creations, self._instrument = session, creations, instrument
 
     def run_named(self) -> NoReturn:
         plan = self.session.plan
+        world.prepare(self.session, None)
         sys.argv[:] = [plan.target.rpartition(":")[0]]
-        self.run(lambda: load(plan.target, plan.root), lambda: load(plan.step, plan.root), None)
+        if sys.version_info >= (3, 14):
+            self.session.imports.when_imported("multiprocessing.forkserver", self._preload_target)
+        self._run(lambda: load(plan.target, plan.root), lambda: load(plan.step, plan.root), None)
 
-    def run(self, get_target: Callable[[], Any], get_step: Callable[[], Any], place: Frame | None) -> NoReturn:
+    def run_in_fork(self, get_target: Callable[[], Any], get_step: Callable[[], Any], place: Frame | None) -> NoReturn:
+        run = functools.partial(self._run, get_target, get_step, place)
+        world.prepare(self.session, run)
+        run()
+
+    def _preload_target(self, forkserver: Any) -> None:
+        """The fork server imports a script once for all its workers, and here the target stands for the script."""
+        plan = self.session.plan
+        forkserver.set_forkserver_preload([module_name(plan.target.rpartition(":")[0], plan.root)[0]])
+
+    def _run(self, get_target: Callable[[], Any], get_step: Callable[[], Any], place: Frame | None) -> NoReturn:
         session, plan = self.session, self.session.plan
+        session.is_child = False
+        session.reader = Reader(rank=rank_and_world()[0] if plan.world else 0)
         spec = plan.step
         try:
             step = self._guarded(get_step()) if spec else None
             spec = plan.target
             target = get_target()
-            source = Source(session, target, place or place_of(spec, plan.root))
+            world.join_group(session)
+            loader = FactoryLoader(session, self._creations, target, place or place_of(spec, plan.root))
         except BadTarget as error:
-            session.log.write("unloadable", spec=spec, text=str(error))
+            session.log.write(TargetFailed(spec, str(error)))
             self._exit()
         except BaseException as error:
-            session.log.write("unloadable", spec=spec, text="\n" + describe_error(error)["text"])
+            session.log.write(TargetFailed(spec, "\n" + describe_error(error).text))
             self._exit()
         session.list_user_files()
         try:
-            if self._suite:
-                Scenarios(session, self._suite, source, step).run()
-            elif self._sampler:
-                self._sampler.start()
-                Timing(session, source, step).run()
-        except (LoaderFailed, StepFailed, RuntimeError) as failure:
-            cause = failure if isinstance(failure, RuntimeError) else failure.__cause__ or failure
-            in_step = isinstance(failure, StepFailed) and not reports_dead_worker(cause)
-            session.log.write("raised", in_step=in_step, **describe_error(cause))
-            if self._suite:
-                self._suite.census("crash")
-                self._suite.compare("crash")
+            self._measure(loader, step)
+        except Exception as failure:
+            self._record(failure)
             self._exit()  # Inside the handler: freeing the failed iterator would wait 5 s for each worker.
         self._exit()
 
-    def _guarded(self, step: Any) -> Callable[[Any], None]:
+    def _measure(self, loader: FactoryLoader, step: Step | None) -> None:
+        if isinstance(self._instrument, ProbeSet):
+            Scenarios(self._instrument, loader, step).run()
+        elif self.session.plan.scans:
+            scan(self.session, loader.loader)
+        else:
+            self._instrument.start()
+            time_loader(self.session, loader, step)
+
+    def _record(self, failure: Exception) -> None:
+        cause = failure if reports_dead_worker(failure) else failure.__cause__
+        if cause is None or not (cause is failure or isinstance(failure, (LoaderFailed, StepFailed))):
+            self.session.fail("driver", failure)
+            return
+        in_step = isinstance(failure, StepFailed) and not reports_dead_worker(cause)
+        self.session.log.write(Raised(describe_error(cause), in_step))
+        if isinstance(self._instrument, ProbeSet):
+            self._instrument.census("crash")
+            self._instrument.compare("crash")
+
+    def _guarded(self, step: Any) -> Step:
         if not callable(step):
             raise BadTarget(f"it is a {type(step).__name__}, and a step is a function that takes a batch")
 
@@ -76,9 +109,9 @@ class Factory:
         """Runs the user's atexit handlers, but waits for no thread that the loader has left behind."""
         self.session.list_user_files()
         self.session.flush()
-        self.session.log.write("finished")
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
+        flush_output()
+        self.session.log.write(Finished())
+        if self.session.plan.world > 1:
+            wait_to_be_ended(self.session)  # Other ranks may still need this one's end of the group.
         atexit._run_exitfuncs()
         os._exit(0)

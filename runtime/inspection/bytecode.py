@@ -15,6 +15,8 @@ class Line(NamedTuple):
     """Every name and string on the line."""
     stores: set[str]
     """The attributes and globals that it assigns, and `[]` for an item."""
+    operations: set[str]
+    read_globals: set[str]
 
 
 def lines_of(code: CodeType) -> dict[int, Line]:
@@ -23,11 +25,14 @@ def lines_of(code: CodeType) -> dict[int, Line]:
     number = code.co_firstlineno
     for instruction in dis.get_instructions(code):
         number = starts.get(instruction.offset, number)
-        line = found.setdefault(number, Line(set(), set()))
+        line = found.setdefault(number, Line(set(), set(), set(), set()))
+        line.operations.add(instruction.opname)
         words = instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
         line.names.update(word for word in words if isinstance(word, str))
         if instruction.opname in ("STORE_ATTR", "STORE_GLOBAL", "STORE_NAME", "DELETE_ATTR"):
             line.stores.add(instruction.argval)
+        elif instruction.opname == "LOAD_GLOBAL":
+            line.read_globals.add(instruction.argval)
         elif instruction.opname == "STORE_SUBSCR":
             line.stores.add("[]")
     return found
@@ -35,11 +40,8 @@ def lines_of(code: CodeType) -> dict[int, Line]:
 
 def lines_using(codes: Iterable[CodeType], word: str) -> Iterator[tuple[Frame, Line]]:
     for code in codes:
-        if (
-            word in code.co_names
-            or word in code.co_varnames
-            or any(each == word for each in code.co_consts if type(each) is str)
-        ):
+        texts = (each for each in code.co_consts if type(each) is str)
+        if word in code.co_names or word in code.co_varnames or word in texts:
             for number, line in lines_of(code).items():
                 if word in line.names:
                     yield frame_at(code.co_filename, number, code.co_name), line

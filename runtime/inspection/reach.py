@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from ..origins import USER, Frame, locate
+from ..origins import USER, Stack, locate
 from .bytecode import definition_of, lines_using, methods_of
 
 CONTAINERS = (list, tuple, set, frozenset, deque, dict)
@@ -28,7 +28,7 @@ class Held(NamedTuple):
     """The nearest object or module on the way, and `attribute` is its attribute that leads here."""
     attribute: str
 
-    def lines(self, codes: Iterable[CodeType], grows: bool = False) -> list[Frame]:
+    def lines(self, codes: Iterable[CodeType], grows: bool = False) -> Stack:
         """The lines that assign the attribute, or, with `grows`, that add to it. `codes` serve for a global."""
         if isinstance(self.owner, ModuleType):
             codes = [code for code in codes if code.co_filename == self.owner.__file__]
@@ -36,17 +36,21 @@ class Held(NamedTuple):
             codes = methods_of(self.owner)
         adders = {"append", "appendleft", "extend", "add", "update", "setdefault", "insert"}
         used = lines_using(codes, self.attribute)
-        return [
+        return tuple(
             at
             for at, line in used
             if (line.names & adders or "[]" in line.stores if grows else self.attribute in line.stores)
-        ]
+        )
 
 
 def is_a(value: object, module: str, name: str) -> bool:
     """`isinstance`, without importing the module or running the object's `__class__`."""
     cls = getattr(sys.modules.get(module), "__dict__", {}).get(name)
     return isinstance(cls, type) and issubclass(type(value), cls)
+
+
+def is_array(value: object) -> bool:
+    return is_a(value, "torch", "Tensor") or is_a(value, "numpy", "ndarray")
 
 
 def attributes_of(value: object) -> dict[str, Any]:
@@ -80,7 +84,8 @@ def _parts(held: Held) -> Iterator[Held]:
     value, kind = held.value, type(held.value)
     inner: Iterable[object] = ()
     if issubclass(kind, dict):
-        inner = itertools.islice(dict.values(value), _MAX_ITEMS)
+        for position, (key, each) in enumerate(itertools.islice(dict.items(value), _MAX_ITEMS)):
+            yield held._replace(path=f"{held.path}[{repr(key) if type(key) in (str, int) else position}]", value=each)
     elif issubclass(kind, CONTAINERS):
         base: Any = next(each for each in CONTAINERS if issubclass(kind, each))
         inner = itertools.islice(base.__iter__(value), _MAX_ITEMS)

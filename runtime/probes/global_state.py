@@ -8,9 +8,10 @@ import sys
 from types import FrameType
 from typing import Any
 
+from ..events.code import Setter, SettingChanged
 from ..inspection.bytecode import Line
-from ..inspection.tracer import OnReturn
 from ..origins import USER, is_through_torch, locate, outward, stack_of
+from ..tracing.tracer import OnReturn
 from .probe import Probe
 
 _SETTERS = (
@@ -49,12 +50,10 @@ def _settings() -> dict[str, str]:
 
 
 class GlobalState(Probe):
-    checks = ("global-state",)
-
     def install(self) -> None:
         self._first = _settings()
         self._latest = dict(self._first)
-        self._setters: dict[str, list[dict[str, Any]]] = {}
+        self._setters: dict[str, list[Setter]] = {}
         for setting, file, function in _SETTERS:
             self.tracer.on_call(file, function, functools.partial(self._setter_called, setting))
         self.tracer.on_words(_NATIVE_SETTERS, self._native_setter)
@@ -77,14 +76,14 @@ class GlobalState(Probe):
     def _note(self, setting: str, frame: FrameType, library: str = "") -> None:
         instance = frame.f_locals.get("self") if frame.f_code.co_varnames[:1] == ("self",) else None
         importing = sum(each.function == "<module>" and each.origin == USER for each in outward(frame))
-        record = {
-            "stack": stack_of(frame),
-            "library": library,
-            "by_loader": self.session.consumer is not None
+        record = Setter(
+            stack_of(frame),
+            library,
+            by_loader=self.session.consumer is not None
             or any(hasattr(type(instance), name) for name in ("__getitem__", "__iter__")),
             # A command's own script is its entry point, and may choose.
-            "on_import": importing > (self.session.plan.stage == "command"),
-        }
+            on_import=importing > (self.session.plan.stage == "command"),
+        )
         setters = self._setters.setdefault(setting, [])
         if record not in setters and len(setters) < 8:
             setters.append(record)
@@ -101,11 +100,4 @@ class GlobalState(Probe):
     def compare(self, moment: str) -> None:
         for setting, value in _settings().items() if moment in ("end", "stop", "crash") else ():
             if self._first.get(setting, value) != value and setting in self._setters:
-                self.log.write(
-                    "setting",
-                    name=setting,
-                    before=self._first[setting],
-                    after=value,
-                    setters=self._setters[setting],
-                    moment=moment,
-                )
+                self.log.write(SettingChanged(setting, self._first[setting], value, self._setters[setting], moment))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import dis
 import threading
 from time import perf_counter, thread_time
 from types import FrameType
-from typing import Any
 
-from ..inspection.tracer import Traced
-from ..origins import locate
+from ..events.code import FunctionLines, LineCounts, LineRan
+from ..events.timing import SlowLine
+from ..inspection.bytecode import lines_of
+from ..origins import frame_at, locate
+from ..tracing.tracer import Function, address
 from .probe import Probe
 
 _SLOW = 0.002
@@ -16,58 +19,60 @@ _FOLLOWERS = 3
 
 
 class _Last(threading.local):
-    place: tuple[str, int] | None = None
+    frame = 0
+    line = 0
     time = 0.0
-    calls = 0
     cpu: float | None = None
-    slow: dict[str, Any] | None = None
+    slow: SlowLine | None = None
     followers_left = 0
 
 
 class Lines(Probe):
-    checks = ("unraised-exception",)
-
     def install(self) -> None:
-        self._last = _Last()
-        self._slow: dict[tuple[str, int], dict[str, Any]] = {}
-        self.tracer.on_user_line = self._line
+        self.forked()
+        self.tracer.on_user_line.append(self._line)
 
     def forked(self) -> None:
-        self._slow, self._last = {}, _Last()
-        for traced in list(self.tracer.traced.values()):
-            traced.counts.clear()
+        self._last = _Last()
+        self._slow: dict[tuple[Function, int], SlowLine] = {}
 
-    def _line(self, frame: FrameType, traced: Traced, is_new: bool) -> None:
-        last, place = self._last, (traced.code.co_filename, frame.f_lineno)
-        if last.place and perf_counter() - last.time > _SLOW and self.tracer.calls == last.calls:
+    def _line(self, frame: FrameType, function: Function, count: int) -> None:
+        last, number, code = self._last, frame.f_lineno, function.code
+        if last.frame != address(frame) or function.quiet:
+            last.slow = None
+        elif perf_counter() - last.time > _SLOW:
+            if (function, last.line) not in self._slow:
+                self._slow[function, last.line] = SlowLine(frame_at(code.co_filename, last.line, code.co_name), 0, [])
+            slow = self._slow[function, last.line]
             # The CPU clock is a system call, so it is read only for lines that have been slow before.
-            last.slow, last.followers_left = (
-                self._slow.setdefault(last.place, {"cpu": 0.0, "followers": set()}),
-                _FOLLOWERS,
-            )
-            last.slow["cpu"] += 0 if last.cpu is None else thread_time() - last.cpu
+            slow.cpu += 0 if last.cpu is None else thread_time() - last.cpu
+            last.slow, last.followers_left = slow, _FOLLOWERS
         if last.slow and last.followers_left:
             last.followers_left -= 1
-            last.slow["followers"].add(place)
-        if is_new:
-            self.log.write("ran", path=locate(place[0])[0], line=place[1])  # At once: the process may die on it.
-        last.cpu = thread_time() if place in self._slow else None
-        last.place, last.calls, last.time = place, self.tracer.calls, perf_counter()
+            if number not in last.slow.followers:
+                last.slow.followers.append(number)
+        if count == 1:
+            self.log.write(LineRan(locate(code.co_filename)[0], number))
+        last.cpu = thread_time() if (function, number) in self._slow else None
+        last.frame, last.line, last.time = address(frame), number, perf_counter()
 
     def flush(self) -> None:
-        counts: dict[str, dict[int, int]] = {}
-        for traced in list(self.tracer.traced.values()):
-            for line, count in list(traced.counts.items()):
-                own = counts.setdefault(locate(traced.code.co_filename)[0], {})
-                own[line] = max(own.get(line, 0), count)
-        slow = [
-            {"at": _located(place), "cpu": each["cpu"], "followers": list(map(_located, each["followers"]))}
-            for place, each in list(self._slow.items())
-            if each["cpu"] > _SLOW
+        functions = [
+            FunctionLines(locate(each.code.co_filename)[0], list(each.counts.items()), _unseen(each))
+            for each in list(self.tracer.functions.values())
+            if each.counts
         ]
-        if counts:
-            self.log.write("lines", tally=0, counts=counts, slow=slow)
+        if functions:
+            self.log.write(LineCounts(functions, revises=-1))
+        for (function, number), slow in list(self._slow.items()):
+            if slow.cpu > _SLOW:
+                # A call lets the sampler in as it returns, so only a line without one hands its time on.
+                line = lines_of(function.code).get(number)
+                if not line or any("CALL" in name for name in line.operations):
+                    slow.followers.clear()
+                self.log.revise(slow)
 
 
-def _located(place: tuple[str, int]) -> tuple[str, int]:
-    return locate(place[0])[0], place[1]
+def _unseen(function: Function) -> list[int]:
+    lines = {line for _, line in dis.findlinestarts(function.code) if line} if function.was_cut_short else set()
+    return sorted(lines - function.counts.keys())

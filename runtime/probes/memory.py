@@ -6,9 +6,10 @@ import contextlib
 from collections import deque
 from typing import Any
 
-from .. import board
+from ..events.resources import Census, Container
 from ..inspection.bytecode import definition_of
 from ..inspection.reach import CONTAINERS, Held, is_users, reachable
+from ..origins import Stack
 from .probe import Probe
 
 _LARGE_CONTAINER = 20_000
@@ -16,50 +17,46 @@ _GROWN_BY = 8
 
 
 class Memory(Probe):
-    checks = ("memory-growth",)
-
     def install(self) -> None:
         self._first_sizes: dict[str, int] | None = None
         self._was_forked = False
-        self._lines: dict[tuple[str, bool], Any] = {}
+        self._lines: dict[tuple[str, bool], Stack] = {}
 
     def forked(self) -> None:
         self._first_sizes, self._was_forked = None, True
 
-    def census(self, moment: str) -> dict[str, Any]:
-        anonymous = _megabytes("/proc/self/status", b"RssAnon")
-        if anonymous is None:
-            return {}
-        found: dict[str, Any] = {"anonymous": anonymous}
-        if self.session.board[board.PASS] <= 1 and moment == "tick":
-            found |= self._containers()
-            if self._was_forked and found["large"]:
+    def census(self, census: Census) -> None:
+        census.private_mb = _megabytes("/proc/self/status", b"RssAnon")
+        if census.round <= 1 and census.moment == "tick":
+            self._count_containers(census)
+            if self._was_forked and census.large:
                 # RSS hides the pages that a worker copies from its parent. This read walks every page, so it is rare.
-                found["dirty"] = _megabytes("/proc/self/smaps_rollup", b"Private_Dirty")
-        return found
+                census.dirty_mb = _megabytes("/proc/self/smaps_rollup", b"Private_Dirty")
 
-    def _containers(self) -> dict[str, Any]:
-        sized = [(held, size) for held in reachable(self.suite.roots()) if (size := _size(held.value)) is not None]
+    def _count_containers(self, census: Census) -> None:
+        sized = [(held, size) for held in reachable(self.context.roots()) if (size := _size(held.value)) is not None]
         if self._first_sizes is None:
             self._first_sizes = {held.path: size for held, size in sized}
         grown = [(held, size) for held, size in sized if size - self._first_sizes.get(held.path, size) >= _GROWN_BY]
-        large = [(held, size) for held, size in sized if size >= _LARGE_CONTAINER]
-        return {
-            "grown": [self._describe(held, size, grows=True) for held, size in grown[:4]],
-            "large": [
-                self._describe(held, size, grows=False) for held, size in sorted(large, key=lambda each: -each[1])[:2]
-            ],
-        }
+        large = sorted((pair for pair in sized if pair[1] >= _LARGE_CONTAINER), key=lambda pair: -pair[1])
+        census.grown = [self._describe(held, size, grows=True) for held, size in grown[:4]]
+        census.large = [self._describe(held, size, grows=False) for held, size in large[:2]]
 
-    def _describe(self, held: Held, size: int, grows: bool) -> dict[str, Any]:
+    def _describe(self, held: Held, size: int, grows: bool) -> Container:
         value = held.value
         is_cache = not issubclass(type(value), CONTAINERS)
         if (held.path, grows) not in self._lines:
-            lines = [definition_of(value.__wrapped__)] if is_cache else held.lines(self.tracer.codes, grows)
-            self._lines[held.path, grows] = [line for line in lines if line]
+            lines = [definition_of(value.__wrapped__)] if is_cache else held.lines(self.tracer.codes(), grows)
+            self._lines[held.path, grows] = tuple(filter(None, lines))
         limit = value.cache_info().maxsize if is_cache else value.maxlen if isinstance(value, deque) else None
-        facts = {"path": held.path, "type": type(value).__name__, "size": size, "bounded": limit is not None}
-        return facts | {"users": is_users(held.owner), "lines": self._lines[held.path, grows]}
+        return Container(
+            held.path,
+            type(value).__name__,
+            size,
+            limit is not None,
+            is_users(held.owner),
+            self._lines[held.path, grows],
+        )
 
 
 def _size(value: Any) -> int | None:

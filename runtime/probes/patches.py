@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
+from ..events.code import Patch, PatchesCompared
 from ..inspection.bytecode import Line, lines_using
 from ..inspection.snapshot import Change, Snapshot
 from ..origins import USER, Frame
@@ -12,8 +12,6 @@ from .probe import Probe
 
 
 class Patches(Probe):
-    checks = ("patch-leak",)
-
     def install(self) -> None:
         self._snapshot = Snapshot(self.session.plan.guarded)
 
@@ -22,9 +20,9 @@ class Patches(Probe):
 
     def compare(self, moment: str) -> None:
         described = map(self._describe, self._snapshot.changes())
-        self.log.write("patched", moment=moment, attributes=[each for each in described if each])
+        self.log.write(PatchesCompared(moment, [each for each in described if each]))
 
-    def _describe(self, change: Change) -> dict[str, Any] | None:
+    def _describe(self, change: Change) -> Patch | None:
         """None for what torch has rebound by itself."""
         written = change.written_outside
         if not written and (change.added or isinstance(change.value, bool) or str(change.key).startswith("__")):
@@ -34,7 +32,7 @@ class Patches(Probe):
             return None
         shown = getattr(change.value, "__qualname__", None) if callable(change.value) else None
         value = shown if isinstance(shown, str) else f"a {type(change.value).__name__}"
-        return {"name": change.name, "writers": writers, "written": written, "value": value, "added": change.added}
+        return Patch(change.name, tuple(writers), written, value, change.added)
 
     def _writers(self, change: Change) -> list[Frame]:
         if change.in_table:
@@ -65,8 +63,8 @@ class Patches(Probe):
 
     def _ran(self, words: Iterable[str], test: Callable[[Line], bool]) -> list[Frame]:
         """A library's lines are not followed, so for those it is enough that the function was called."""
-        traced = [each for each in list(self.tracer.traced.values()) if each.is_users]
+        traced = [each for each in list(self.tracer.functions.values()) if each.is_users]
         ran = {(each.code.co_name, line) for each in traced for line in list(each.counts)}
-        codes = self.tracer.codes
+        codes = self.tracer.codes()
         found = dict.fromkeys(at for word in words for at, line in lines_using(codes, word) if test(line))
         return [at for at in found if at.origin != USER or (at.function, at.line) in ran][:8]

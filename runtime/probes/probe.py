@@ -1,31 +1,50 @@
-"""What a probe can be told."""
+"""What a probe can be told, and what the probes of a process share."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
+from ..events.resources import Census
+from ..families.creations import Creations
+from ..families.fetching import Fetch, Reading
+from ..inspection.descriptors import Openings
 from ..inspection.reach import Held
+from ..session import Session, worker_info
+from ..tracing.tracer import Tracer
 
-if TYPE_CHECKING:
-    from .suite import Suite
 
+@dataclass
+class Context:
+    session: Session
+    tracer: Tracer
+    creations: Creations
+    openings: Openings
+    roots: Callable[[], dict[str, object]]
+    """What is being read, by name."""
 
-class Fetch(NamedTuple):
-    """One call of a DataLoader's fetcher has ended, in a worker or in the main process."""
-
-    number: int
-    iterable: bool
-    indices: Any
-    samples: list[Any]
-    exhausted: bool
+    @property
+    def is_loading(self) -> bool:
+        """Whether this thread works for a loader now."""
+        session = self.session
+        if session.plan.stage == "command" and not session.has_consumed:
+            return worker_info() is not None or bool(session.reader.loader)
+        is_background = threading.current_thread() is not threading.main_thread()
+        return session.consumer is not None or is_background or session.is_helper
 
 
 class Probe:
-    checks: tuple[str, ...] = ()
-    """The checks that have no evidence if this probe fails."""
+    """It must not change what the loader yields or keep it alive, nor cost more for a larger dataset."""
 
-    def __init__(self, suite: Suite) -> None:
-        self.suite, self.session, self.tracer, self.log = suite, suite.session, suite.tracer, suite.session.log
+    def __init__(self, context: Context) -> None:
+        self.context, self.session, self.tracer, self.log = (
+            context,
+            context.session,
+            context.tracer,
+            context.session.log,
+        )
         self.install()
 
     def install(self) -> None:
@@ -34,21 +53,29 @@ class Probe:
     def forked(self) -> None:
         """This is a new process. Counts start again."""
 
-    def loader_starts(self, loader: Any) -> None:
-        """A DataLoader is about to make an iterator."""
-
-    def worker_starts(self, dataset: Any, held: list[Held]) -> None:
-        """A worker begins an epoch, after its `worker_init_fn`. `held` is what its dataset and collate_fn hold."""
-
-    def fetched(self, fetch: Fetch) -> None:
-        pass
-
     def library_imported(self, name: str) -> None:
         """The tracer was off while that ran."""
 
-    def census(self, moment: str) -> dict[str, Any]:
-        """What this process holds now."""
-        return {}
+    def iteration_starts(self, loader: Any) -> None:
+        """A DataLoader begins one of its first epochs, also after its checks pass."""
+
+    def reading_starts(self, reading: Reading, held: list[Held]) -> None:
+        """A reader begins an epoch, after any `worker_init_fn`. `held` is what its dataset and collate_fn hold."""
+
+    def fetch_starts(self, reading: Reading) -> None:
+        pass
+
+    def fetched(self, fetch: Fetch) -> None:
+        """A stream's last fetch has no samples."""
+
+    def collated(self, reading: Reading, batch: Any) -> None:
+        pass
+
+    def epoch_ended(self, complete: bool) -> None:
+        """In the consumer."""
+
+    def census(self, census: Census) -> None:
+        """Fill in what this process holds now."""
 
     def leftovers(self) -> int:
         return 0

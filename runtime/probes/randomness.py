@@ -1,125 +1,151 @@
-"""The state of every random generator at the start of a worker's epoch, and whether it is then drawn from."""
+"""The state of every random generator at the start of a reader's epoch, and whether it is then drawn from or seeded."""
 
 from __future__ import annotations
 
-import random
-import sys
 import weakref
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
+from ..events.state import Counter, Drawn, Draws, SamplerUsed, Seeded
+from ..families.fetching import Reading
 from ..inspection.bytecode import Line, lines_using, methods_of
-from ..inspection.description import length_of
-from ..inspection.digests import digest
-from ..inspection.reach import Held, attributes_of, is_a, is_users
-from ..origins import USER, Frame, locate, stack_of
-from .probe import Fetch, Probe
+from ..inspection.description import samplers_of
+from ..inspection.generators import global_generators, is_generator, state_digest
+from ..inspection.reach import Held, attributes_of, is_users
+from ..inspection.syntax import UNKNOWN, called_name, calls_at, plain_inputs, value_of
+from ..origins import OURS, USER, Frame, frame_at, locate, outward, stack_of
+from .probe import Probe
+from .samples import COMPARED_EPOCHS
 
-_SEEDING = ("seed", "manual_seed", "Random", "RandomState", "default_rng", "set_state", "setstate", "set_rng_state")
+_RESEEDING = {"seed", "manual_seed", "set_state", "setstate", "set_rng_state"}
+_SEEDING = {*_RESEEDING, "Random", "RandomState", "default_rng"}
 _WATCHED_FETCHES = 8
 
 
-def _state(generator: Any) -> str | None:
-    if issubclass(type(generator), random.Random) and not issubclass(type(generator), random.SystemRandom):
-        state: object = generator.getstate()
-    elif is_a(generator, "numpy.random", "RandomState"):
-        state = [each.tobytes() if hasattr(each, "tobytes") else each for each in generator.get_state()]
-    elif is_a(generator, "numpy.random", "Generator"):
-        state = generator.bit_generator.state
-    elif is_a(generator, "torch", "Generator") and generator.device.type == "cpu":
-        state = generator.get_state().tolist()
-    else:
-        return None
-    return digest(repr(state).encode())
+@dataclass
+class _Watch:
+    """One reader's epoch."""
 
-
-def _global_generators() -> dict[str, Any]:
-    numpy = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
-    torch = getattr(sys.modules.get("torch"), "default_generator", None)
-    return {"random": random._inst, "numpy.random": numpy, "torch": torch}
+    generators: list[Held]
+    numbers: dict[str, int]
+    starts: list[str] = field(default_factory=list)
+    reseeded: bool = False
+    seeds: dict[Frame, tuple[list[object], Seeded]] = field(default_factory=dict)
 
 
 class Randomness(Probe):
-    checks = ("repeated-randomness",)
-
     def install(self) -> None:
-        self._generators: list[tuple[Held, str]] = []
-        self._dataset: Any = None
-        self._numbers: dict[str, int] = {}
+        self._watches: weakref.WeakKeyDictionary[Reading, _Watch] = weakref.WeakKeyDictionary()
+        self._fetching: weakref.ref[Reading] | None = None
         self._seeded_before: dict[Frame, None] = {}
-        self._seeded_with: set[str] = set()
-        self._samplers: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
-        self._sampler_count = 0
+        self._samplers: weakref.WeakKeyDictionary[Any, SamplerUsed] = weakref.WeakKeyDictionary()
         self.tracer.on_words(_SEEDING, self._may_seed)
         self.tracer.on_call("data/distributed.py", "__init__", self._sampler_made)
         self.tracer.on_call("data/distributed.py", "__iter__", self._sampler_used)
         self.tracer.on_call("data/distributed.py", "set_epoch", self._sampler_used)
 
     def forked(self) -> None:
-        self._seeded_before = {}
+        self._seeded_before, self._fetching = {}, None
 
     def _may_seed(self, frame: FrameType, line: Line) -> None:
-        if self._dataset is not None:
-            self._seeded_with |= line.names
-        elif locate(frame.f_code.co_filename)[1] == USER and len(self._seeded_before) < 8:
-            self._seeded_before[stack_of(frame)[0]] = None
-
-    def worker_starts(self, dataset: Any, held: list[Held]) -> None:
-        shared = [Held(name, generator, None, "") for name, generator in _global_generators().items()]
-        own = [each for each in held if all(each.value is not other.value for other in shared)]
-        self._generators = [(each, state) for each in (*shared, *own) if (state := _state(each.value))]
-        self._dataset, self._seeded_with = dataset, set()
-        self._numbers = {name: value for name, value in attributes_of(dataset).items() if type(value) is int}
-
-    def fetched(self, fetch: Fetch) -> None:
-        if self._dataset is None or fetch.number not in (1, _WATCHED_FETCHES):
+        reading = self._fetching() if self._fetching else None
+        watch = self._watches.get(reading) if reading else None
+        is_users = locate(frame.f_code.co_filename)[1] == USER
+        if not watch and not (is_users and len(self._seeded_before) < 8):
             return
-        drawn = [
-            {
-                "path": held.path,
-                "start": start,
-                "after": now,
-                "users": held.owner is None or is_users(held.owner),
-                "lines": list(self._seeded_before) if held.owner is None else held.lines(self.tracer.codes),
-            }
-            for held, start in self._generators
-            if (now := _state(held.value)) != start
-        ]
-        current = attributes_of(self._dataset)
-        counters = [
-            {
-                "name": name,
-                "start": start,
-                "lines": [
-                    at
-                    for at, line in lines_using(methods_of(self._dataset), name)
-                    if name in line.stores and at.function != "__init__"
-                ],
-            }
-            for name, start in self._numbers.items()
-            if name in self._seeded_with and current.get(name) is not start and type(current.get(name)) is int
-        ]
-        dataset = type(self._dataset).__name__, None if fetch.iterable else length_of(self._dataset)
-        facts = {
-            "fetch": fetch.number,
-            "iterable": fetch.iterable,
-            "dataset": repr(dataset),
-            "reseeded": bool(self._seeded_with),
-        }
-        self.log.write("draws", generators=drawn, counters=counters, **facts, **self.suite.label())
+        at = frame_at(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+        for call in calls_at(frame.f_code.co_filename, frame.f_lineno):
+            if called_name(call) not in _SEEDING:
+                continue
+            if not watch:
+                self._seeded_before[at] = None
+                continue
+            # A method of the user's that is only called `seed` shows what it does by its own lines.
+            callee = getattr(value_of(call.func, frame), "__code__", None)
+            if callee and locate(callee.co_filename)[1] == USER:
+                continue
+            watch.reseeded |= called_name(call) in _RESEEDING
+            arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+            inputs = [value for argument in arguments for value in plain_inputs(argument, frame)] or [UNKNOWN]
+            first, seeded = watch.seeds.setdefault(
+                at, (inputs, Seeded(at, True, 0, list(frame.f_code.co_names), count=0))
+            )
+            seeded.count += 1
+            seeded.constant &= UNKNOWN not in inputs and inputs == first
+
+    def reading_starts(self, reading: Reading, held: list[Held]) -> None:
+        if reading.reader.epoch <= COMPARED_EPOCHS:
+            shared = [Held(name, generator, None, "") for name, generator in global_generators().items()]
+            own = [each for each in held if is_generator(each.value) and all(each.value is not g.value for g in shared)]
+            numbers = {name: value for name, value in attributes_of(reading.dataset).items() if type(value) is int}
+            watch = self._watches[reading] = _Watch([*shared, *own], numbers)
+            watch.starts = [state_digest(each.value) for each in watch.generators]
+            self._fetching = weakref.ref(reading) if reading.is_stream else None
+
+    def fetch_starts(self, reading: Reading) -> None:
+        self._fetching = weakref.ref(reading) if reading.fetches <= _WATCHED_FETCHES else None
+        if reading.fetches == 1 and not reading.is_stream and (watch := self._watches.get(reading)):
+            watch.starts = [state_digest(each.value) for each in watch.generators]  # The sampler may have drawn.
+
+    def collated(self, reading: Reading, batch: Any) -> None:
+        self._fetching = None
+        if reading.fetches > _WATCHED_FETCHES or not (watch := self._watches.get(reading)):
+            return
+        for _, seeded in watch.seeds.values():
+            seeded.samples = reading.samples
+            self.log.revise(seeded)
+        # Without workers, the step draws from the same generators between fetches.
+        if reading.fetches == 1 or (reading.fetches == _WATCHED_FETCHES and reading.reader.worker is not None):
+            drawn = [
+                self._drawn(held, start, now)
+                for held, start in zip(watch.generators, watch.starts, strict=True)
+                if (now := state_digest(held.value)) != start
+            ]
+            counters = _changed_counters(reading.dataset, watch)
+            self.log.write(Draws(reading.fetches, drawn, counters, watch.reseeded, reading.is_stream))
+
+    def _drawn(self, held: Held, start: str, after: str) -> Drawn:
+        is_global = held.owner is None
+        lines = tuple(self._seeded_before) if is_global else held.lines(self.tracer.codes())
+        return Drawn(held.path, start, after, is_global or is_users(held.owner), is_global, lines)
 
     def _sampler_made(self, frame: FrameType) -> None:
-        self._sampler_count += 1
-        self._samplers[frame.f_locals["self"]] = {
-            "tally": self._sampler_count,
-            "stack": stack_of(frame),
-            "passes": 0,
-            "set": False,
-        }
+        self._samplers[frame.f_locals["self"]] = SamplerUsed(stack_of(frame))
 
     def _sampler_used(self, frame: FrameType) -> None:
         sampler = frame.f_locals["self"]
-        if (record := self._samplers.get(sampler)) and sampler.shuffle:
-            record["passes"] += frame.f_code.co_name == "__iter__"
-            record["set"] |= frame.f_code.co_name == "set_epoch" or sampler.epoch != 0
-            self.log.write("sampler", **record)
+        if (used := self._samplers.get(sampler)) and sampler.shuffle:
+            used.passes += frame.f_code.co_name == "__iter__"
+            is_set = frame.f_code.co_name == "set_epoch"
+            used.set_by_us |= is_set and any(
+                each.function == "set_epoch" and each.origin == OURS for each in outward(frame)
+            )
+            used.epoch_set |= (is_set or sampler.epoch != 0) and not used.set_by_us
+            if used.passes:
+                self.log.revise(used)
+
+    def iteration_starts(self, loader: Any) -> None:
+        """The tracer may be off by the second epoch."""
+        for sampler, used in list(self._samplers.items()):
+            is_advanced = used.passes and sampler.epoch != 0 and not used.set_by_us
+            if is_advanced and any(each is sampler for each in samplers_of(loader)):
+                used.epoch_set = True
+                self.log.revise(used)
+
+
+def _changed_counters(dataset: Any, watch: _Watch) -> list[Counter]:
+    current, feeding = attributes_of(dataset), {name for _, seeded in watch.seeds.values() for name in seeded.names}
+    return [
+        Counter(
+            name,
+            start,
+            tuple(
+                at
+                for at, line in lines_using(methods_of(dataset), name)
+                if name in line.stores and at.function != "__init__"
+            ),
+        )
+        for name, start in watch.numbers.items()
+        if name in feeding and type(current.get(name)) is int and current[name] != start
+    ]

@@ -1,33 +1,72 @@
-"""Digests of the samples that each worker and rank fetches, and of the order in which they are asked for."""
+"""What each reader of a DataLoader is given, and what it fetches."""
 
 from __future__ import annotations
 
-from .. import board
-from ..inspection.digests import digest, digests
-from ..session import rank
-from .probe import Fetch, Probe
+import sys
+import weakref
+from types import FrameType
+from typing import Any
 
-_MAX_SAMPLES = 2048
-_ORDER_LENGTH = 12
+from ..events.log import Tally
+from ..events.samples import Fetched, IdentityAsked, Indices, IterationStarted, ShardsGiven
+from ..families.fetching import Fetch, Reading
+from ..inspection.description import describe_sampler, has_fork_context, is_stream, length_of
+from ..inspection.digests import digest, digest_sample
+from ..inspection.shards import shards_in_progress
+from ..inspection.syntax import loop_around
+from ..origins import is_through_torch, stack_of
+from .probe import Probe
+
+MAX_SAMPLES = 50_000
+COMPARED_EPOCHS = 3
+_START = 32
 
 
 class Samples(Probe):
-    checks = ("duplicate-samples",)
-
     def install(self) -> None:
-        self._recorded = 0
-        self._indices: list[object] = []
+        self._asked = Tally(self.log)
+        self._starts: weakref.WeakKeyDictionary[Reading, tuple[list[Any], Indices]] = weakref.WeakKeyDictionary()
+        self.tracer.on_call("_utils/worker.py", "get_worker_info", self._identity_asked)
+
+    def forked(self) -> None:
+        self._asked.clear()
+
+    def _identity_asked(self, frame: FrameType) -> None:
+        if frame.f_back and not is_through_torch(frame.f_back):
+            self._asked.add(self.session.reader.data_loader, lambda: IdentityAsked(stack_of(frame)))
+
+    def iteration_starts(self, loader: Any) -> None:
+        self.log.write(
+            IterationStarted(
+                made=self.context.creations.of(loader),
+                workers=loader.num_workers,
+                is_stream=is_stream(loader.dataset),
+                persistent=bool(loader.persistent_workers),
+                prefetch_factor=loader.prefetch_factor,
+                pin_memory=bool(loader.pin_memory),
+                has_init_fn=loader.worker_init_fn is not None,
+                is_forked=has_fork_context(loader),
+                size=None if is_stream(loader.dataset) else length_of(loader.dataset),
+                sampler=describe_sampler(loader),
+                loop=loop_around(sys._getframe()),
+            )
+        )
 
     def fetched(self, fetch: Fetch) -> None:
-        if fetch.number == 1:
-            self._recorded, self._indices = 0, []
-        label = self.suite.label()
-        if not fetch.iterable and len(self._indices) < _ORDER_LENGTH and not label.get("worker"):
-            self._indices += fetch.indices if isinstance(fetch.indices, list) else [fetch.indices]
-            if len(self._indices) >= _ORDER_LENGTH:
-                self.log.write("order", digest=digest(repr(self._indices).encode()), **label)
-        compared = rank()[1] > 1 or (fetch.iterable and label.get("workers", 0) > 1)
-        if compared and self.session.board[board.PASS] <= 1 and self._recorded < _MAX_SAMPLES:
-            self._recorded += len(fetch.samples)
-            pairs = [digests(sample) for sample in fetch.samples[:_MAX_SAMPLES]]
-            self.log.write("samples", digests=pairs, iterable=fetch.iterable, exhausted=fetch.exhausted, **label)
+        reading = fetch.reading
+        if reading.reader.epoch > COMPARED_EPOCHS or reading.samples > MAX_SAMPLES:
+            return
+        if reading.is_stream:
+            exhausted = not fetch.samples or bool(fetch.fetcher.ended)
+            self.log.write(Fetched([digest_sample(each) for each in fetch.samples], exhausted))
+            if reading.fetches == 1:
+                names, endless = shards_in_progress(fetch.fetcher.dataset_iter)
+                digests = [digest(each.encode(errors="replace")) for each in names]
+                self.log.write(ShardsGiven(digests, "".join(names[:1]), endless))
+        elif not reading.reader.worker:
+            indices, event = self._starts.setdefault(reading, ([], Indices("", [])))
+            if len(indices) < _START:
+                indices += fetch.indices
+                event.samples += [digest_sample(each) for each in fetch.samples[:_START]]
+                event.digest = digest(repr(indices[:12]).encode()) if len(indices) >= 12 else ""
+                self.log.revise(event)

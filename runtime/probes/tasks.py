@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..inspection.tracer import OnReturn
+from ..events.resources import Census, Group, HelperStarted, ThreadsLeftBehind
 from ..origins import Stack, is_through_torch, stack_of
+from ..tracing.tracer import OnReturn
 from .probe import Probe
 
 
@@ -23,16 +24,23 @@ class _Task(NamedTuple):
 
 
 class Tasks(Probe):
-    checks = ("thread-leak", "process-leak")
-
     def install(self) -> None:
         self._tasks: list[_Task] = []
+        self._running_threads: list[_Task] = []
+        os.register_at_fork(before=self._forking)
         self.tracer.on_call("threading.py", "start", self._thread_starts)
         self.tracer.on_call("multiprocessing/process.py", "start", lambda frame: self._process_started)
         self.tracer.on_call("subprocess.py", "_execute_child", lambda frame: self._process_started)
 
     def forked(self) -> None:
-        self._tasks = []
+        if started := [task.stack for task in self._running_threads if task.stack]:
+            self.log.write(ThreadsLeftBehind(list(dict.fromkeys(started))))
+        self._tasks, self._running_threads = [], []
+
+    def _forking(self) -> None:
+        self._running_threads = [
+            task for task in self._tasks if not isinstance(task.handle, int) and _is_alive(task.handle)
+        ]
 
     def _thread_starts(self, frame: FrameType) -> OnReturn | None:
         # torch's own threads live and die with its workers, which are counted.
@@ -50,6 +58,8 @@ class Tasks(Probe):
     def _add(self, handle: Any, name: str, frame: FrameType) -> None:
         caller = frame.f_back
         by_pool = caller and caller.f_code.co_name in ("_adjust_thread_count", "_spawn_process")
+        if (self.context.is_loading or self.session.is_building) and len(self._tasks) < 8:
+            self.log.write(HelperStarted(is_process=isinstance(handle, int)))
         self._tasks.append(
             _Task(handle, stack_of(frame), name, id(caller.f_locals["self"]) if caller and by_pool else None)
         )
@@ -59,17 +69,17 @@ class Tasks(Probe):
         self._tasks[:known] = [task for task in self._tasks[:known] if _is_alive(task.handle)]
         return self._tasks
 
-    def _groups(self, kind: type) -> Iterator[dict[str, Any]]:
+    def _groups(self, kind: type) -> Iterator[Group]:
         groups: dict[Stack, list[_Task]] = {}
         for task in self._alive():
             if isinstance(task.handle, kind):
                 groups.setdefault(task.stack, []).append(task)
         for stack, tasks in groups.items():
             units = len({task.pool or id(task) for task in tasks})
-            yield {"kind": "pool" if tasks[0].pool else "", "stack": stack, "count": units, "example": tasks[-1].name}
+            yield Group("pool" if tasks[0].pool else "", stack, units, tasks[-1].name)
 
-    def census(self, moment: str) -> dict[str, Any]:
-        return {"threads": list(self._groups(weakref.ref)), "processes": list(self._groups(int))}
+    def census(self, census: Census) -> None:
+        census.threads, census.processes = list(self._groups(weakref.ref)), list(self._groups(int))
 
     def leftovers(self) -> int:
         return len(self._alive())

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import threading
 from types import FrameType, ModuleType
+from typing import Literal
 
 from .. import board
-from ..events import Tally
+from ..events.code import ThreadWrote
+from ..events.log import Tally
 from ..inspection.bytecode import Line
 from ..origins import USER, locate, stack_of
 from .probe import Probe
 
 
 class WorkerIdentity(Probe):
-    checks = ("worker-info-race",)
-
     def install(self) -> None:
-        self._writes = Tally(self.log, "thread-wrote")
+        self._writes = Tally(self.log)
         self.tracer.on_words(("_worker_info", "seed", "manual_seed"), self._may_write)
         self.tracer.on_call("_utils/worker.py", "_worker_loop", lambda frame: self._note("identity", frame))
 
@@ -31,12 +31,12 @@ class WorkerIdentity(Probe):
         elif "_worker_info" not in line.names and locate(frame.f_code.co_filename)[1] == USER:
             self._note("seed", frame)
 
-    def _note(self, what: str, frame: FrameType) -> None:
+    def _note(self, what: Literal["identity", "seed"], frame: FrameType) -> None:
         thread = threading.current_thread()
         if thread is not threading.main_thread():
-            run = self.session.board[board.PASS]
+            run = self.session.board[board.ROUND]
             key = what, id(frame.f_code), frame.f_lineno, thread.name, run
-            self._writes.add(key, what=what, thread=thread.name, run=run, stack=stack_of(frame))
+            self._writes.add(key, lambda: ThreadWrote(what, thread.name, run, stack_of(frame)))
 
 
 def _names_torch(frame: FrameType, line: Line) -> bool:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Iterator
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from ..inspection.reach import CONTAINERS, attributes_of, is_a
-from .stopwatch import Stopwatch
+from .devices import is_pinned
 
 DEFAULT_BATCHES = 20
 MAX_BYTES = 256 * 2**20
 _MAX_ROUND = 200
+_LEAVES = (str, int, float, type, ModuleType, FunctionType, BuiltinFunctionType)
 
 
 class ReplayCache:
@@ -22,63 +24,56 @@ class ReplayCache:
         self.batches: list[Any] = []
         self.is_full = False
         self._max_batches, self._max_bytes = max_batches, max_bytes
-        self._bytes = self._largest = self._served = 0
-        self._copies: list[Any] = []
+        self._bytes = self.largest = self._served = 0
+        self.copies: list[Any] = []
 
     def add(self, batch: Any) -> None:
-        size = sum(map(_size, _parts(batch, set())))
+        size = sum(map(_size, parts_of(batch)))
         if self.batches and self._bytes + size > self._max_bytes:
             self.is_full = True
             return
         self.batches.append(copy_batch(batch))
-        self._bytes, self._largest = self._bytes + size, max(self._largest, size)
+        self._bytes, self.largest = self._bytes + size, max(self.largest, size)
         self.is_full = len(self.batches) >= self._max_batches
 
-    def take(self, stopwatch: Stopwatch, wanted: int) -> Any:
-        """Copies are made a round at a time with the stopwatch paused, so that they cost the steps nothing."""
-        if not self._copies:
-            stopwatch.finish_step()
-            stopwatch.pause()
-            count = max(1, min(wanted, _MAX_ROUND, self._max_bytes // max(self._largest, 1)))
-            numbers = reversed(range(self._served, self._served + count))
-            self._copies = [copy_batch(self.batches[number % len(self.batches)]) for number in numbers]
-            stopwatch.resume()
-        self._served += 1
-        stopwatch.request()
-        batch = self._copies.pop()
-        stopwatch.deliver()
-        return batch
+    def make_copies(self, wanted: int) -> None:
+        """A round of them, to be popped from `copies`."""
+        count = min(wanted, _MAX_ROUND, max(1, self._max_bytes // max(self.largest, 1)))
+        numbers = reversed(range(self._served, self._served + count))
+        self.copies = [copy_batch(self.batches[number % len(self.batches)]) for number in numbers]
+        self._served += count
 
     def rewind(self) -> None:
-        self._copies, self._served = [], 0
+        self.copies, self._served = [], 0
 
 
 def copy_batch(batch: Any) -> Any:
     # deepcopy alone would unpin a tensor, and copy all the storage behind a view.
-    tensors = [part for part in _parts(batch, set()) if is_a(part, "torch", "Tensor")]
+    tensors = [part for part in parts_of(batch) if is_a(part, "torch", "Tensor")]
     return copy.deepcopy(batch, {id(tensor): _copy_tensor(tensor) for tensor in tensors})
 
 
 def _copy_tensor(tensor: Any) -> Any:
     copied = tensor.detach().clone()
-    if tensor.is_cpu and "strided" in str(tensor.layout) and not tensor.is_nested and tensor.is_pinned():
+    if is_pinned(tensor):
         copied = copied.pin_memory()
     return copied.requires_grad_() if tensor.requires_grad else copied
 
 
-def _parts(value: Any, seen: set[int]) -> Iterator[Any]:
+def parts_of(value: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    seen = set() if seen is None else seen
     if id(value) in seen:
         return
     seen.add(id(value))
     yield value
     if isinstance(value, CONTAINERS):
         inner = value.values() if isinstance(value, dict) else value
-    elif isinstance(value, (str, int, float, type, type(sys))) or callable(value) or is_a(value, "torch", "Tensor"):
+    elif isinstance(value, _LEAVES) or is_a(value, "torch", "Tensor"):
         return
     else:
         inner = attributes_of(value).values()
     for item in inner:
-        yield from _parts(item, seen)
+        yield from parts_of(item, seen)
 
 
 def _size(part: Any) -> int:

@@ -11,15 +11,17 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from types import FrameType
-from typing import NamedTuple
 
 from .. import board
+from ..events.base import Reader
+from ..events.timing import PipelineStage, Spot, StackSamples, StageTime
 from ..origins import LIBRARY, OURS, STDLIB, TORCH, USER, Frame, outward
-from ..session import Session, worker_label
+from ..session import Session, worker_info
+from .stages import Stages, transfer_stage
 
-_INTERVAL = 0.01
+_INTERVALS = {board.MEASURING: 0.01, board.PROFILING: 0.002}
 # Each tick takes the GIL from the training step, so a process that is seldom loading is sampled less often.
-_RESTING_INTERVAL, _MISSES_BEFORE_REST = 0.05, 10
+_RESTING_INTERVAL, _MISSES_BEFORE_REST = 0.03, 10
 # How long a busy thread keeps the GIL from the sampler. At the default 5 ms, short bursts of CPU would never be seen.
 _SWITCH_INTERVAL = 0.0005
 _LATE = 0.002
@@ -36,33 +38,29 @@ _IDLE_FILES = (
 )
 
 
-class Spot(NamedTuple):
-    at: Frame
-    beneath: str
-    on_cpu: bool
-    late: bool
-    """The sampler was kept waiting by native code that held the GIL. That code may be a line or two earlier."""
-    helper: bool
-    """In a process that is not a DataLoader's worker."""
-    loader: str
-    probed: bool
+class _Totals:
+    def __init__(self) -> None:
+        self.spots: dict[Spot, float] = defaultdict(float)
+        self.stages: dict[tuple[PipelineStage, bool], list[float]] = defaultdict(lambda: [0.0, 0.0])
 
 
 class Sampler:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._spots: dict[Spot, float] = defaultdict(float)
+        self._totals: dict[Reader, _Totals] = defaultdict(_Totals)
+        self._stages = Stages()
         self._running = False
         self._load = 0.0
         """The process's CPU time for each second since the last tick."""
-        self.probed: Callable[[], bool] = lambda: False
+        self.on_tick: Callable[[], None] = lambda: None
         session.on_fork.append(self._forked)
         session.on_flush.append(self.flush)
         if session.is_child:
             self.start()
 
     def _forked(self) -> None:
-        self._spots, self._running = defaultdict(float), False
+        self._totals, self._running = defaultdict(_Totals), False
+        self._session.measured_samples.clear()
         self.start()
 
     def start(self) -> None:
@@ -72,67 +70,83 @@ class Sampler:
             _thread.start_new_thread(self._run, ())
 
     def flush(self) -> None:
-        spots, self._spots = self._spots, defaultdict(float)
-        if spots:
-            rows = [{**spot._asdict(), "seconds": seconds} for spot, seconds in list(spots.items())]
-            self._session.log.write("spots", rows=rows, **worker_label())
+        session = self._session
+        totals, self._totals = self._totals, defaultdict(_Totals)
+        for reader in {*list(totals), *list(session.measured_samples)}:
+            own, in_helper = totals[reader], session.is_helper and worker_info() is None
+            stages = [
+                StageTime(*key, ticks=int(ticks), seconds=spent) for key, (ticks, spent) in list(own.stages.items())
+            ]
+            samples = session.measured_samples.pop(reader, 0)
+            session.log.write(StackSamples(list(own.spots.items()), stages, samples, in_helper, reader=reader))
 
     def _run(self) -> None:
-        shared, jitter = self._session.board, random.Random()
+        session, jitter = self._session, random.Random()
         due = flushed = before = time.perf_counter()
-        cpu, misses, interval = time.process_time(), 0, _INTERVAL
-        while not shared[board.FLUSH]:
+        cpu, misses, interval = time.process_time(), 0, _RESTING_INTERVAL
+        while not session.board[board.FLUSH]:
             time.sleep(max(due - time.perf_counter(), 0))
-            now, first_due, seconds = time.perf_counter(), due, 0.0
+            now, first_due, seconds, ticks, mode = time.perf_counter(), due, 0.0, 0, session.mode
+            rests = misses >= _MISSES_BEFORE_REST and mode != board.PROFILING
             # Every tick that fell due while the GIL was held counts for the line that held it.
             while due <= now:
-                seconds += interval
-                interval = _INTERVAL if misses < _MISSES_BEFORE_REST else _RESTING_INTERVAL
+                seconds, ticks = seconds + interval, ticks + 1
+                interval = _RESTING_INTERVAL if rests else _INTERVALS.get(mode, _INTERVALS[board.MEASURING])
                 due += interval * jitter.uniform(0.5, 1.5)
             self._load = (time.process_time() - cpu) / max(now - before, 1e-6)
             cpu, before = time.process_time(), now
-            if seconds and shared[board.MEASURING]:
-                misses = 0 if self._sample(seconds, now - first_due) else misses + 1
+            with session.own_work("sampler"):
+                self.on_tick()
+                if ticks and (mode in _INTERVALS or session.is_fetch_measured):
+                    misses = 0 if self._sample(ticks, seconds, now - first_due) else misses + 1
             if now - flushed > _FLUSH_EVERY:
                 flushed = now
                 self.flush()
-        self._session.flush()
+        session.flush()
 
-    def _sample(self, seconds: float, lateness: float) -> bool:
+    def _sample(self, ticks: int, seconds: float, lateness: float) -> bool:
         """Returns whether any thread was loading."""
-        is_consumer, is_worker = self._session.has_consumed, not self._session.has_consumed and bool(worker_label())
-        stacks = self._loading_stacks(is_consumer, is_worker)
-        # Lateness with no CPU time behind it came from the scheduler, not from the GIL.
-        held_gil = len(stacks) == 1 and lateness > _LATE and self._load > 0.3
-        for thread, stack in stacks.items():
-            if position := _blamed(stack) or _called_by_fetch(stack):
-                spot = Spot(
-                    at=stack[position - 1],
-                    beneath=_beneath(stack[: position - 1]),
-                    on_cpu=held_gil or self._is_running(thread, alone=len(stacks) == 1),
-                    late=held_gil,
-                    helper=not (is_worker or is_consumer),
-                    loader=self._session.loader if is_consumer else "",
-                    probed=self.probed(),
-                )
-                self._spots[spot] += seconds
-        return bool(stacks)
-
-    def _loading_stacks(self, is_consumer: bool, is_worker: bool) -> dict[int, list[Frame]]:
-        """The thread that is loading, or, while that one waits for others, those."""
-        leader = self._session.consumer if is_consumer else threading.main_thread().ident
-        if leader is None:
-            return {}
         frames = sys._current_frames()
-        stack = _loading_stack(frames.pop(leader, None), is_consumer)
-        functions = {frame.function for frame in stack}
-        if (is_worker and "fetch" not in functions) or functions & _NOT_LOADING:
+        frames.pop(_thread.get_ident(), None)
+        stacks = {thread: list(outward(frame)) for thread, frame in frames.items()}
+        loading = self._loading_stacks(stacks)
+        # The threads go on as soon as we let go of the GIL, so all that is read from their frames is read first.
+        chains = {thread: _frames_of(frames[thread], len(stack)) for thread, stack in loading.items()}
+        stages = {thread: self._stages.stages_of(chain) for thread, chain in chains.items()}
+        del frames, chains
+        found = [
+            (stage, not _is_idle(stacks[thread]))
+            for thread in stacks.keys() - loading.keys()
+            if (stage := transfer_stage(stacks[thread]))
+        ]
+        # Lateness with no CPU time behind it came from the scheduler, not from the GIL.
+        held_gil = len(loading) == 1 and lateness > _LATE and self._load > 0.3
+        totals = self._totals[self._session.reader]
+        for thread, stack in loading.items():
+            position = _blamed(stack) or _called_by_fetch(stack)
+            if position and stack[position - 1].origin != OURS:
+                on_cpu = held_gil or self._is_running(thread, alone=len(loading) == 1)
+                totals.spots[Spot(stack[position - 1], _beneath(stack[: position - 1]), on_cpu, held_gil)] += seconds
+                found.append((stages[thread][on_cpu], on_cpu))
+        for key in found:
+            totals.stages[key][0] += ticks
+            totals.stages[key][1] += seconds
+        return bool(loading)
+
+    def _loading_stacks(self, stacks: dict[int, list[Frame]]) -> dict[int, list[Frame]]:
+        """The thread that is loading, or, while that one waits for others, those."""
+        session = self._session
+        is_worker = session.is_helper and worker_info() is not None
+        leader = session.consumer if session.has_consumed else threading.main_thread().ident
+        if leader is None or (is_worker and not session.is_fetch_measured):
+            return {}
+        stack = _below_pull(stacks.get(leader, [])) if session.has_consumed else stacks.get(leader, [])
+        if _NOT_LOADING.intersection(frame.function for frame in stack):
             return {}
         if stack and not _is_idle(stack):
             return {leader: stack}
-        frames.pop(_thread.get_ident(), None)
-        others = {thread: list(outward(frame)) for thread, frame in frames.items()}
-        busy = {thread: each for thread, each in others.items() if each and not _is_idle(each) and _blamed(each)}
+        others = ((thread, each) for thread, each in stacks.items() if thread != leader)
+        busy = {thread: each for thread, each in others if each and not _is_idle(each) and _blamed(each)}
         return busy or ({leader: stack} if is_worker else {})
 
     def _is_running(self, thread: int, alone: bool) -> bool:
@@ -152,11 +166,16 @@ class Sampler:
             return self._load > 0.5
 
 
-def _loading_stack(frame: FrameType | None, is_consumer: bool) -> list[Frame]:
-    """In the consumer, only what lies below our own call of `next()`."""
-    stack = list(outward(frame))
-    if not is_consumer:
-        return stack
+def _frames_of(frame: FrameType | None, depth: int) -> list[FrameType]:
+    """Outermost first."""
+    found: list[FrameType] = []
+    while frame and len(found) < depth:
+        found.append(frame)
+        frame = frame.f_back
+    return found[::-1]
+
+
+def _below_pull(stack: list[Frame]) -> list[Frame]:
     ours = [index for index, each in enumerate(stack) if each.origin == OURS and each.function == "pull"]
     return stack[: ours[-1]] if ours else []
 
@@ -183,6 +202,12 @@ def _beneath(inner: list[Frame]) -> str:
     called = next((frame for frame in reversed(inner) if frame.origin != OURS), None)
     if called is None or any(frame.origin == OURS for frame in inner[-1:]):
         return ""
-    folder, name = os.path.split(called.path.removesuffix(".py").removesuffix("/__init__"))
-    package = "" if called.origin == STDLIB and "python" in os.path.basename(folder) else os.path.basename(folder) + "."
+    folder, name = os.path.split(
+        called.path.removeprefix("<frozen ").removesuffix(">").removesuffix(".py").removesuffix("/__init__")
+    )
+    package = (
+        ""
+        if not folder or (called.origin == STDLIB and "python" in os.path.basename(folder))
+        else os.path.basename(folder) + "."
+    )
     return f"{package.removeprefix('site-packages.')}{name}.{called.function}"

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from ..events.timing import Step
 
 THRESHOLD = 1.2
 MIN_STEPS = 3
@@ -24,20 +27,39 @@ class Estimate(NamedTuple):
         return self.value / (1 + self.error), self.value * (1 + self.error)
 
 
+def usable(steady: Sequence[Step], early: Sequence[Step]) -> list[Step]:
+    """Epochs too short to have a steady state are taken whole."""
+    return list(steady) if len(steady) >= MIN_STEPS else [*early, *steady]
+
+
+def error_of_mean(deviations: Sequence[float]) -> float:
+    """Half the width of the 95% interval, from at least two independent deviations from the mean."""
+    count = len(deviations)
+    spread = math.sqrt(sum(each**2 for each in deviations) / (count - 1) / count)
+    return _STUDENT_T[min(count, _BLOCKS) - 2] * spread
+
+
 def mean_step(steps: Sequence[float], workers: int = 1) -> Estimate:
     """Steps are not independent (workers deliver in rounds), so the error comes from the means of whole blocks."""
     period = workers if 1 < workers <= len(steps) // MIN_STEPS else 1
     rounds = len(steps) // period
     count = min(_BLOCKS, rounds)
     edges = [rounds * index // count * period for index in range(count + 1)]
-    means = [sum(steps[start:end]) / (end - start) for start, end in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
+    means = [sum(steps[start:end]) / (end - start) for start, end in itertools.pairwise(edges)]
     mean = max(sum(steps[: edges[-1]]) / edges[-1], 1e-9)
-    spread = math.sqrt(sum((each - mean) ** 2 for each in means) / (count - 1) / count)
-    return Estimate(mean, max(_STUDENT_T[count - 2] * spread / mean, _SMALLEST_ERROR))
+    return Estimate(mean, max(error_of_mean([each - mean for each in means]) / mean, _SMALLEST_ERROR))
 
 
 def speedup(log: Estimate, replay: Estimate) -> Estimate:
     return Estimate(log.value / replay.value, math.hypot(log.error, replay.error))
+
+
+def paired_error(pairs: Sequence[tuple[float, float]]) -> float:
+    """The relative error of a ratio whose two sides were measured by turns. A drift that both share cancels."""
+    ratio = sum(first for first, _ in pairs) / sum(second for _, second in pairs)
+    mean = sum(first for first, _ in pairs) / len(pairs)
+    error = error_of_mean([first - ratio * second for first, second in pairs]) / mean
+    return max(error, math.hypot(_SMALLEST_ERROR, _SMALLEST_ERROR))
 
 
 def verdict(ratio: Estimate) -> str:

@@ -1,31 +1,19 @@
 """Time a loop over batches.
 
-GPU work is asynchronous, so the time spent in `next()` is not the stall. What counts is the wall time of a window of
-steps, with the device synchronised at the window's two ends and never in between.
+GPU work is asynchronous, so the time spent in `next()` is not the stall. What counts is the wall time of a stretch of
+steps, with the device synchronised at its two ends and never in between.
 """
 
 from __future__ import annotations
 
-import sys
+import contextlib
+from collections.abc import Iterator
 from time import perf_counter
-from typing import Any
+
+from ..events.timing import Step
+from .devices import synchronize
 
 _NOTICEABLE_DRAIN = 0.0002
-
-
-def synchronize() -> None:
-    torch = sys.modules.get("torch")
-    for name in ("cuda", "xpu"):
-        device = getattr(torch, name, None)
-        if device and device.is_initialized():
-            device.synchronize()
-    if torch and sys.platform == "darwin" and torch.backends.mps.is_available():
-        torch.mps.synchronize()
-
-
-def warm_up_for(workers: int | None, length: int) -> int:
-    """How many batches of an epoch to leave out: workers deliver their first, prefetched, batches in a burst."""
-    return max(1, min(max(2 * (workers or 0) + 1, 3), length // 4))
 
 
 class Stopwatch:
@@ -33,21 +21,14 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self.waits: list[float] = []
-        self.starts: list[float] = []
-        """From the start of each epoch to its first batch."""
-        self.steps: list[float] = []
-        """From one request to the next, in steady state."""
-        self.steady_waits: list[float] = []
-        self.early_steps: list[float] = []
+        self.steps: list[Step] = []
+        """In steady state."""
+        self.early_steps: list[Step] = []
         self.total = 0.0
-        self._window: int | None = None
-        self._requested = self._marked = self._began = 0.0
-        self._pending = False
-        self._skip = 0
-
-    @property
-    def is_steady(self) -> bool:
-        return self._window is not None
+        self._stretch: int | None = None
+        self._step_began = self._requested = self._marked = self._began = 0.0
+        self._batches = self._skip = 0
+        self._is_whole = True
 
     def begin(self, warm_up: int, began: float | None = None) -> None:
         """An epoch starts, or, with no `began`, the measurement starts within one."""
@@ -55,34 +36,36 @@ class Stopwatch:
         self._skip, self._began = warm_up, began or 0.0
         self._marked = began or perf_counter()
 
-    def request(self) -> None:
-        self.finish_step()
-        if self._window is None and self._skip <= 0:
-            synchronize()
-            self._window = len(self.steps)
+    def request(self, starts_step: bool = True) -> None:
+        """Where batches are drawn in groups, only the first of each starts a step."""
+        if starts_step:
+            self.finish_step()
+        if not self._batches:
+            if self._stretch is None and self._skip <= 0:
+                synchronize()
+                self._stretch = len(self.steps)
+            self._step_began, self._is_whole = self._mark(), starts_step and not self._began
         self._requested = self._mark()
 
     def deliver(self) -> None:
-        now = self._mark()
-        if self._began:
-            self.starts.append(now - self._began)
-        self.waits.append(now - (self._began or self._requested))
-        self._began, self._pending = 0.0, True
+        self.waits.append(self._mark() - (self._began or self._requested))
+        self._began = 0.0
+        self._batches += 1
         self._skip -= 1
 
     def finish_step(self) -> None:
-        if self._pending:
-            self._pending = False
-            (self.steps if self.is_steady else self.early_steps).append(self._mark() - self._requested)
-            if self.is_steady:
-                self.steady_waits.append(self.waits[-1])
+        if self._batches:
+            step = Step(self._mark() - self._step_began, sum(self.waits[-self._batches :]), self._batches)
+            if self._is_whole:
+                (self.early_steps if self._stretch is None else self.steps).append(step)
+            self._batches = 0
 
     def discard_step(self) -> None:
-        self._pending = False
+        self._is_whole = False
 
     def pause(self) -> None:
-        """Close the window. Work still queued on the device belongs to its steps."""
-        first, self._window, self._pending = self._window, None, False
+        """End the stretch. Work still queued on the device belongs to its steps."""
+        first, self._stretch, self._batches = self._stretch, None, 0
         if first is None or first == len(self.steps):
             return
         before = perf_counter()
@@ -90,26 +73,25 @@ class Stopwatch:
         after = perf_counter()
         if after - before > _NOTICEABLE_DRAIN:
             drain = after - max(self._marked, self._requested)
-            self.total += drain
-            self.steps[first:] = [step + drain / (len(self.steps) - first) for step in self.steps[first:]]
-            self._marked = after
+            share = drain / (len(self.steps) - first)
+            self.steps[first:] = [step._replace(seconds=step.seconds + share) for step in self.steps[first:]]
+            self.total, self._marked = self.total + drain, after
 
-    def resume(self) -> None:
-        """The time since `pause` was not the loop's."""
-        self._marked = perf_counter()
+    @contextlib.contextmanager
+    def stopped(self, starts_step: bool) -> Iterator[None]:
+        """The time inside is not the loop's."""
+        if starts_step:
+            self.finish_step()
+            self.pause()
+        before = self._mark()
+        try:
+            yield
+        finally:
+            self._marked = perf_counter()
+            self._step_began += self._marked - before
 
     def _mark(self) -> float:
         now = perf_counter()
         self.total += now - (self._marked or now)
         self._marked = now
         return now
-
-    def record(self) -> dict[str, Any]:
-        """Epochs too short to have a steady state are taken whole."""
-        steady = len(self.steps) >= 3
-        return {
-            "batches": len(self.waits),
-            "steps": self.steps if steady else [*self.early_steps, *self.steps][1:],
-            "waits": self.steady_waits if steady else self.waits[1:],
-            "starts": self.starts,
-        }

@@ -61,9 +61,18 @@ def test_a_newer_or_damaged_report_gets_a_clear_error(work, content, said):
         assert result.exit_code == 2 and said in result.stderr and "run.json" in result.stderr
 
 
+def without_later_fields(now, stored):
+    if isinstance(stored, dict):
+        return {name: without_later_fields(now[name], value) for name, value in stored.items()}
+    if isinstance(stored, list):
+        return [without_later_fields(*pair) for pair in zip(now, stored, strict=True)]
+    return now
+
+
 def test_a_version_1_report_opens_whole(work):
     saved = CASES / "reports" / "version-1.json"
-    assert work.report("report", str(saved)) == json.loads(saved.read_text())
+    stored = json.loads(saved.read_text())
+    assert without_later_fields(work.report("report", str(saved)), stored) == stored
 
 
 def test_merging_keeps_each_finding_once_with_its_strongest_verdict(work):

@@ -1,46 +1,60 @@
-"""Faulty loaders, their healthy twins, and unmodified scripts, each through the real command."""
+"""Faulty loaders, their healthy twins, and unmodified scripts."""
 
-import importlib.util
 import json
+import re
 
 import pytest
 
 from loadaudit.rules.registry import RULES
 from tests.support import CASES
+from tests.verify.forked import verify_factory, verify_script
 
-FACTORIES = json.loads((CASES / "runtime" / "cases.json").read_text())
-COMMANDS = json.loads((CASES / "command" / "cases.json").read_text())
 CHECKPOINT = b"weights that took a week to train"
-NAME_ONE_LINE = {
-    "patch-leak", "global-state", "unraised-exception", "swallowed-exception", "stream-leak", "thread-leak",
-    "process-leak", "shared-handle", "worker-info-race", "hang", "crash",
-}  # fmt: skip
+
+
+def cases_in(*folders):
+    return [
+        {**case, "folder": folder}
+        for folder in folders
+        for case in json.loads((CASES / folder / "cases.json").read_text())
+    ]
+
+
+FACTORIES, COMMANDS = cases_in("runtime", "reported", "samples"), cases_in("command", "training")
 
 
 def assert_fires_as_expected(case, outcome):
-    expected = set(case.get("expect", ()))
-    assert expected <= outcome.fired <= expected | set(case.get("allow", ())), outcome.text
-    assert not any("probe" in each["reason"] for each in outcome.report["not_checked"]), outcome.text
+    expected, noted = set(case.get("expect", ())), {each["check"] for each in outcome.measured}
+    assert expected | set(case.get("notes", ())) <= noted, outcome.text
+    assert outcome.fired <= expected | set(case.get("allow", ())), outcome.text
+    assert noted.isdisjoint(case.get("quiet", ())), outcome.text
+    assert outcome.code == any(each["severity"] != "note" for each in outcome.measured), outcome.text
+    if "speedup" in case:
+        low, high = case["speedup"]
+        assert low <= outcome.report["loaders"][0]["timing"]["speedup"] <= high, outcome.text
 
 
 @pytest.mark.parametrize("case", FACTORIES, ids=lambda case: f"{case['file'][:-3]}-{case['target']}")
 def test_factory(work, case):
-    work.copy_case(CASES / "runtime" / case["file"])
+    work.copy_case(CASES / case["folder"] / case["file"])
     if case.get("package"):
         work.write("__init__.py", "")
-    options = ["--step", f"{case['file']}:{case['step']}", "--batches", "50"] if "step" in case else []
-    outcome = work.verify(
-        "--timeout", "5" if "hang" in case.get("expect", ()) else "60", *options, f"{case['file']}:{case['target']}"
+    outcome = verify_factory(
+        f"{case['file']}:{case['target']}",
+        step=f"{case['file']}:{case['step']}" if "step" in case else "",
+        batches=40 if "step" in case else 200,
+        timeout=2 if "hang" in case.get("expect", ()) else 30,
+        ranks=case.get("ranks", 0),
     )
     assert_fires_as_expected(case, outcome)
-    for check in NAME_ONE_LINE.intersection(case.get("expect", ())):
-        finding = outcome.finding(check)
-        assert case["culprit_line"] in [each["line"] for each in (finding, *finding["related"])], outcome.text
-        assert finding["evidence"] and finding["remedy"]
+    blamed = [each for each in outcome.measured if each["check"] in (*case.get("expect", ()), *case.get("notes", ()))]
+    assert all(each["evidence"] and each["remedy"] for each in blamed)
+    if "culprit_line" in case:
+        named = [place["line"] for each in blamed for place in (each, *each["related"])]
+        assert case["culprit_line"] in named, outcome.text
     if "confirms" in case:
         assert case["confirms"] in [each["code"] for each in outcome.measured if each["verdict"] == "confirmed"]
-    assert outcome.code == any(each["severity"] != "note" for each in outcome.measured)
-    assert not list(work.temporary.glob("[!t]*")), "temporary files were left"
+    assert not work.processes()
 
 
 @pytest.mark.parametrize("target", ["spawned", "served"])
@@ -49,22 +63,17 @@ def test_the_probes_reach_workers_that_are_not_forked(work, target):
     outcome = work.verify(f"workers_by_start_method.py:{target}")
     assert outcome.fired == {"stream-leak", "unraised-exception", "swallowed-exception"}, outcome.text
     assert "in workers" in outcome.finding("swallowed-exception")["evidence"][0]
+    assert not list(work.temporary.glob("[!t]*")), "temporary files were left"
 
 
 @pytest.mark.parametrize(
-    ("name", "library", "check"),
-    [
-        ("hf_streaming", "datasets", "swallowed-exception"),
-        ("hdf5_volumes", "h5py", "stream-leak"),
-        ("jpeg_folder", "PIL", "stream-leak"),
-    ],
+    ("name", "check"),
+    [("hf_streaming", "swallowed-exception"), ("hdf5_volumes", "stream-leak"), ("jpeg_folder", "stream-leak")],
 )
-def test_loaders_on_real_libraries(work, name, library, check):
-    if not importlib.util.find_spec(library):
-        pytest.skip(f"{library} is not installed")
+def test_loaders_on_real_libraries(work, name, check):
     markers = work.copy_case(CASES / "frameworks" / f"{name}.py")
-    assert work.verify(f"{name}.py:healthy").measured == []
-    finding = work.verify(f"{name}.py:faulty").finding(check)
+    assert verify_factory(f"{name}.py:healthy").measured == []
+    finding = verify_factory(f"{name}.py:faulty").finding(check)
     assert [(finding["path"], finding["line"])] == list(markers)
 
 
@@ -74,18 +83,22 @@ def test_some_case_confirms_each_rule():
 
 @pytest.mark.parametrize("case", COMMANDS, ids=lambda case: " ".join([case["file"], *case.get("args", [])]))
 def test_command(work, case):
-    markers = work.copy_case(CASES / "command" / case["file"])
-    checkpoint = work.write("checkpoints/last.pt", CHECKPOINT)
-    launcher = (
-        ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
-        if "ranks" in case
-        else ["python"]
-    )
-    outcome = work.verify("--replay", "--batches", "60", "--", *launcher, case["file"], *case.get("args", []))
+    markers = work.copy_case(CASES / case["folder"] / case["file"])
+    marked = {
+        kind: {place for place, marker in markers.items() if marker[1] == kind} for kind in ("hot", "trains", "ok")
+    }
+    checkpoint, batches = work.write("checkpoints/last.pt", CHECKPOINT), case.get("batches", 40)
+    words = case["file"], *case.get("args", [])
+    if "ranks" in case:
+        outcome = work.verify("--replay", "--batches", str(batches), "--timeout", "12", "--", *work.ranks(2, *words))
+    else:
+        outcome = verify_script(*words, replay=True, batches=batches, timeout=case.get("timeout", 6))
     assert_fires_as_expected(case, outcome)
-    (loader,) = outcome.report["loaders"]
-    for place in (place for place, marker in markers.items() if marker[1] == "hot"):
-        assert (loader["hot_lines"][0]["path"], loader["hot_lines"][0]["line"]) == place
-    assert [rank["batches"] for rank in loader["ranks"]] == [60] * case.get("ranks", 0)
-    assert checkpoint.read_bytes() == CHECKPOINT
-    assert not list(checkpoint.parent.glob("tainted*"))
+    loader = outcome.report["loaders"][0]
+    assert marked["hot"] <= {(each["path"], each["line"]) for each in loader["hot_lines"][:1]}, outcome.text
+    assert marked["trains"] <= {(loader["path"], loader["line"])}, outcome.text
+    assert marked["ok"].isdisjoint((each["path"], each["line"]) for each in outcome.measured), outcome.text
+    assert case.get("timing") in (None, loader["timing"]["verdict"]), outcome.text
+    assert not re.search(case.get("advice_lacks", "(?!)"), loader["next_step"])
+    assert [rank["batches"] for rank in loader["ranks"]] == [batches] * case.get("ranks", 0)
+    assert checkpoint.read_bytes() == CHECKPOINT and not list(checkpoint.parent.glob("tainted*"))

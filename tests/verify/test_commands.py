@@ -2,7 +2,9 @@
 
 import pytest
 
+from loadaudit.auditor.errors import Refusal
 from tests.support import CASES
+from tests.verify.forked import verify_script
 
 BATCH_FUNCTION = """
     import sys, time
@@ -42,7 +44,7 @@ def test_training_and_validation_are_reported_apart_across_short_epochs(work):
                 assert len(list(validation)) == 12
         """
     work.write("train.py", source)
-    outcome = work.verify("--replay", "--batches", "30", "--", "python", "train.py")
+    outcome = verify_script("train.py", replay=True, batches=30)
     first, second = outcome.report["loaders"]
     assert (first["name"], second["name"]) == ("train.py:14 via train.py:15", "train.py:14 via train.py:16"), (
         outcome.text
@@ -127,7 +129,7 @@ def test_the_straggler_is_named(work):
         """
     work.write("train.py", source)
     launcher = ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
-    outcome = work.verify("--batches", "20", "--", *launcher, "train.py")
+    outcome = work.verify("--batches", "20", "--timeout", "12", "--", *launcher, "train.py")
     assert (outcome.code, outcome.report["loaders"][0]["straggler"]) == (0, 1), outcome.text
 
 
@@ -142,7 +144,7 @@ def test_ranks_that_the_script_spawns_itself(work):
             torch.multiprocessing.spawn(train, nprocs=2)
         """
     work.write("train.py", source)
-    outcome = work.verify("--batches", "20", "--", "python", "train.py")
+    outcome = work.verify("--batches", "20", "--timeout", "12", "--", "python", "train.py")
     assert outcome.fired == {"duplicate-samples"} and len(outcome.report["loaders"][0]["ranks"]) == 2, outcome.text
 
 
@@ -156,12 +158,120 @@ def test_a_hang_in_a_commands_loader(work):
 
 
 def test_a_lightning_trainer(work):
-    pytest.importorskip("lightning")
     markers = work.copy_case(CASES / "frameworks" / "lightning_trainer.py")
     checkpoint = work.write("checkpoints/last.ckpt", b"a week of training")
-    outcome = work.verify("--replay", "--batches", "30", "--", "python", "lightning_trainer.py")
+    outcome = verify_script("lightning_trainer.py", replay=True, batches=30, timeout=30)
     train, validation = outcome.report["loaders"]
     assert [(train["hot_lines"][0]["path"], train["hot_lines"][0]["line"])] == list(markers), outcome.text
     assert train["line"] != validation["line"] and not validation["training"]
     assert {each["check"] for each in outcome.measured} == {"data-bound"}
     assert checkpoint.read_bytes() == b"a week of training"
+
+
+TRAINING = """
+    import time, torch
+    from torch.utils.data import DataLoader
+    rows = torch.randn(4000, 4)
+    for batch in DataLoader(rows[:120]):
+        time.sleep(0.002)
+    model = torch.nn.Linear(4, 1)
+    train = DataLoader(rows, batch_size=4)
+    test = DataLoader(rows, batch_size=8)
+    for batch in train:
+        model(batch).sum().backward()
+    """
+
+
+def test_a_statistics_pass_does_not_end_the_run_and_unused_loaders_are_named(work):
+    work.write("train.py", TRAINING)
+    outcome = verify_script("train.py", batches=20)
+    assert [(each["line"], each["training"]) for each in outcome.report["loaders"]] == [(7, True), (4, False)]
+    assert {"check": "loader", "reason": "train.py:8 was made, but never ran"} in outcome.report["not_checked"]
+    assert "ended at train.py:7" in outcome.text
+
+
+def test_loader_names_the_one_to_audit(work):
+    work.write("train.py", TRAINING)
+    assert [each["line"] for each in verify_script("train.py", loader="train.py:4").report["loaders"]] == [4]
+    with pytest.raises(Refusal, match=r"loaders were made at train\.py:4, train\.py:7"):
+        verify_script("train.py", loader="train.py:3")
+
+
+def test_a_command_that_never_trains_says_where_it_was_ended(work):
+    work.write("train.py", "import torch\nfor batch in torch.utils.data.DataLoader(range(10**9)):\n    pass\n")
+    outcome = verify_script("train.py", batches=20, timeout=2)
+    assert outcome.code == 0 and "ended at train.py:2, whose batches no backward pass" in outcome.text
+
+
+@pytest.mark.parametrize("ending", ["assert step < 3, 'loss is NaN'", "step < 3 or sys.exit('loss is NaN')"])
+def test_a_script_that_dies_behind_a_pipe_is_a_failed_run(work, ending):
+    work.write("train.py", f"import sys\ndef get(): pass\nfor step in range(9):\n    get()\n    {ending}\n")
+    outcome = work.verify("--source", "train:get", "--", "bash", "-c", "python train.py | cat")
+    assert outcome.code == 2 and "loss is NaN" in outcome.report["failure"], outcome.text
+
+
+def test_source_covers_a_generator_that_the_script_calls_once(work):
+    work.write("train.py", "def batches():\n    yield from range(1000)\nfor batch in batches():\n    pass\n")
+    outcome = work.verify("--batches", "20", "--source", "train.py:batches", "--", "python", "train.py")
+    assert (outcome.code, outcome.report["loaders"][0]["batches"]) == (0, 20), outcome.text
+
+
+def test_torchdata_nodes(work):
+    source = """
+        import time, torch, torchdata.nodes as nodes
+        def decode(index):
+            time.sleep(0.01)
+            return torch.full((4,), float(index))
+        model = torch.nn.Linear(4, 1)
+        for batch in nodes.Loader(nodes.Mapper(nodes.IterableWrapper(range(9999)), decode)):
+            model(batch).sum().backward()
+        """
+    work.write("train.py", source)
+    (loader,) = verify_script("train.py", replay=True, batches=20).report["loaders"]
+    assert (loader["kind"], loader["line"], loader["hot_lines"][0]["line"]) == ("Loader", 6, 3)
+    assert loader["timing"]["verdict"] == "input-bound"
+
+
+def test_nothing_that_is_timed_was_made_under_the_tracer(work):
+    source = """
+        import sys, time, torch
+        class Rows(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                while True:
+                    is_traced = sys.monitoring.get_events(4) if hasattr(sys, "monitoring") else sys.gettrace()
+                    time.sleep(0.03 if is_traced else 0)
+                    yield torch.ones(1)
+        model = torch.nn.Linear(1, 1)
+        for batch in torch.utils.data.DataLoader(Rows(), num_workers=1, prefetch_factor=8):
+            model(batch).sum().backward()
+        """
+    work.write("train.py", source)
+    (loader,) = verify_script("train.py", batches=20).report["loaders"]
+    assert loader["timing"]["wait_ms"]["p50"] < 15
+
+
+@pytest.mark.parametrize(
+    ("statement", "advice"),
+    [("data.set_epoch(epoch)", "put `dataset.epoch` in shared memory"), ("pass", "put `dataset.epoch` in shared")],
+)
+def test_kept_workers_are_not_advised_where_they_would_miss_the_epoch(work, statement, advice):
+    source = f"""
+        import time, torch
+        class Rows(torch.utils.data.IterableDataset):
+            epoch = 0
+            def set_epoch(self, epoch):
+                self.epoch = epoch
+            def __iter__(self):
+                return iter(range(self.epoch, self.epoch + 8))
+        def slow_start(worker):
+            time.sleep(0.15)
+        data = Rows()
+        loader = torch.utils.data.DataLoader(data, num_workers=1, worker_init_fn=slow_start)
+        for epoch in range(7):
+            {statement}
+            for batch in loader:
+                time.sleep(0.002)
+        """
+    work.write("train.py", source)
+    next_step = verify_script("train.py", replay=True, batches=20).report["loaders"][0]["next_step"]
+    assert advice in next_step and "persistent_workers=True" not in next_step

@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import DataLoader, DistributedSampler
 
 from loadaudit import LoaderEvaluator
-from loadaudit.runtime.timing import replay, speedup, stopwatch
+from loadaudit.runtime.timing import devices, replay, speedup, stopwatch
 
 
 class Clock:
@@ -104,6 +104,33 @@ def test_the_cache_has_a_byte_limit():
     assert LoaderEvaluator(batches, "replay", max_cache_bytes=3500).get_metrics()["cached_batches"] == 3
 
 
+def test_the_byte_limit_holds_for_a_batch_that_can_be_called():
+    class Graph:
+        def __init__(self):
+            self.x = torch.zeros(1000, dtype=torch.uint8)
+
+        def __call__(self):
+            pass
+
+    evaluator = LoaderEvaluator((Graph() for _ in range(99)), "replay", max_cache_bytes=3500)
+    assert evaluator.get_metrics()["cached_batches"] == 3
+
+
+def test_asking_whether_a_batch_is_pinned_starts_no_gpu(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_pinned", lambda self: pytest.fail("this initialises CUDA up to torch 2.6"))
+    assert replay.copy_batch(torch.ones(2)).tolist() == [1, 1]
+
+
+def test_every_device_in_use_is_synchronised_and_no_other(monkeypatch):
+    synchronised = []
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch.cuda, "synchronize", synchronised.append)
+    monkeypatch.setattr(torch._C, "_cuda_hasPrimaryContext", lambda index: index in (1, 3), raising=False)
+    devices.synchronize()
+    assert synchronised == [1, 3]
+
+
 def test_a_step_that_edits_its_batch_corrupts_none():
     evaluator = LoaderEvaluator(DataLoader([{"x": 1.0, "y": 2}] * 400), mode="replay")
     sound = [batch.pop("y") == 2 and batch["x"].add_(1) == 2 for batch in evaluator]
@@ -112,6 +139,7 @@ def test_a_step_that_edits_its_batch_corrupts_none():
 
 def test_a_copy_stays_pinned_and_leaves_a_views_storage_behind(monkeypatch):
     pinned = []
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.Tensor, "is_pinned", lambda self: True)
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda self: pinned.append(self) or self)
     (copy,) = replay.copy_batch([torch.zeros(10_000)[:2]])

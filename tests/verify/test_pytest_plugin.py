@@ -21,11 +21,14 @@ def test_the_fixture_fails_with_the_findings(pytester):
                 kept.append(open(__file__))
                 yield from range(4)
             verify_loader(rows)
+
+        def test_unsharded(verify_loader):
+            verify_loader(lambda: DataLoader(range(64), batch_size=2), ranks=2)
         """
     )
     result = pytester.runpytest_subprocess()
-    result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["*.py:10:9: LA905*", "*open files*1, 2, 3*"])
+    result.assert_outcomes(passed=1, failed=2)
+    result.stdout.fnmatch_lines(["*.py:10:9: LA905*", "*open files*1, 2, 3*", "*LA910*", "*128 samples*64 of them*"])
 
 
 def test_the_flag_fails_only_the_test_that_leaves_torch_patched(pytester):

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import HELD
+from tests.support import CASES, HELD
+from tests.verify.forked import verify_factory, verify_script
 
 FAULTS = """
     import contextlib, multiprocessing, threading, time
@@ -59,7 +60,40 @@ def interpreter(version):
     return pytest.skip(f"Python {version} is not installed")
 
 
-@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13"])
+VERSIONS = pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"])
+
+
+@VERSIONS
+def test_the_tracer_undoes_no_write_of_another_thread(work, version):
+    work.copy_case(CASES / "versions" / "closure_race.py")
+    outcome = work.verify("--python", interpreter(version), "--batches", "4", "closure_race.py:make")
+    assert (outcome.code, outcome.measured) == (0, []), outcome.text
+
+
+@VERSIONS
+def test_an_error_is_followed_after_a_hot_loop_has_gone_quiet(work, version):
+    source = """
+        def make():
+            for row in range(3000):
+                try:
+                    total = 1 / (row - 2900)
+                except Exception:
+                    continue
+                if row % 100 == 99:
+                    yield total
+        """
+    work.write("rows.py", source)
+    outcome = work.verify("--python", interpreter(version), "rows.py:make")
+    assert [(each["check"], each["line"]) for each in outcome.measured] == [("swallowed-exception", 5)], outcome.text
+
+
+def test_work_that_is_queued_on_a_second_gpu_counts(work):
+    work.copy_case(CASES / "versions" / "second_gpu.py")
+    outcome = work.verify("second_gpu.py:make", "--step", "second_gpu.py:step", "--batches", "30", GPU="1")
+    assert outcome.report["loaders"][0]["timing"]["speedup"] < 1.2, outcome.text
+
+
+@VERSIONS
 def test_the_probes_in_an_interpreter_without_loadaudit(work, version):
     work.write("rows.py", FAULTS)
     outcome = work.verify("--python", interpreter(version), "rows.py:Rows")
@@ -138,8 +172,8 @@ def test_a_loader_that_dies_or_hangs(work, statement, check, said):
     assert "stream-leak" in outcome.skipped | outcome.fired and not list(work.temporary.iterdir())
 
 
-@pytest.mark.parametrize("how", [["rows.py:make", "--step", "rows.py:step"], ["--", "python", "rows.py"]])
-def test_a_worker_that_dies_during_the_step_is_the_loaders_crash(work, how):
+@pytest.mark.parametrize("is_command", [False, True])
+def test_a_worker_that_dies_during_the_step_is_the_loaders_crash(work, is_command):
     source = """
         import ctypes, time, torch
         class Rows(torch.utils.data.Dataset):
@@ -156,7 +190,7 @@ def test_a_worker_that_dies_during_the_step_is_the_loaders_crash(work, how):
                 step(batch)
         """
     work.write("rows.py", source)
-    outcome = work.verify(*how)
+    outcome = verify_script("rows.py") if is_command else verify_factory("rows.py:make", "rows.py:step")
     assert (outcome.code, outcome.finding("crash")["line"]) == (1, 6), outcome.text
 
 
@@ -202,9 +236,12 @@ def test_a_loader_that_closes_every_descriptor_gets_no_event_in_its_files(work):
 
 def test_losing_the_tracer_is_reported(work):
     work.write(
-        "rows.py", "import sys\ndef make():\n    sys.settrace(lambda *arguments: None)\n    yield from range(9)\n"
+        "rows.py",
+        "import sys\ndef make():\n    sys.settrace(lambda *arguments: None)\n"
+        "    hasattr(sys, 'monitoring') and sys.monitoring.set_events(4, 0)\n    yield from range(9)\n",
     )
-    assert "swallowed-exception" in work.verify("rows.py:make").skipped
+    outcome = work.verify("rows.py:make")
+    assert "swallowed-exception" in outcome.skipped - set(outcome.report["checks"])
 
 
 def test_a_line_that_fires_a_million_times_is_counted_not_logged(work):
@@ -218,7 +255,7 @@ def test_a_line_that_fires_a_million_times_is_counted_not_logged(work):
         def make():
             for _ in range(10):
                 yield sum(map(one, range(20_000)))
-            sizes = map(os.path.getsize, glob.glob(os.environ["LOADAUDIT_RUN"] + "/*"))
+            sizes = map(os.path.getsize, glob.glob(os.environ["LOADAUDIT_RUN"] + "/*.events"))
             assert sum(sizes) < 100_000
         """
     work.write("rows.py", source)
@@ -305,7 +342,7 @@ def test_trying_to_pickle_harms_no_file_and_names_the_attribute(work):
         """
     work.write("rows.py", source)
     log = work.write("kept.log", "precious")
-    evidence = str([each["evidence"] for each in work.verify("rows.py:make").measured])
+    evidence = str([each["evidence"] for each in verify_factory("rows.py:make").measured])
     assert (
         "dataset.log" in evidence
         and "dataset.options['transforms'][1]" in evidence

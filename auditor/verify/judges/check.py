@@ -1,4 +1,4 @@
-"""What a runtime check is, and what it reports."""
+"""What a runtime check is, what it needs, and what it reports."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from loadaudit.runtime.origins import USER, Frame
 
 if TYPE_CHECKING:
-    from loadaudit.auditor.verify.recording import Recording
+    from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,9 @@ class Harm:
     related: Sequence[tuple[Frame, str]] = ()
 
 
-@dataclass(frozen=True)
-class Skipped:
-    reason: str
-
-
-Judge = Callable[["Recording"], Iterator[Harm | Skipped]]
+Judge = Callable[["Recording"], Iterator[Harm]]
+Evidence = Callable[["LoaderRecord"], str]
+"""Returns why the recording lacks it, or nothing."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +40,32 @@ class Check:
     severity: str
     remedy: str
     judge: Judge
+    needs: Sequence[Evidence]
+    """Without any of these, silence means nothing."""
+    wants: Sequence[Evidence]
+    """Without one of these, the check has run in part."""
+    applies: Callable[[LoaderRecord], bool]
+    """False where the loader cannot have the fault, as one process cannot have uneven ranks."""
 
     @property
     def manual(self) -> str:
         return inspect.getdoc(self.judge) or ""
 
 
-def check(code: str, name: str, *, remedy: str, severity: str = "warning") -> Callable[[Judge], Check]:
+def check(
+    code: str,
+    name: str,
+    *,
+    remedy: str,
+    needs: Sequence[Evidence],
+    wants: Sequence[Evidence] = (),
+    applies: Callable[[LoaderRecord], bool] = lambda loader: True,
+    severity: str = "warning",
+) -> Callable[[Judge], Check]:
     """The function's docstring is the check's manual."""
-    return lambda judge: Check(code, name, severity, remedy, judge)
+    return lambda judge: Check(code, name, severity, remedy, judge, needs, wants, applies)
 
 
 def users_first(stack: Sequence[Frame]) -> list[Frame]:
-    """The user's own line is the one that they can mend or suppress."""
+    """The user's own line is the one that they can fix or suppress."""
     return sorted(stack, key=lambda frame: frame.origin != USER)

@@ -1,24 +1,37 @@
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 
 from loadaudit.auditor.report.phrases import timing_summary
-from loadaudit.auditor.verify.judges.check import Harm, Skipped, check
-from loadaudit.auditor.verify.recording import Recording
-from loadaudit.runtime.origins import USER, Frame
+from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.evidence import ENDED_EARLY
+from loadaudit.auditor.verify.loaders import summary_of
+from loadaudit.auditor.verify.recording import LoaderRecord, Recording
+from loadaudit.runtime.events.timing import ReplayImpossible
 
 
-@check("LA917", "data-bound", severity="note", remedy="see the hot lines")
-def data_bound(run: Recording) -> Iterator[Harm | Skipped]:
+def _replayed(loader: LoaderRecord) -> str:
+    run, timing = loader.run, summary_of(loader).timing
+    if not run.replays:
+        return "no --replay" if run.is_command else "no --step"
+    if timing.verdict:
+        return "the timing is inconclusive" if timing.verdict == "inconclusive" else ""
+    for refusal in loader.of(ReplayImpossible, run.timed):
+        return refusal.reason
+    too_short = "the command ended before it had been timed: lower --batches" if run.is_command else "too few batches"
+    return too_short if run.timed.ran_to_its_end else ENDED_EARLY
+
+
+@check("LA917", "data-bound", severity="note", remedy="see the hot lines", needs=[_replayed], applies=lambda e: e.leads)
+def data_bound(run: Recording) -> Iterator[Harm]:
     """The training step waits for data: a perfect loader would be over 1.2 times faster, by the whole interval.
 
     It needs `--step` or `--replay`. It fails a run only with `--fail-on data-bound`.
     """
-    for loader in run.loaders:
-        if loader.timing.verdict == "input-bound":
-            message = (
-                f"the step waits for data: with a perfect loader it would be {loader.timing.speedup:.1f} times faster"
-            )
-            place = Frame(os.path.abspath(loader.path), loader.line, "", USER)
-            yield Harm(message, [place], [timing_summary(loader)], remedy=loader.next_step or None)
+    for loader in (each for each in run.loaders if each.leads):
+        summary = summary_of(loader)
+        if summary.timing.verdict == "input-bound":
+            gain = summary.timing.speedup
+            message = f"the step waits for data: with a perfect loader it would be {gain:.1f} times faster"
+            place = users_first(loader.made)[0]._replace(function="")
+            yield Harm(message, [place], [timing_summary(summary)], remedy=summary.next_step or None)

@@ -1,11 +1,59 @@
 from __future__ import annotations
 
-from collections import defaultdict
+import math
+from collections import Counter
 from collections.abc import Iterator
 
-from loadaudit.auditor.report.ranks import RANKS_MESSAGE, RANKS_REMEDY, Overlap, find_overlap
-from loadaudit.auditor.verify.judges.check import Harm, Skipped, check
-from loadaudit.auditor.verify.recording import Event, Recording
+from loadaudit.auditor.ledger import faults
+from loadaudit.auditor.ledger.overlap import FEWEST
+from loadaudit.auditor.ledger.ranks import NO_IDENTITY
+from loadaudit.auditor.verify.accounts import WorkerBalance, accounts_of
+from loadaudit.auditor.verify.judges.check import Harm, check
+from loadaudit.auditor.verify.judges.evidence import has_ranks, probe, whole_run
+from loadaudit.auditor.verify.recording import LoaderRecord, Recording
+from loadaudit.runtime.events.resources import HelperStarted
+from loadaudit.runtime.events.run import EpochEnded
+from loadaudit.runtime.events.samples import IterationStarted
+
+_WORKERS_REPEAT = "workers repeat each other's samples, so an epoch holds each several times"
+
+
+def _helpers(loader: LoaderRecord) -> int:
+    """The threads and processes of its first epoch."""
+    end = next((each.time for each in loader.of(EpochEnded)), math.inf)
+    return sum(each.time < end for each in loader.of(HelperStarted))
+
+
+def _has_own_workers(loader: LoaderRecord) -> bool:
+    return not loader.of(IterationStarted) and _helpers(loader) > 1
+
+
+def _has_readers(loader: LoaderRecord) -> bool:
+    return has_ranks(loader) or _has_own_workers(loader) or any(e.workers > 1 for e in loader.of(IterationStarted))
+
+
+def _workers_compared(loader: LoaderRecord) -> str:
+    accounts = accounts_of(loader)
+    if _has_own_workers(loader):
+        share = accounts.alone.share
+        if not all(share.contents[0].digests):
+            return NO_IDENTITY
+        return (
+            "its own workers can be compared only over a whole epoch; raise --batches" if share.samples is None else ""
+        )
+    # torch itself deals each index of a map-style dataset to one worker.
+    for first in (each for each in accounts.between_workers if each.started.reader.epoch == 1 and not each.is_decided):
+        read = sum(len(each.samples) for each in first.reads.values())
+        partly = f"the workers' epoch goes on past the {read:,} samples that were read"
+        return partly if first.is_identified else NO_IDENTITY
+    return ""
+
+
+def _ranks_compared(loader: LoaderRecord) -> str:
+    if not has_ranks(loader) or loader.facts.dispatches:
+        return ""
+    accounts = accounts_of(loader)
+    return accounts.why_no_balance or (accounts.between_ranks.repeats_unknown if accounts.between_ranks else "")
 
 
 @check(
@@ -13,82 +61,56 @@ from loadaudit.auditor.verify.recording import Event, Recording
     "duplicate-samples",
     severity="error",
     remedy="in `__iter__`, take only this worker's share, by `torch.utils.data.get_worker_info()`",
+    needs=[probe("Samples"), whole_run, _workers_compared, _ranks_compared],
+    applies=_has_readers,
 )
-def duplicate_samples(run: Recording) -> Iterator[Harm | Skipped]:
+def duplicate_samples(run: Recording) -> Iterator[Harm]:
     """Workers or ranks repeat each other's samples.
 
-    Samples are compared before collation, whole and by their strings alone, which augmentation leaves as they are.
-    Sampling with replacement, constant samples and a sampler's padding are healthy. Where an epoch is longer than the
-    run, only repeats in the same order count.
+    Where a sampler decides the order, it is asked for its whole epoch. A stream's samples are compared before
+    collation, and so are the files that each reader was given. Sampling with replacement, constant samples and a
+    sampler's padding are healthy.
     """
-    by_iterator: dict[object, list[Event]] = defaultdict(list)
-    for event in run.of("samples"):
-        if event["iterable"] and event.get("workers", 0) > 1:
-            by_iterator[event["rank"], event["seed"], event["epoch"]].append(event)
-    judged = set()
-    for events in by_iterator.values():
-        if (key := run.loader_of(events[0])["key"]) in judged and run.is_command:
-            continue
-        judged.add(key)
-        readers = _first_process_of_each(events)
-        if not any(whole or strings for event in events for whole, strings in event["digests"]):
-            yield Skipped("its samples hold no tensor, array, number or string to compare")
-        elif overlap := _overlap(readers):
-            complete = all(own[-1]["exhausted"] for own in readers.values())
-            message = "workers repeat each other's samples, so an epoch holds each several times"
+    for loader in run.loaders:
+        accounts = accounts_of(loader)
+        yield from (_between_workers(run, each) for each in accounts.between_workers if _is_suspect(each))
+        if _has_own_workers(loader):
+            yield from _between_own_workers(loader)
+        if loader.trains and (result := accounts.between_ranks) and result.repeats:
+            is_split = accounts.ranks[0].share.sampler_splits or not result.all_read_everything
             yield Harm(
-                message,
-                run.made_at(events[0]),
-                [overlap.describe("worker")],
-                only_confirms=not (overlap.same_order or complete),
-            )
-    for key in dict.fromkeys(each["key"] for each in run.of("loader") if each.get("world", 1) > 1 and each["training"]):
-        ranks = samples_by_rank(run, key)
-        complete = any(each["key"] == key for each in run.of("epoch"))
-        if (overlap := _overlap(ranks)) and (
-            overlap.same_order or (complete and overlap.shared >= 0.9 * overlap.compared)
-        ):
-            yield Harm(
-                RANKS_MESSAGE,
-                run.made_at({"key": key}),
-                [overlap.describe("rank")],
-                remedy=RANKS_REMEDY,
+                faults.REPEATS,
+                accounts.splitting_places,
+                [result.repeats, *filter(None, [result.account.cause])],
+                remedy=faults.LOSSES_REMEDY if is_split else faults.REPEATS_REMEDY,
                 subject="ranks",
             )
 
 
-def samples_by_rank(run: Recording, key: str) -> dict[int, list[Event]]:
-    """Each rank's first epoch, in the order in which its workers take turns."""
-    found: dict[int, list[Event]] = defaultdict(list)
-    for event in run.of("samples"):
-        own = found[event["rank"]]
-        if run.loader_of(event)["key"] == key and (
-            not own or (own[0].get("seed"), own[0]["epoch"]) == (event.get("seed"), event["epoch"])
-        ):
-            own.append(event)
-    ordered = {}
-    for rank, events in found.items():
-        turns = zip(*(own for _, own in sorted(_first_process_of_each(events).items())), strict=False)
-        ordered[rank] = [event for turn in turns for event in turn]
-    return ordered
+def _is_suspect(workers: WorkerBalance) -> bool:
+    return workers.repeats or bool(workers.overlap and not workers.is_endless)
 
 
-def _first_process_of_each(events: list[Event]) -> dict[int, list[Event]]:
-    found: dict[int, list[Event]] = defaultdict(list)
-    for event in events:
-        own = found[event.get("worker", 0)]
-        if not own or own[0]["pid"] == event["pid"]:
-            own.append(event)
-    return found
+def _between_workers(run: Recording, workers: WorkerBalance) -> Harm:
+    evidence = workers.overlap.describe("worker") if workers.overlap else workers.repeated_shards
+    epoch = workers.started.reader.epoch
+    asks = "it does ask which worker it is: see that every path splits by that, after one shuffle that all share"
+    return Harm(
+        _WORKERS_REPEAT,
+        run.made_at(workers.started),
+        [evidence + (f", in epoch {epoch}" if epoch > 1 and run.is_command else "")],
+        remedy=asks if workers.knows_its_workers else None,
+        only_confirms=not workers.repeats,
+    )
 
 
-def _overlap(readers: dict[int, list[Event]]) -> Overlap | None:
-    for view in (0, 1):
-        digests = {
-            reader: [pair[view] for event in events for pair in event["digests"]] for reader, events in readers.items()
-        }
-        # A label or a caption may repeat; only strings that tell samples apart identify them.
-        identifies = view == 0 or all(len(set(own)) >= 0.9 * len(own) for own in digests.values())
-        if identifies and (overlap := find_overlap(digests)):
-            return overlap
-    return None
+def _between_own_workers(loader: LoaderRecord) -> Iterator[Harm]:
+    """Which worker made a sample cannot be seen, but all samples then come equally often."""
+    share = accounts_of(loader).alone.share
+    for contents in (each for each in share.contents if each.complete and all(each.digests)):
+        copies = Counter(Counter(contents.digests).values())
+        times, samples = copies.most_common(1)[0] if copies else (0, 0)
+        if 1 < times <= _helpers(loader) and samples >= max(FEWEST, 0.9 * copies.total()):
+            evidence = f"an epoch has {share.samples:,} samples: {samples:,} distinct ones, each {times} times"
+            yield Harm(_WORKERS_REPEAT, loader.made, [evidence], remedy="give each of its workers a share of its own")
+        return

@@ -2,31 +2,42 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.auditor.verify.judges.check import Harm, Skipped, check, users_first
-from loadaudit.auditor.verify.recording import Recording, frames
+from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.evidence import (
+    live_tracer,
+    probe,
+    whole_run,
+)
+from loadaudit.auditor.verify.recording import Recording
+from loadaudit.runtime.events.code import SettingChanged
 
 _LOADER_SETTINGS = ("start method", "sharing strategy", "pickler table")
 
 
-@check("LA902", "global-state", remedy="leave the choice to the program's entry point, or put the old value back")
-def global_state(run: Recording) -> Iterator[Harm | Skipped]:
+@check(
+    "LA902",
+    "global-state",
+    remedy="leave the choice to the program's entry point, or put the old value back",
+    needs=[probe("GlobalState"), live_tracer, whole_run],
+)
+def global_state(run: Recording) -> Iterator[Harm]:
     """The pickler table, the start method or the sharing strategy has changed.
 
     Each belongs to the whole process, so unrelated code changes with it. A command's own script may choose them. A
     change that a library makes while it is imported is a note.
     """
-    for event in (each for each in run.of("setting") if each["pid"] in run.main_pids):
-        name = event["name"]
-        for setter in event["setters"]:
-            by_script = run.is_command and not (setter["by_loader"] or setter["on_import"])
-            places = users_first(frames(setter["stack"]))
-            cause = f"importing {setter['library']}" if setter["library"] else "this"
-            if places and (name in _LOADER_SETTINGS or event["moment"] == "end" or setter["on_import"]):
+    for event in (each for each in run.of(SettingChanged) if each.pid in run.probed.consumers):
+        name = event.name
+        for setter in event.setters:
+            by_script = run.is_command and not (setter.by_loader or setter.on_import)
+            places = users_first(setter.stack)
+            cause = f"importing {setter.library}" if setter.library else "this"
+            if places and (name in _LOADER_SETTINGS or event.moment == "end" or setter.on_import):
                 yield Harm(
                     f"{cause} changes the {name} of the whole process",
                     places,
-                    [f"{name}: {event['before']} before, {event['after']} afterwards"],
-                    severity="note" if setter["library"] else None,
-                    only_confirms=by_script or (name not in _LOADER_SETTINGS and not setter["by_loader"]),
+                    [f"{name}: {event.before} before, {event.after} afterwards"],
+                    severity="note" if setter.library else None,
+                    only_confirms=by_script or (name not in _LOADER_SETTINGS and not setter.by_loader),
                     subject=name,
                 )

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from loadaudit.auditor.verify.judges.check import Skipped
-from loadaudit.auditor.verify.recording import Event, Recording, frames
-from loadaudit.runtime.origins import Stack
+from loadaudit.auditor.verify.recording import Recording
+from loadaudit.runtime.events.resources import Census, Group
 
 _AFTER = {
     "epoch": "after each epoch",
@@ -23,37 +22,30 @@ _AFTER = {
 class Series:
     """The counts of one group, such as the files opened on one line, in one process."""
 
-    pid: int
-    moment: str
     counts: list[int]
     ticks: list[int]
-    group: Event
-    """As last seen."""
+    group: Group
+    """As last seen, and so is `census`."""
+    census: Census
 
     @property
-    def stack(self) -> Stack:
-        return frames(self.group["stack"])
+    def moment(self) -> str:
+        return self.census.moment
 
     @property
     def keeps_growing(self) -> bool:
         if self.moment == "tick":
             return is_sustained(self.ticks, self.counts)
         recent = self.counts[-3:]
-        return (
-            len(recent) >= (2 if self.moment == "drop" else 3)
-            and recent[-2] > 0
-            and all(a < b for a, b in itertools.pairwise(recent))
-        )
+        is_long_enough = len(recent) >= (2 if self.moment == "drop" else 3)
+        return is_long_enough and recent[-2] > 0 and all(a < b for a, b in itertools.pairwise(recent))
 
     def describe(self, run: Recording, noun: str) -> str:
-        where = run.probed.role(self.pid)
+        where, counts, ticks = run.probed.role(self.census.pid), self.counts, self.ticks
         if self.moment == "tick":
-            return (
-                f"{noun} in {where}: {self.counts[0]} at batch {self.ticks[0]}, "
-                f"{self.counts[-1]} at batch {self.ticks[-1]}"
-            )
-        when = "at the start of each pass" if self.pid not in run.main_pids else _AFTER[self.moment]
-        return f"{noun} in {where} {when}: {', '.join(map(str, self.counts[-6:]))}"
+            return f"{noun} in {where}: {counts[0]} at batch {ticks[0]}, {counts[-1]} at batch {ticks[-1]}"
+        when = _AFTER[self.moment] if self.census.pid in run.probed.consumers else "at the start of each pass"
+        return f"{noun} in {where} {when}: {', '.join(map(str, counts[-6:]))}"
 
 
 def value_at(ticks: Sequence[int], values: Sequence[float], tick: float) -> float:
@@ -72,38 +64,26 @@ def is_sustained(ticks: Sequence[int], values: Sequence[float]) -> bool:
     return min(middle, last) > 0 and last >= 0.35 * middle and very_last >= 0.2 * last
 
 
-def census_series(run: Recording) -> Iterator[tuple[int, str, list[Event]]]:
+def census_series(run: Recording) -> Iterator[list[Census]]:
     """The censuses that are comparable: one process within one epoch, or after repeats of one scenario."""
-    groups: dict[tuple[int, str, object], list[Event]] = defaultdict(list)
+    groups: dict[tuple[int, str, object], list[Census]] = defaultdict(list)
     rounds: dict[tuple[int, str], int] = defaultdict(int)
-    for event in run.of("census"):
-        pid, moment = event["pid"], event["moment"]
-        loader = event["loader"] if pid in run.main_pids else ""
+    for census in run.of(Census):
+        pid, moment, loader = census.pid, census.moment, census.reader.loader
         if moment == "tick":
-            groups[
-                pid, moment, (loader, event["run"] if pid in run.main_pids else event["epoch"], rounds[pid, loader])
-            ].append(event)
+            own = census.round if pid in run.probed.consumers else 0
+            groups[pid, moment, (loader, own, rounds[pid, loader])].append(census)
         elif moment in _AFTER:
             rounds[pid, loader] += 1
             if moment == "error" and not groups[pid, moment, loader]:
                 groups[pid, moment, loader] += groups[pid, "break", loader][-1:]
-            groups[pid, moment, loader].append(event)
-    for (pid, moment, _), events in groups.items():
-        yield pid, moment, events
+            groups[pid, moment, loader].append(census)
+    return filter(None, groups.values())
 
 
-def series_of(run: Recording, field: str) -> Iterator[Series]:
-    for pid, moment, events in census_series(run):
-        tables = [
-            {(group["kind"], frames(group["stack"])): group for group in event.get(field, ())} for event in events
-        ]
-        for key, group in tables[-1].items() if tables else ():
-            counts = [table[key]["count"] if key in table else 0 for table in tables]
-            yield Series(pid, moment, counts, [event["tick"] for event in events], group)
-
-
-def scenarios_missed(run: Recording) -> Iterator[Skipped]:
-    if run.is_command:
-        yield Skipped("early breaks and consumer errors, which only a factory can be put through")
-    elif not run.of("loader")[0]["can_repeat"]:
-        yield Skipped("repeated epochs and breaks, since the target can be read only once: name a factory instead")
+def series_of(run: Recording, groups_in: Callable[[Census], list[Group]]) -> Iterator[Series]:
+    for censuses in census_series(run):
+        tables = [{(each.kind, each.stack, each.from_factory): each for each in groups_in(one)} for one in censuses]
+        for key, group in tables[-1].items():
+            counts = [table[key].size if key in table else 0 for table in tables]
+            yield Series(counts, [each.tick for each in censuses], group, censuses[-1])

@@ -1,64 +1,107 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.paths import shown
-from loadaudit.auditor.verify.judges.check import Harm, Skipped, check, users_first
-from loadaudit.auditor.verify.recording import Recording, Stage, frames
-from loadaudit.runtime.origins import OURS, USER, Frame, printed_frames, telling
+from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.evidence import whole_run
+from loadaudit.auditor.verify.recording import Recording
+from loadaudit.auditor.verify.stage import Stage
+from loadaudit.runtime.events.code import ThreadDied
+from loadaudit.runtime.events.resources import ThreadsLeftBehind
+from loadaudit.runtime.events.run import Activity
+from loadaudit.runtime.events.samples import EmptyEpochs
+from loadaudit.runtime.origins import OURS, USER, Frame, blamable, is_fork_point, printed_frames, users_of
 
-_DOING = {"break": " in an early break", "error": " after an error in the consumer", "drop": " while it was dropped"}
+_DOING = {
+    "break": " in an early break",
+    "error": " after an error in the consumer",
+    "drop": " while it was dropped",
+    "resume": " while it was cut and resumed",
+}
 _SHOWN_FRAMES = 8
+_RESTARTS = 16
+_WAITS_FOR_A_THREAD = ("threading.py", "queue.py", "futures/_base.py")
 
 
-@check("LA915", "hang", severity="error", remedy="see what the stacks wait for; if it is only slow, raise --timeout")
-def hang(run: Recording) -> Iterator[Harm | Skipped]:
+@check(
+    "LA915",
+    "hang",
+    severity="error",
+    remedy="see what the stacks wait for; if it is only slow, raise --timeout",
+    needs=[whole_run],
+)
+def hang(run: Recording) -> Iterator[Harm]:
     """The loader made no progress for `--timeout` seconds.
 
-    It shows the stack of every thread in every process, and the error of any thread that died before.
+    It says whether the code spins or waits, and shows the stack of every thread in every process. It names a thread
+    that died, a thread that a forked worker lacks, and an empty loader that is started again and again.
     """
-    stage = next((each for each in reversed(run.stages) if each.stalled_for and each.ended_in_loader), None)
+    order = sorted(run.stages, key=lambda each: each is not run.probed)
+    stage = next((each for each in order if each.stalled_for and each.ended_in_loader and not each.is_guess), None)
     if stage is None:
         return
-    doing = _DOING.get(next((each["doing"] for each in reversed(stage.of("activity"))), ""), "")
-    evidence = [
-        f"no progress for {max(each.stalled_for for each in run.stages):.0f} s{doing}, "
-        f"after {counted(stage.batches, 'batch')}"
-    ]
+    doing = _DOING.get(next((each.doing for each in reversed(stage.of(Activity))), ""), "")
+    seconds = max(each.stalled_for for each in run.stages)
+    how = "with a core busy" if stage.spins else "with no core busy"
+    evidence = [f"no progress for {seconds:.0f} s{doing}, after {counted(stage.batches, 'batch')}, {how}"]
     threads = thread_stacks(stage)
     # A worker's own line says more than the main process's wait for it.
-    waiting = [
-        telling(stack) for _, stack in sorted(threads, key=lambda each: each[0].startswith(("the main", "rank")))
-    ]
-    places = next((users_first(stack) for stack in waiting if any(frame.origin == USER for frame in stack)), [])
-    message, remedy = "the loader waits here for ever", None
-    for death in stage.of("thread-died")[:1]:
-        places = [*users_first(frames(death["stack"])), *places]
-        message, remedy = (
-            "an error here ends a thread unheard, and its consumer waits for ever",
-            "put the error on the queue, and raise it in the consumer",
-        )
-        evidence.append(f"a thread had died: {death['text'].strip().splitlines()[-1]}")
-    subject = "dead thread" if stage.of("thread-died") else ""
+    waiting = [blamable(stack) for pid, _, stack in sorted(threads, key=lambda each: each[0] in stage.consumers)]
+    places = users_first(next((stack for stack in waiting if users_of(stack)), next(filter(None, waiting), ())))
+    harm = Harm("the loader spins here for ever" if stage.spins else "the loader waits here for ever", places, evidence)
+    if stage.spins:
+        harm = replace(harm, remedy="see what keeps this loop from ending; if it is only slow, raise --timeout")
+    harm = _with_cause(harm, stage, threads)
     alike: dict[tuple[Frame, ...], list[str]] = {}
-    for name, stack in sorted(threads, key=lambda each: (all(frame.origin != USER for frame in each[1]), each[0])):
+    for _, name, stack in sorted(threads, key=lambda each: (not users_of(tuple(each[2])), each[1])):
         alike.setdefault(tuple(stack[:_SHOWN_FRAMES]), []).append(name)
-    evidence += ["\n".join([f"{'; '.join(names)}:", *map(_line, stack)]) for stack, names in alike.items()]
-    yield Harm(
-        message, places or next(filter(None, waiting), ()) or run.made_at(), evidence, remedy=remedy, subject=subject
-    )
+    stacks = ["\n".join([f"{'; '.join(names)}:", *map(_line, stack)]) for stack, names in alike.items()]
+    yield replace(harm, evidence=[*harm.evidence, *stacks])
 
 
-def thread_stacks(stage: Stage) -> list[tuple[str, list[Frame]]]:
+def _with_cause(harm: Harm, stage: Stage, threads: list[tuple[int, str, list[Frame]]]) -> Harm:
+    for death in stage.of(ThreadDied)[:1]:
+        return Harm(
+            "an error here ends a thread unheard, and its consumer waits for ever",
+            [*users_first(death.error.stack), *harm.places],
+            [*harm.evidence, f"a thread had died: {death.error.last_line}"],
+            remedy="put the error on the queue, and raise it in the consumer",
+            subject="dead thread",
+        )
+    for empty in (each for each in stage.of(EmptyEpochs) if each.count >= _RESTARTS):
+        return Harm(
+            "this starts an empty loader again and again, and never gets a batch",
+            harm.places,
+            [*harm.evidence, f"the inner loader ended {empty.count:,} times or more with no batch: {empty.why}"],
+            remedy="make the inner loader yield, and raise an error when one pass over it gives nothing",
+            related=[(frame, "the empty loader is made here") for frame in empty.made[:1]],
+        )
+    blocked = {pid for pid, _, stack in threads if stack[0].path.endswith(_WAITS_FOR_A_THREAD) and users_of((*stack,))}
+    for lost in (each for each in stage.of(ThreadsLeftBehind) if each.pid in blocked and not stage.spins):
+        return Harm(
+            "a worker waits here for a thread that stayed behind in the main process at the fork",
+            harm.places,
+            [*harm.evidence, "a fork copies no thread but its own"],
+            remedy="start the thread anew in each process, at first use, or start the workers with `spawn`",
+            related=[(users_first(stack)[0], "the thread is started here") for stack in lost.started[:2]],
+        )
+    return harm
+
+
+def thread_stacks(stage: Stage) -> list[tuple[int, str, list[Frame]]]:
     found = []
     for pid, lines in stage.stacks.items():
         dumps = [printed_frames(dump) for dump in "\n".join(lines).split("(most recent call first):")[1:]]
         for number, stack in enumerate(reversed(dumps)):
-            inherited = next((index for index, frame in enumerate(stack) if frame.function == "_bootstrap"), len(stack))
+            inherited = next(
+                (index for index, frame in enumerate(stack) if is_fork_point(frame.path, frame.function)), len(stack)
+            )
             own = [frame for frame in stack[:inherited] if frame.origin != OURS and not frame.path.startswith("<")]
             if own:
-                found.append((stage.role(pid) + (f", thread {number}" if number else ""), own))
+                found.append((pid, stage.role(pid) + (f", thread {number}" if number else ""), own))
     return found
 
 

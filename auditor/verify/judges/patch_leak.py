@@ -2,8 +2,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.auditor.verify.judges.check import Harm, Skipped, check, users_first
-from loadaudit.auditor.verify.recording import Recording, frames
+from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.evidence import (
+    breaks_and_errors,
+    live_tracer,
+    probe,
+    whole_run,
+)
+from loadaudit.auditor.verify.recording import Recording
+from loadaudit.runtime.events.code import PatchesCompared
 from loadaudit.runtime.origins import USER
 
 _WHEN = {
@@ -18,37 +25,42 @@ _WHEN = {
 LOADING_PACKAGES = ("torch.utils.data", "torch.multiprocessing")
 
 
-@check("LA901", "patch-leak", severity="error", remedy="save the original first, and put it back in a `finally`")
-def patch_leak(run: Recording) -> Iterator[Harm | Skipped]:
+@check(
+    "LA901",
+    "patch-leak",
+    severity="error",
+    remedy="save the original first, and put it back in a `finally`",
+    needs=[probe("Patches"), live_tracer, whole_run],
+    wants=[breaks_and_errors],
+)
+def patch_leak(run: Recording) -> Iterator[Harm]:
     """A torch attribute or dispatch table differs after the loader has gone.
 
     torch is compared with a snapshot from its import, after the epochs, the breaks and the errors. What torch rebinds
     by itself is left out, and so is what a library patches outside `torch.utils.data` while it is imported.
     """
     first_seen: dict[str, str] = {}
-    for event in sorted(run.of("patched"), key=lambda each: each["moment"] == "worker"):
-        for attribute in event["attributes"]:
-            first_seen.setdefault(attribute["name"], event["moment"])
-    for event in run.of("patched"):
-        if event["moment"] in ("epoch", "break", "error"):
+    for event in sorted(run.of(PatchesCompared), key=lambda each: each.moment == "worker"):
+        for attribute in event.patches:
+            first_seen.setdefault(attribute.name, event.moment)
+    for event in run.of(PatchesCompared):
+        if event.moment in ("epoch", "break", "error"):
             continue
-        for attribute in event["attributes"]:
-            name, writers, written = attribute["name"], frames(attribute["writers"]), frames([attribute["written"]])
+        for attribute in event.patches:
+            name, writers, written = attribute.name, attribute.writers, [*filter(None, [attribute.written])]
             places = users_first([*writers, *written]) if not writers or writers[0].origin == USER else list(writers)
             in_library = bool(places) and places[0].origin != USER
             if not places or (in_library and not name.startswith(LOADING_PACKAGES)):
                 continue
-            if event["moment"] == "worker" and first_seen[name] != "worker":
+            if event.moment == "worker" and first_seen[name] != "worker":
                 continue
-            afterwards = (
-                ", and still after the loader is dropped" if event["moment"] == "end" != first_seen[name] else ""
-            )
+            afterwards = ", and still after the loader is dropped" if event.moment == "end" != first_seen[name] else ""
             yield Harm(
                 f"`{name}` stays replaced, so all later code in the process gets the replacement",
                 places,
-                [f"{name} is {attribute['value']} {_WHEN[first_seen[name]]}{afterwards}"],
+                [f"{name} is {attribute.value} {_WHEN[first_seen[name]]}{afterwards}"],
                 # Mid-run, a patch may still be about to be undone. A new attribute replaces nothing.
-                only_confirms=event["moment"] != "end" or attribute["added"],
+                only_confirms=event.moment != "end" or attribute.added,
                 subject=name,
                 related=[(frame, "the loader is made here") for frame in users_first(run.made_at())[:1] if in_library],
             )

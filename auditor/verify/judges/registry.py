@@ -1,10 +1,13 @@
 """Every runtime check."""
 
+from loadaudit.auditor.verify.judges.bad_samples import bad_samples
+from loadaudit.auditor.verify.judges.broken_resume import broken_resume
 from loadaudit.auditor.verify.judges.crash import crash
 from loadaudit.auditor.verify.judges.data_bound import data_bound
 from loadaudit.auditor.verify.judges.duplicate_samples import duplicate_samples
 from loadaudit.auditor.verify.judges.global_state import global_state
 from loadaudit.auditor.verify.judges.hang import hang
+from loadaudit.auditor.verify.judges.idle_workers import idle_workers
 from loadaudit.auditor.verify.judges.lost_samples import lost_samples
 from loadaudit.auditor.verify.judges.memory_growth import memory_growth
 from loadaudit.auditor.verify.judges.patch_leak import patch_leak
@@ -13,9 +16,12 @@ from loadaudit.auditor.verify.judges.shared_handle import shared_handle
 from loadaudit.auditor.verify.judges.stream_leak import stream_leak
 from loadaudit.auditor.verify.judges.swallowed_exception import swallowed_exception
 from loadaudit.auditor.verify.judges.task_leaks import process_leak, thread_leak
+from loadaudit.auditor.verify.judges.uneven_ranks import uneven_ranks
 from loadaudit.auditor.verify.judges.unpicklable import unpicklable
 from loadaudit.auditor.verify.judges.unraised_exception import unraised_exception
+from loadaudit.auditor.verify.judges.worker_costs import oversized_storage, thread_oversubscription
 from loadaudit.auditor.verify.judges.worker_info_race import worker_info_race
+from loadaudit.auditor.verify.judges.worker_state import lost_worker_state, mutated_samples, stale_worker_state
 
 CHECKS = (
     patch_leak,
@@ -35,4 +41,13 @@ CHECKS = (
     hang,
     crash,
     data_bound,
+    uneven_ranks,
+    idle_workers,
+    broken_resume,
+    mutated_samples,
+    stale_worker_state,
+    lost_worker_state,
+    thread_oversubscription,
+    oversized_storage,
+    bad_samples,
 )

@@ -1,101 +1,171 @@
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
-from loadaudit.auditor.verify.judges.check import Harm, Skipped, check, users_first
-from loadaudit.auditor.verify.recording import Event, Recording, frames
+from loadaudit.auditor.report.escaping import counted
+from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.evidence import live_tracer, probe, second_epoch, whole_run
+from loadaudit.auditor.verify.recording import LoaderRecord, Recording
+from loadaudit.auditor.verify.worker_state import changes_that_workers_read
+from loadaudit.runtime.events.samples import Indices, IterationStarted
+from loadaudit.runtime.events.state import Counter, Drawn, Draws, SamplerUsed, Seeded
 from loadaudit.runtime.origins import USER
+
+_SAME_ORDER = "every epoch has the same order"
+_FEWEST_SEEDINGS = 4
+
+
+def _epochs_compared(loader: LoaderRecord) -> str:
+    """torch itself gives its workers and its shuffle new seeds in each epoch, so only the user's own need two."""
+    own = any(not each.is_global or each.lines for draws in loader.of(Draws) for each in draws.generators)
+    is_unset = any(not each.epoch_set and not each.set_by_us for each in loader.run.of(SamplerUsed))
+    return second_epoch(loader) if own or loader.of(Seeded) or (is_unset and loader.trains) else ""
+
+
+def _shows_its_readers(loader: LoaderRecord) -> str:
+    return "" if loader.of(IterationStarted) else "generators are followed only inside a DataLoader"
 
 
 @check(
-    "LA912", "repeated-randomness", remedy="use the global generators, which torch seeds anew for each worker and epoch"
+    "LA912",
+    "repeated-randomness",
+    remedy="use the global generators, which torch seeds anew for each worker and epoch",
+    needs=[probe("Randomness"), live_tracer, whole_run, _shows_its_readers, _epochs_compared],
+    applies=lambda loader: loader.leads,
 )
-def repeated_randomness(run: Recording) -> Iterator[Harm | Skipped]:
-    """Random draws or shuffles repeat across workers or epochs.
+def repeated_randomness(run: Recording) -> Iterator[Harm]:
+    """Random draws or shuffles repeat across workers, ranks, epochs or samples.
 
     It compares the state of every generator that is drawn from. Seeding for each index is deliberate, and so is a seed
-    that the workers of a stream share. A `DistributedSampler` that the caller can reach is the caller's to advance.
+    that the readers of a stream share. A `DistributedSampler` that a factory's caller can reach is theirs to set.
     """
-    draws = [each for each in run.of("draws") if run.loader_of(each).get("training", True)]
-    yield from _generators(run, [each for each in draws if not each["reseeded"]])
-    yield from _lost_counters(run, draws)
-    yield from _shuffles(run)
-    if (
-        run.is_command
-        and len(run.of("census"))
-        and not any(each["moment"] == "epoch" and each["pid"] in run.main_pids for each in run.of("census"))
-    ):
-        yield Skipped("repeats between epochs, since the epoch is longer than --batches")
+    for loader in (each for each in run.loaders if each.trains):
+        yield from _within_a_rank(run, [each for each in loader.of(Draws) if not each.reseeded])
+        yield from _between_ranks(loader)
+        yield from _constant_seeds(loader)
+        yield from _lost_counters(loader)
+        yield from _stale_seeds(loader)
+        yield from _same_shuffle(loader)
+    yield from _epoch_not_set(run)
 
 
-def _generators(run: Recording, draws: list[Event]) -> Iterator[Harm]:
-    same_state: dict[object, list[tuple[Event, Event]]] = defaultdict(list)
+def _within_a_rank(run: Recording, draws: list[Draws]) -> Iterator[Harm]:
+    same_state: dict[object, list[tuple[Draws, Drawn]]] = defaultdict(list)
     for event in draws:
-        for generator in event["generators"]:
+        for generator in event.generators:
             # A library may seed its own generator on the way, in code that we do not follow.
-            state = generator["start"], None if generator["users"] else (event["fetch"], generator["after"])
-            same_state[event["rank"], event["dataset"], generator["path"], state].append((event, generator))
+            state = generator.start, None if generator.is_users else (event.fetch, generator.after)
+            same_state[event.reader[:3], generator.path, state].append((event, generator))
     for pairs in same_state.values():
         event, generator = pairs[0]
-        epochs: dict[int, set[object]] = defaultdict(set)
+        epochs: dict[int | None, set[int]] = defaultdict(set)
         for each, _ in pairs:
-            epochs[each["worker"]].add((each["pid"], each["epoch"]))
+            epochs[each.reader.worker].add(each.reader.epoch)
         across_epochs, across_workers = max(map(len, epochs.values())) > 1, len(epochs) > 1
         if across_epochs or across_workers:
-            where = " and ".join(
-                [*([f"in {len(epochs)} workers"] * across_workers), *(["in each epoch"] * across_epochs)]
-            )
-            places = [*frames(generator["lines"]), *run.made_at(event)]
-            deliberate = event["iterable"] and not (across_epochs and generator["users"])
-            evidence = f"{generator['path']} starts from the same state {where}, and is drawn from"
+            where = " and ".join([f"in {len(epochs)} workers"] * across_workers + ["in each epoch"] * across_epochs)
+            places = [*generator.lines, *run.made_at(event)]
+            deliberate = event.is_stream and not (across_epochs and generator.is_users)
+            is_hidden = not generator.is_users and places[0].origin != USER and not across_workers
             yield Harm(
                 f"the same random numbers are drawn {where}",
                 places,
-                [evidence],
-                only_confirms=deliberate
-                or (not generator["users"] and places[0].origin != USER and not across_workers),
+                [f"{generator.path} starts from the same state {where}, and is drawn from"],
+                remedy="take this seeding out, or seed with `get_worker_info().seed`" if generator.is_global else None,
+                only_confirms=deliberate or is_hidden,
             )
 
 
-def _lost_counters(run: Recording, draws: list[Event]) -> Iterator[Harm]:
-    starts: dict[object, list[tuple[Event, Event]]] = defaultdict(list)
-    for event in (each for each in draws if each["fetch"] == 1 and each["iterable"]):
-        for counter in event["counters"]:
-            states = tuple(generator["after"] for generator in event["generators"])
-            starts[event["rank"], event["worker"], event["dataset"], counter["name"], counter["start"], states].append(
-                (event, counter)
-            )
-    for (_, counter), *again in starts.values():
-        lines = frames(counter["lines"])
-        if again and lines and lines[0].origin == USER:
-            message = f"`{counter['name']}` advances only on the workers' copies, so every epoch gets the same seed"
-            evidence = (
-                f"dataset.{counter['name']} is {counter['start']} at the start of every epoch, "
-                "and a generator is seeded with it"
-            )
-            yield Harm(message, lines, [evidence], remedy="advance it in the main process, as a `set_epoch` does")
+def _between_ranks(loader: LoaderRecord) -> Iterator[Harm]:
+    same_state: dict[tuple[str, str], dict[int, tuple[Draws, Drawn]]] = defaultdict(dict)
+    for event in loader.of(Draws, loader.ranks_stage) if loader.ranks_stage else ():
+        for generator in () if event.is_stream or event.reseeded else event.generators:
+            same_state[generator.path, generator.start][event.reader.rank] = event, generator
+    for ranks in (each for each in same_state.values() if len(each) > 1):
+        _, generator = next(iter(ranks.values()))
+        yield Harm(
+            f"the same random numbers are drawn on {len(ranks)} ranks, which then augment their samples alike",
+            [*(() if generator.is_global else generator.lines), *loader.made],
+            [f"{generator.path} starts from the same state on {len(ranks)} ranks, and is drawn from"],
+            remedy="add the rank to the seed, or give the loader a `generator` that is seeded by rank",
+            subject="ranks",
+        )
 
 
-def _shuffles(run: Recording) -> Iterator[Harm]:
-    message = "every epoch has the same order"
-    for event in run.of("sampler"):
-        ended = sum(each["pid"] == event["pid"] for each in run.of("epoch"))
-        if not event["set"] and event["passes"] > 1 and (not run.is_command or ended > 1):
-            # A factory's caller has the training loop, and can call set_epoch on a loader that shows its sampler.
-            callers_job = not run.is_command and run.of("loader")[0]["shows_sampler"]
-            evidence = f"the sampler was iterated {event['passes']} times, and set_epoch was never called"
-            remedy = "call `sampler.set_epoch(epoch)` at the start of each epoch"
-            is_library = frames(event["stack"])[:1] and frames(event["stack"])[0].origin != USER
+def _constant_seeds(loader: LoaderRecord) -> Iterator[Harm]:
+    for event in loader.of(Seeded):
+        if event.constant and event.count >= max(_FEWEST_SEEDINGS, event.samples) and event.at.origin == USER:
             yield Harm(
-                message,
-                users_first(frames(event["stack"])),
-                [evidence],
-                remedy=remedy,
-                only_confirms=callers_job or bool(is_library),
+                "this sets the same seed for every sample, so all get the same random numbers",
+                [event.at],
+                [f"it ran {counted(event.count, 'time')} for {counted(event.samples, 'sample')}, always with one seed"],
+                remedy="take it out, or seed with the epoch and the index",
             )
-    orders = [each for each in run.of("order") if each["rank"] == 0]
-    shuffled = {each["sampler"] for each in run.of("birth")} == {"RandomSampler"}
-    if shuffled and len(orders) > 1 and len({each["digest"] for each in orders}) == 1:
-        evidence = f"shuffle=True gave the same first indices in {len(orders)} epochs"
-        yield Harm(message, run.made_at(orders[0]), [evidence], remedy="seed once, before the first epoch")
+
+
+def _lost_counters(loader: LoaderRecord) -> Iterator[Harm]:
+    starts: dict[object, list[Counter]] = defaultdict(list)
+    for event in (each for each in loader.of(Draws) if each.fetch == 1 and each.is_stream and each.reader.workers):
+        for counter in event.counters:
+            states = tuple(generator.after for generator in event.generators)
+            starts[event.reader[:3], event.reader.worker, counter.name, counter.start, states].append(counter)
+    for counter, *again in starts.values():
+        if again and counter.lines and counter.lines[0].origin == USER:
+            yield Harm(
+                f"`{counter.name}` advances only on the workers' copies, so every epoch gets the same seed",
+                counter.lines,
+                [f"dataset.{counter.name} is {counter.start} at the start of every epoch, and feeds a seed"],
+                remedy="advance it in the main process, as a `set_epoch` does",
+            )
+
+
+def _stale_seeds(loader: LoaderRecord) -> Iterator[Harm]:
+    kept = {each.reader[:3] for each in loader.of(IterationStarted) if each.persistent}
+    for change in (each for each in changes_that_workers_read(loader) if each.reader[:3] in kept):
+        path = change.attribute.path
+        for seeded in [each for each in loader.of(Seeded) if path.rpartition(".")[2] in each.names][:1]:
+            yield Harm(
+                f"persistent workers seed with the first `{path}` for ever, so every epoch draws the same",
+                users_first([*change.attribute.lines[:1], seeded.at]),
+                [f"{path} is {change.after} in the main process, and still {change.before} in the workers"],
+                remedy="keep it in shared memory, or do without `persistent_workers`",
+                related=[(seeded.at, "a generator is seeded here")],
+            )
+
+
+def _same_shuffle(loader: LoaderRecord) -> Iterator[Harm]:
+    for started in (each for each in loader.of(IterationStarted) if each.reader.epoch == 1):
+        orders = [each.digest for each in loader.of(Indices) if each.reader[:3] == started.reader[:3] and each.digest]
+        if "RandomSampler" in started.sampler.chain and len(orders) > 1 and len(set(orders)) == 1:
+            evidence = f"shuffle=True gave the same first indices in {len(orders)} epochs"
+            yield Harm(_SAME_ORDER, loader.run.made_at(started), [evidence], remedy="seed once, before the first epoch")
+
+
+def _is_mentioned(run: Recording, word: bytes) -> bool:
+    return any(word in Path(path).read_bytes() for path in run.sources.user_files if os.path.isfile(path))
+
+
+def _epoch_not_set(run: Recording) -> Iterator[Harm]:
+    for event in (each for each in run.of(SamplerUsed) if not each.epoch_set and run.loader_of(each).trains):
+        loader = run.loader_of(event)
+        epochs = [each for each in loader.of(IterationStarted) if each.reader[:3] == event.reader[:3]]
+        is_theirs = bool(event.stack) and event.stack[0].origin == USER
+        if len(epochs) > 1:
+            evidence = f"the sampler was iterated in {len(epochs)} epochs, and set_epoch was never called"
+            # A factory's caller has the training loop, and can call set_epoch on a loader that shows its sampler.
+            is_certain = is_theirs and (run.is_command or not loader.facts.shows_sampler)
+        else:
+            evidence = "set_epoch had not been called when the first epoch began, and no code of yours mentions it"
+            is_certain = bool(epochs) and epochs[0].loop.is_repeated and loader.facts.family == "DataLoader"
+            if not run.is_command or _is_mentioned(run, b"set_epoch"):
+                continue
+        yield Harm(
+            _SAME_ORDER,
+            users_first(event.stack),
+            [evidence],
+            remedy="call `sampler.set_epoch(epoch)` at the start of each epoch",
+            only_confirms=not (is_certain and is_theirs),
+        )

@@ -4,31 +4,58 @@ from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.paths import shown_data
-from loadaudit.auditor.verify.judges.check import Harm, Skipped, check, users_first
-from loadaudit.auditor.verify.recording import Recording, frames
+from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.evidence import (
+    live_tracer,
+    probe,
+)
+from loadaudit.auditor.verify.recording import Recording
+from loadaudit.runtime.events.resources import (
+    DrainedStreamRead,
+    OffsetMoved,
+)
+from loadaudit.runtime.origins import Stack, users_of
+
+_FETCHING = ("__getitem__", "__iter__", "__next__")
+
+
+def _first_caller(stack: Stack) -> Stack:
+    """The line that asked for the sample."""
+    fetches = [index for index, frame in enumerate(stack) if frame.function in _FETCHING]
+    return users_of(stack[fetches[-1] + 1 :])[:1] if fetches else ()
 
 
 @check(
-    "LA909", "shared-handle", severity="error", remedy="keep the path, and open the file at first use in each worker"
+    "LA909",
+    "shared-handle",
+    severity="error",
+    remedy="keep the path, and open the file at first use in each worker",
+    needs=[probe("SharedHandles"), probe("Streams"), live_tracer],
 )
-def shared_handle(run: Recording) -> Iterator[Harm | Skipped]:
+def shared_handle(run: Recording) -> Iterator[Harm]:
     """Several workers move one file offset, so they read each other's bytes.
 
     The file was opened before the fork. `os.pread`, memory maps and logs that are appended to are healthy. It also
     confirms forked streams, by a read of one that is already drained or closed.
     """
-    moved = [each for each in run.of("offset-moved") if each.get("workers", 0) > 1]
-    for holder in dict.fromkeys(each["holder"] for each in moved):
-        event = max((each for each in moved if each["holder"] == holder), key=lambda each: each["offsets"])
+    moved = [each for each in run.of(OffsetMoved) if each.reader.workers > 1]
+    for holder in dict.fromkeys(each.holder for each in moved):
+        event = max((each for each in moved if each.holder == holder), key=lambda each: each.offsets)
         evidence = (
-            f"{event['workers']} workers inherit {holder} ({shown_data(event['file'] or '?')}), "
-            f"and moved its one offset to {event['offsets'] - 1} other places"
+            f"{event.reader.workers} workers inherit {holder} ({shown_data(event.file or '?')}), "
+            f"and moved its one offset to {event.offsets - 1} other places"
         )
-        places = users_first(frames(event["stack"])) or run.made_at(event)
-        yield Harm("all workers read through this one handle, so they get each other's bytes", places, [evidence])
-    for event in run.of("drained"):
-        evidence = f"a stream was already drained or closed when it was read, {counted(event['count'], 'time')}"
-        related = [(frames(event["stack"])[0], "it is read here")]
+        places = users_first(event.stack) or run.made_at(event)
+        # The first read, in the main process, is what opens a handle that was meant to be opened in each worker.
+        is_lazy = any(frame.function in _FETCHING for frame in event.stack)
         yield Harm(
-            "two readers share one stream", frames(event["forks"]), [evidence], only_confirms=True, related=related
+            "all workers read through this one handle, so they get each other's bytes",
+            places,
+            [evidence],
+            remedy="open it anew in each process, or read no sample before the workers start" if is_lazy else None,
+            related=[(frame, "this read opens it before the fork") for frame in _first_caller(event.stack)],
         )
+    for read in run.of(DrainedStreamRead):
+        evidence = f"a stream was already drained or closed when it was read, {counted(read.count, 'time')}"
+        related = [(read.stack[0], "it is read here")]
+        yield Harm("two readers share one stream", read.forks, [evidence], only_confirms=True, related=related)

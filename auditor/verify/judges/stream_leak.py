@@ -4,9 +4,20 @@ from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.paths import shown_data
-from loadaudit.auditor.verify.judges.check import Harm, Skipped, check, users_first
-from loadaudit.auditor.verify.judges.growth import Series, scenarios_missed, series_of
-from loadaudit.auditor.verify.recording import Recording, frames
+from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.evidence import (
+    breaks_and_errors,
+    live_tracer,
+    probe,
+    repeated_counts,
+    whole_run,
+)
+from loadaudit.auditor.verify.judges.growth import Series, series_of
+from loadaudit.auditor.verify.recording import Recording
+from loadaudit.runtime.events.resources import (
+    LeftToCollector,
+)
+from loadaudit.runtime.events.run import EpochEnded
 
 _MANY = 32
 _NOUNS = {
@@ -19,61 +30,80 @@ _NOUNS = {
 }
 
 
-@check("LA905", "stream-leak", severity="error", remedy="open it in a `with` block, or close it in a `finally`")
-def stream_leak(run: Recording) -> Iterator[Harm | Skipped]:
+@check(
+    "LA905",
+    "stream-leak",
+    severity="error",
+    remedy="open it in a `with` block, or close it in a `finally`",
+    needs=[probe("Streams"), live_tracer, whole_run, repeated_counts],
+    wants=[breaks_and_errors],
+)
+def stream_leak(run: Recording) -> Iterator[Harm]:
     """Open streams grow in number, or outlive the loader.
 
     It counts files, raw descriptors, sockets, pipes and torch's `StreamWrapper`s by the line that opened them, in every
     process, within an epoch and after each epoch, break and error. One handle for each shard is healthy. A stream that
     only the garbage collector closes is a note.
     """
-    yield from scenarios_missed(run)
-    whole_epochs = all(each["complete"] for each in run.of("epoch"))
+    whole_epochs = all(each.complete for each in run.of(EpochEnded))
     reported: set[tuple[object, ...]] = set()
-    for series in sorted(series_of(run, "streams"), key=lambda each: each.moment == "tick"):
-        kind, stack = series.group["kind"], series.stack
-        outlives = series.moment == "drop" and stack
+    for series in sorted(series_of(run, lambda census: census.streams), key=lambda each: each.moment == "tick"):
+        group = series.group
+        outlives = series.moment == "drop" and group.stack
         if not (series.keeps_growing or outlives) or (series.moment == "tick" and series.counts[-1] < 4):
             continue
-        certain = series.keeps_growing and _is_beyond_a_cache(series, whole_epochs)
-        key = kind, stack[:1], certain, series.moment if series.pid in run.main_pids else ""
+        certain = series.keeps_growing and not group.from_factory and _is_beyond_a_cache(series, whole_epochs)
+        key = group.kind, group.stack[:1], certain, series.moment if series.census.pid in run.probed.consumers else ""
         if key in reported or (series.moment == "tick" and any(key[:3] == other[:3] for other in reported)):
             continue
         reported.add(key)
-        example = (
-            f", such as {shown_data(series.group['example'])}"
-            if kind == "file" and series.group["example"][:1] == "/"
-            else ""
-        )
-        evidence = [series.describe(run, _NOUNS[kind]) + example]
-        if kind == "shared tensor":
-            message = "batches are kept, and each holds a descriptor until there are none left"
-            yield Harm(
-                message, run.made_at(), evidence, remedy="keep `batch.clone()` instead", only_confirms=not certain
-            )
-        else:
-            message = "streams opened here are not closed, and pile up until the process runs out of descriptors"
-            yield Harm(message, users_first(stack) or run.made_at(), evidence, only_confirms=not certain)
+        yield _harm(run, series, certain)
     yield from _left_to_the_collector(run)
+
+
+def _harm(run: Recording, series: Series, certain: bool) -> Harm:
+    group = series.group
+    example = f", such as {shown_data(group.example)}" if group.kind == "file" and group.example[:1] == "/" else ""
+    evidence = [series.describe(run, _NOUNS[group.kind]) + example]
+    grown = (each for each in series.census.grown or () if each.lines and each.size >= group.size / 8)
+    keepers = [(each.lines[0], f"`{each.path}` keeps them here") for each in grown if not each.bounded][:1]
+    if group.kind == "shared tensor":
+        return Harm(
+            "batches are kept, and each holds a descriptor until there are none left",
+            [*(frame for frame, _ in keepers), *run.made_at(series.census)],
+            evidence,
+            remedy="keep `batch.clone()` instead",
+            only_confirms=not certain,
+        )
+    is_managed = bool(group.stack) and run.sources.line(*group.stack[0][:2]).lstrip().startswith("with ")
+    remedy = "close the generator that is suspended inside this block" if is_managed else None
+    return Harm(
+        "streams opened here are not closed, and pile up until the process runs out of descriptors",
+        users_first(group.stack),
+        evidence,
+        remedy="bound what is kept, and close each stream as it is dropped" if keepers else remedy,
+        only_confirms=not certain,
+        related=keepers,
+    )
 
 
 def _is_beyond_a_cache(series: Series, whole_epochs: bool) -> bool:
     """A cache holds each file once, and a whole epoch fills it."""
-    count, repeats = series.counts[-1], series.group["count"] - series.group["distinct"]
-    if series.group["kind"] == "shared tensor":
-        return count >= 2 * _MANY and count >= series.ticks[-1]
+    count, repeats = series.counts[-1], series.group.size - series.group.distinct
+    if series.group.kind == "shared tensor":
+        return count >= 2 * _MANY and count >= series.ticks[-1] * 0.9
     if series.moment == "tick":
         return repeats >= 8 or (count >= _MANY and count - series.counts[0] >= series.ticks[-1] * 0.75)
     return repeats > 0 or count >= 2 * _MANY or (whole_epochs and series.moment in ("epoch", "break", "drop"))
 
 
 def _left_to_the_collector(run: Recording) -> Iterator[Harm]:
-    events = [each for each in run.of("unclosed") if each["loading"]]
-    for opener in dict.fromkeys(frames(each["stack"])[0] for each in events):
-        same = [each for each in events if frames(each["stack"])[0] == opener]
-        count = counted(sum(each["count"] for each in same), "ResourceWarning")
-        evidence = f"{count} in {run.where(each['pid'] for each in same)}: closed only by the garbage collector"
+    events = [each for each in run.of(LeftToCollector) if each.loading]
+    for opener in dict.fromkeys(each.stack[0] for each in events):
+        same = [each for each in events if each.stack[0] == opener]
+        count = counted(sum(each.count for each in same), "ResourceWarning")
+        evidence = f"{count} in {run.where(each.pid for each in same)}: closed only by the garbage collector"
         message = (
             "streams opened here are left to the garbage collector, which closes them only once nothing refers to them"
         )
-        yield Harm(message, frames(same[0]["stack"]), [evidence], severity="note")
+        yield Harm(message, same[0].stack, [evidence], severity="note")

@@ -3,13 +3,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
-from loadaudit.auditor.verify.judges.check import Harm, Skipped, check
+from loadaudit.auditor.verify.judges.check import Harm, check
+from loadaudit.auditor.verify.judges.evidence import (
+    live_tracer,
+    probe,
+)
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.runtime.origins import USER, Frame
+from loadaudit.runtime.tracing.tracer import COUNTED_RUNS
 
 
-@check("LA903", "unraised-exception", severity="error", remedy="put `raise` in front of it")
-def unraised_exception(run: Recording) -> Iterator[Harm | Skipped]:
+@check(
+    "LA903",
+    "unraised-exception",
+    severity="error",
+    remedy="put `raise` in front of it",
+    needs=[probe("Lines"), live_tracer],
+)
+def unraised_exception(run: Recording) -> Iterator[Harm]:
     """A line that builds an exception and drops it has run.
 
     So the condition that it guards against occurs in your data, and the loader carries on.
@@ -17,5 +28,6 @@ def unraised_exception(run: Recording) -> Iterator[Harm | Skipped]:
     for linted in run.sources.user_findings("LA201"):
         path, line = linted.path, linted.diagnostic.start[0]
         if runs := run.runs(path, line, linted.diagnostic.end[0]):
-            evidence = f"the line ran {counted(runs.total(), 'time')} in {run.where(runs)}"
+            least = "at least " if max(runs.values()) >= COUNTED_RUNS else ""
+            evidence = f"the line ran {least}{counted(runs.total(), 'time')} in {run.where(runs)}"
             yield Harm(linted.finding.message, [Frame(path, line, "", USER)], [evidence], only_confirms=True)

@@ -4,8 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
-from loadaudit.auditor.verify.judges.check import Harm, Skipped, check
-from loadaudit.auditor.verify.recording import Event, Recording, frames
+from loadaudit.auditor.verify.judges.check import Harm, check
+from loadaudit.auditor.verify.judges.evidence import (
+    live_tracer,
+    probe,
+)
+from loadaudit.auditor.verify.recording import Recording
+from loadaudit.runtime.events.code import ThreadWrote
 
 
 @check(
@@ -13,24 +18,25 @@ from loadaudit.auditor.verify.recording import Event, Recording, frames
     "worker-info-race",
     severity="error",
     remedy="keep it in a `threading.local()`, or pass it to the code that needs it",
+    needs=[probe("WorkerIdentity"), live_tracer],
 )
-def worker_info_race(run: Recording) -> Iterator[Harm | Skipped]:
+def worker_info_race(run: Recording) -> Iterator[Harm]:
     """Threads overwrite torch's worker identity, which is one for the whole process.
 
     `get_worker_info()` then gives several threads the same answer, so they read the same shard.
     """
-    writers: dict[object, list[Event]] = defaultdict(list)
-    for event in run.of("thread-wrote"):
-        writers[event["pid"], event["run"], event["what"]].append(event)
+    writers: dict[object, list[ThreadWrote]] = defaultdict(list)
+    for event in run.of(ThreadWrote):
+        writers[event.pid, event.round, event.what].append(event)
     for events in writers.values():
-        threads, is_identity = {each["thread"] for each in events}, events[0]["what"] == "identity"
+        threads, is_identity = {each.thread for each in events}, events[0].what == "identity"
         if len(threads) > 1 or not is_identity:
             evidence = (
                 f"{counted(len(threads), 'thread')} of one process wrote {'_worker_info' if is_identity else 'a seed'}"
             )
             places = [
-                *(frame for each in events for frame in frames(each["stack"])[:1]),
-                *frames(events[0]["stack"])[1:],
+                *(frame for each in events for frame in each.stack[:1]),
+                *events[0].stack[1:],
             ]
             message = "threads overwrite each other's worker identity, so several read the same shard"
             yield Harm(message, places or run.made_at(), [evidence], only_confirms=not is_identity)

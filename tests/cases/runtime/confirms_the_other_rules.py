@@ -3,7 +3,7 @@ import itertools
 import queue
 import threading
 
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 HERE = __file__
 OPENED = []
@@ -69,3 +69,22 @@ def never_sets_the_epoch():
 def leaves_the_epoch_to_its_caller():
     rows = list(range(16))
     return DataLoader(rows, batch_size=4, sampler=DistributedSampler(rows, num_replicas=2, rank=0))
+
+
+class Frames(Dataset):
+    epoch = 0
+
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        return index + 8 * self.epoch
+
+
+def changes_the_epoch_too_late():
+    frames = Frames()
+    loader = DataLoader(frames, batch_size=4, num_workers=1, persistent_workers=True)
+    for epoch in range(2):
+        frames.epoch = epoch
+        for batch in loader:
+            yield batch

@@ -1,0 +1,135 @@
+"""Which settings to try next. The first run's figures steer it, and replay says where to stop."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+from dataclasses import dataclass
+
+import psutil
+
+from loadaudit.auditor.tune.subject import THREADS, Settings, Subject
+from loadaudit.auditor.tune.trials import Measured, Trials
+
+WORTH_IT = 1.05
+_NEAR_CEILING = 0.93
+_MOST_WORKERS, _WAITING_WORKERS_PER_CORE = 64, 16
+
+
+@dataclass
+class Limits:
+    """They tighten when a setting turns out to change the data."""
+
+    workers: int
+    may_persist: bool = True
+
+
+def limits_for(subject: Subject) -> Limits:
+    """Half of the memory that is free, shared between the ranks of this machine."""
+    run, current = subject.record.run, subject.current
+    ranks = max(len(run.timed.consumers), 1)
+    by_cores = math.ceil(run.cores * min(1 / max(subject.cpu_share, 0.01), _WAITING_WORKERS_PER_CORE)) + 1
+    by_memory = psutil.virtual_memory().available / 2 / ranks / 2**20 / max(subject.worker_megabytes / 2, 1)
+    by_queue = _queued_batches(subject) // current["prefetch_factor"]
+    most = min(
+        _MOST_WORKERS, by_cores, current["num_workers"] + int(by_memory), by_queue, subject.length or _MOST_WORKERS
+    )
+    return Limits(max(most, current["num_workers"]))
+
+
+def _queued_batches(subject: Subject) -> int:
+    free = shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else psutil.virtual_memory().available
+    return int(free / 2 / max(len(subject.record.run.timed.consumers), 1) / max(subject.batch_bytes, 1))
+
+
+class Search:
+    def __init__(self, subject: Subject, trials: Trials, limits: Limits, oversubscribed: bool) -> None:
+        self._subject, self._trials, self.limits, self._oversubscribed = subject, trials, limits, oversubscribed
+        self._timing = subject.summary.timing
+
+    @property
+    def ceiling(self) -> float:
+        """The gain if the step never waited, not even at the start of an epoch."""
+        timing, length = self._timing, self._subject.length
+        if not (timing.log_ms and timing.replay_ms):
+            return math.inf
+        start = self._epoch_start / length if length else 0
+        return max((timing.log_ms + start) / timing.replay_ms, 1)
+
+    @property
+    def _epoch_start(self) -> float:
+        repeats = self._subject.started.loop.epochs != 1
+        return (self._timing.epoch_start_ms or 0) if repeats else 0
+
+    def is_allowed(self, settings: Settings) -> bool:
+        keeps = settings.get("persistent_workers") and not self.limits.may_persist
+        return not keeps and settings.get("num_workers", 0) <= self.limits.workers
+
+    def best(self) -> Measured | None:
+        """The cheapest that is within noise of the fastest."""
+        trials = self._trials
+        usable = [each for each in trials.tried if each.runs and not each.rejected and self.is_allowed(each.settings)]
+        gains = [each for each in usable if trials.gain(each).value > WORTH_IT and trials.gain(each).interval[0] > 1]
+        if not gains:
+            return None
+        fastest = min(each.seconds for each in gains)
+        near = [
+            each for each in gains if each.seconds.value <= fastest.value * (1 + min(max(fastest.error, 0.03), 0.06))
+        ]
+        return min(near, key=lambda each: (self._workers(each.settings), len(each.settings), each.seconds))
+
+    def run(self) -> None:
+        """Settings that have been measured cost nothing, so it can be run again under tighter limits."""
+        if self.ceiling <= WORTH_IT:
+            return
+        own: Settings = {}
+        starts_slowly = self._epoch_start > 0.03 * (self._subject.length or 0) * (self._timing.replay_ms or 0) > 0
+        if starts_slowly and self._workers({}):
+            own = self._try(own, persistent_workers=True)
+        if self._oversubscribed:
+            own = self._try(own, **{THREADS: 1})
+        own = self._tune_workers(own)
+        is_short = (self._subject.length or math.inf) * (self._timing.replay_ms or 0) < 20 * (
+            self._timing.first_batch_ms or 0
+        ) + 2000
+        if self._workers(own) and is_short and self._subject.started.loop.epochs != 1:
+            own = self._try(own, persistent_workers=True)
+        if self._subject.uses_gpu:
+            own = self._try(own, pin_memory=True)
+        wait, factor = self._timing.wait_ms, 4 * self._subject.current["prefetch_factor"]
+        stalls_rarely = wait is not None and wait.max > 3 * max(wait.p50, wait.mean)
+        if stalls_rarely and 0 < self._workers(own) * factor <= _queued_batches(self._subject):
+            self._try(own, prefetch_factor=factor)
+
+    def _workers(self, settings: Settings) -> int:
+        return (self._subject.current | settings)["num_workers"]
+
+    def _gain(self, settings: Settings) -> float:
+        own = self._trials.measure(settings) if settings else None
+        return 1 if own is None else self._trials.gain(own).value if own.runs and self._trials.baseline.runs else 0
+
+    def _changed(self, own: Settings, changes: Settings) -> Settings:
+        return {name: value for name, value in (own | changes).items() if self._subject.current.get(name) != value}
+
+    def _try(self, own: Settings, **changes: int | bool) -> Settings:
+        other = self._changed(own, changes)
+        if other == own or not self.is_allowed(other) or self._gain(own) >= _NEAR_CEILING * self.ceiling:
+            return own
+        return other if self._gain(other) > 1.03 * self._gain(own) else own
+
+    def _tune_workers(self, own: Settings) -> Settings:
+        present, ratio = self._workers({}), self._timing.speedup or 2
+        if ratio <= WORTH_IT:
+            return own
+        # Enough to hide the loading behind the step, with a little to spare.
+        count = min(max(math.ceil(1.1 * (present * ratio if present else ratio - 1)), present + 1), self.limits.workers)
+        cores = math.ceil(self._subject.record.run.cores)
+        if self._subject.cpu_share > 0.5:
+            count = min(count, cores) if present < cores else cores if present > cores + 1 else count
+        while (better := self._try(own, num_workers=count)) != own:
+            own, count = better, min(math.ceil(1.5 * count), self.limits.workers)
+        fewer = (self._workers(own) + present) // 2 if self._workers(own) > present else (count + present) // 2
+        if present < fewer < max(self._workers(own), count) and self._subject.cpu_share > 0.25:
+            self._gain(self._changed(own, {"num_workers": fewer}))
+        return own

@@ -1,0 +1,153 @@
+"""Time the unmodified program under other settings, by turns with its own."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from loadaudit.auditor.report.model import Trial
+from loadaudit.auditor.report.phrases import settings_summary
+from loadaudit.auditor.tune.subject import THREAD_VARIABLES, THREADS, Settings, Subject
+from loadaudit.auditor.verify.run import Runner
+from loadaudit.auditor.verify.stage import Stage
+from loadaudit.runtime.events.run import EpochEnded, Raised
+from loadaudit.runtime.events.timing import FirstBatch, TimingRestarted, Window
+from loadaudit.runtime.origins import users_of
+from loadaudit.runtime.timing import speedup
+
+_SECONDS, _FEWEST_BATCHES, _MOST_BATCHES = 1.5, 30, 2000
+_SHORT_EPOCH_SECONDS, _EPOCHS = 3.0, 3
+_TRIALS_BETWEEN_BASELINES = 2
+
+
+class OutOfTime(Exception):
+    pass
+
+
+@dataclass
+class Measured:
+    settings: Settings
+    runs: list[speedup.Estimate] = field(default_factory=list)
+    """The seconds of an epoch, its start included."""
+    rejected: str = ""
+
+    @property
+    def seconds(self) -> speedup.Estimate:
+        mean = statistics.fmean(each.value for each in self.runs)
+        within = math.hypot(*(each.error for each in self.runs)) / len(self.runs)
+        # Two runs say little about the spread between runs, so that is taken from their range.
+        between = (max(self.runs).value - min(self.runs).value) / mean / math.sqrt(len(self.runs))
+        return speedup.Estimate(mean, max(within, between))
+
+
+class Trials:
+    def __init__(self, runner: Runner, subject: Subject, deadline: float) -> None:
+        self._runner, self._subject, self._deadline = runner, subject, deadline
+        self.baseline = Measured({})
+        self.tried: list[Measured] = []
+        self.longest_run = 0.0
+        self.reserve = 0
+        """How many runs must still fit into the budget after the next."""
+        self._since_baseline = _TRIALS_BETWEEN_BASELINES
+
+    def run(self, settings: Settings, trial: str, batches: int) -> Stage:
+        if time.monotonic() + (1 + self.reserve) * self.longest_run > self._deadline:
+            raise OutOfTime
+        subject, began = self._subject, time.monotonic()
+        self._runner.announce(f"{'timing' if trial == 'speed' else 'checking'} {settings_summary(settings)}")
+        changes: dict[str, Any] = {"trial": trial, "batches": batches, "replay": False, "trains": subject.trains}
+        changes["settings"] = {name: value for name, value in settings.items() if name != THREADS}
+        changes["tuned"] = tuple(frame[:2] for frame in users_of(subject.made))
+        if not subject.record.run.is_command:
+            changes["stage"] = "timing" if trial == "speed" else "checks"
+        variables = dict.fromkeys(THREAD_VARIABLES, "1") if THREADS in settings else None
+        # A setting under which the loader needs far longer than it ever has is no cure.
+        patience = min(self._runner.plan.timeout, max(10, 20 * subject.record.run.timed.longest_gap))
+        stage = self._runner.supervise(patience, variables, **changes)
+        if stage.was_interrupted:
+            raise OutOfTime
+        self.longest_run = max(self.longest_run, time.monotonic() - began) if stage.ran_to_its_end else self.longest_run
+        return stage
+
+    def measure(self, settings: Settings, again: bool = False) -> Measured:
+        known = next((each for each in self.tried if each.settings == settings), None) if settings else self.baseline
+        if (known and known.runs and not again) or (known and known.rejected):
+            return known
+        if settings and self._since_baseline >= _TRIALS_BETWEEN_BASELINES:
+            self.measure({}, again=True)
+        own = known or Measured(settings)
+        stage = self.run(settings, "speed", self._batches(settings))
+        self._since_baseline = self._since_baseline + 1 if settings else 0
+        if seconds := _epoch_seconds(stage, self._subject) if stage.ran_to_its_end else None:
+            own.runs.append(seconds)
+        else:
+            own.rejected = failure_of(stage)
+        if own is not known:
+            self.tried.append(own)
+        return own
+
+    def _batches(self, settings: Settings) -> int:
+        subject, timing = self._subject, self._subject.summary.timing
+        own = subject.current | settings
+        step = ((timing.replay_ms if settings else None) or timing.log_ms or 1) / 1000
+        wanted = max(
+            _SECONDS / step, _FEWEST_BATCHES, 2 * own["num_workers"] * own["prefetch_factor"] + _FEWEST_BATCHES
+        )
+        if subject.length and subject.length * (timing.log_ms or 0) < 1000 * _SHORT_EPOCH_SECONDS:
+            wanted = max(wanted, _EPOCHS * subject.length + 1)
+        return min(math.ceil(wanted), _MOST_BATCHES)
+
+    def gain(self, own: Measured) -> speedup.Estimate:
+        return speedup.speedup(self.baseline.seconds, own.seconds)
+
+    def rows(self) -> list[Trial]:
+        return [
+            Trial(
+                each.settings,
+                round(self.gain(each).value, 3) if each.runs and self.baseline.runs else None,
+                round(each.seconds.value, 4) if each.runs and self._subject.length else None,
+                each.rejected or None,
+            )
+            for each in (self.baseline, *self.tried)
+            if each.runs or each.rejected
+        ]
+
+
+def failure_of(stage: Stage) -> str:
+    if stage.stalled_for:
+        return f"it made no progress for {stage.stalled_for:.0f} s"
+    if raised := stage.of(Raised):
+        return f"it raised {raised[-1].error.last_line}"
+    return "it gave too few batches to time" if stage.ran_to_its_end else "it crashed"
+
+
+def _epoch_seconds(stage: Stage, subject: Subject) -> speedup.Estimate | None:
+    """Of the slowest rank."""
+    ranks = [_of_rank(stage, pid, subject) for pid in stage.consumers]
+    return max((each for each in ranks if each), default=None)
+
+
+def _of_rank(stage: Stage, pid: int, subject: Subject) -> speedup.Estimate | None:
+    since = max((each.time for each in stage.of(TimingRestarted) if each.pid == pid), default=0)
+    windows = [each for each in stage.of(Window) if each.pid == pid and each.time > since]
+    steps = speedup.usable([s for e in windows for s in e.steps], [s for e in windows for s in e.early_steps])
+    if len(steps) < speedup.MIN_STEPS:
+        return None
+    key, epochs = windows[0].reader.loader, subject.started.loop.epochs
+    whole = [
+        each.seconds
+        for each in stage.of(EpochEnded)
+        if (each.pid, each.reader.loader, each.complete) == (pid, key, True)
+    ]
+    if whole[1:] or (whole and epochs == 1):
+        # Kept workers start only once, so the first epoch counts for as much as it does in the script.
+        later = whole[1:] or whole
+        mean = statistics.fmean(later)
+        error = (max(later) - min(later)) / mean
+        return speedup.Estimate(mean + (whole[0] - mean) / epochs if epochs else mean, max(error, 0.02))
+    step = speedup.mean_step([each.seconds / each.batches for each in steps], windows[0].reader.workers)
+    start = next((each.seconds for each in stage.of(FirstBatch) if (each.pid, each.reader.loader) == (pid, key)), 0)
+    return step._replace(value=step.value * (subject.length - 1) + start) if subject.length else step

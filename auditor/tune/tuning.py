@@ -1,0 +1,146 @@
+"""One `tune`, from the request to the settings that can be offered."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+
+from loadaudit.auditor.config.settings import SettingsFinder
+from loadaudit.auditor.errors import Refusal
+from loadaudit.auditor.report.model import Report, Tuning
+from loadaudit.auditor.report.phrases import settings_summary
+from loadaudit.auditor.tune.proof import Checked, objection
+from loadaudit.auditor.tune.search import Search, limits_for
+from loadaudit.auditor.tune.subject import Settings, Subject
+from loadaudit.auditor.tune.trials import Measured, OutOfTime, Trials, failure_of
+from loadaudit.auditor.verify.run import Request, Runner
+from loadaudit.auditor.verify.supervisor import Watch
+
+_CHECKED_BATCHES, _LONGEST_CHECKED_EPOCH = 24, 400
+_PROOF_RUNS = 2
+
+
+def tune(request: Request, watch: Watch, settings: SettingsFinder, budget: float) -> tuple[Report, Subject | None]:
+    watch.deadline = time.monotonic() + budget
+    report, runner = Report(command="tune", target=request.label), Runner(request, watch, settings)
+    stages = runner.run()
+    if any(each.was_interrupted for each in stages):
+        raise Refusal(f"the first run did not fit into {budget:.0f} s; raise --budget, or lower --batches")
+    run = runner.judge(stages, report)
+    report.messages, report.not_checked = [], []
+    if report.failure or not all(each.ran_to_its_end or each.is_guess for each in stages):
+        report.failure = report.failure or "the loader does not run to its end as it is; fix that first"
+        return report, None
+    if not report.loaders[0].timing.log_ms:
+        raise Refusal("the loader gave too few batches to time")
+    subject = Subject.of(run, report.loaders[0])
+    oversubscribed = any(each.check == "thread-oversubscription" and each.measured for each in report.findings)
+    report.loaders[0].tuning = _Tuner(runner, subject, watch.deadline, oversubscribed).run()
+    report.loaders[0].next_step = (
+        "" if report.loaders[0].tuning.settings else report.loaders[0].next_step.partition("; `loadaudit tune")[0]
+    )
+    report.findings = [each for each in report.findings if each.measured and each.check != "data-bound"]
+    report.messages += runner.isolation.messages()
+    return report, subject
+
+
+class _Tuner:
+    def __init__(self, runner: Runner, subject: Subject, deadline: float, oversubscribed: bool) -> None:
+        self._runner, self._subject = runner, subject
+        self._trials = Trials(runner, subject, deadline)
+        self._search = Search(subject, self._trials, limits_for(subject), oversubscribed)
+        self._baselines: dict[int, Checked] = {}
+        self._proven: Measured | None = None
+        self._cut_short = ""
+
+    def run(self) -> Tuning:
+        try:
+            self._find()
+            self._confirm()
+        except OutOfTime:
+            self._cut_short = "the budget ran out"
+        except KeyboardInterrupt:
+            self._cut_short = "it was interrupted"
+        return self._result()
+
+    def _find(self) -> None:
+        trials, search = self._trials, self._search
+        while not self._proven:
+            trials.reserve = _PROOF_RUNS
+            try:
+                search.run()
+            except OutOfTime:
+                self._cut_short = "the budget ran out"
+            trials.reserve = 0
+            if not (best := search.best()):
+                return
+            best.rejected = self._objection(best.settings)
+            if best.rejected:
+                self._tighten(best)
+            else:
+                self._proven = best
+
+    def _confirm(self) -> None:
+        """The fastest of several was partly lucky, so it is measured once more, between two runs of the baseline."""
+        with contextlib.suppress(OutOfTime):
+            for settings in ({}, self._proven.settings, {}) if self._proven else ():
+                self._trials.measure(settings, again=True)
+
+    def _tighten(self, refused: Measured) -> None:
+        limits, settings = self._search.limits, refused.settings
+        blames_keeping = "kept workers" in refused.rejected or "persistent" in refused.rejected
+        if settings.get("persistent_workers") and (blames_keeping or "num_workers" not in settings):
+            limits.may_persist = False
+        elif (workers := settings.get("num_workers", 0)) > (present := self._subject.current["num_workers"]):
+            limits.workers = 1 if not present and workers > 1 else present
+        for other in self._trials.tried:
+            other.rejected = other.rejected or ("" if self._search.is_allowed(other.settings) else refused.rejected)
+
+    def _objection(self, settings: Settings) -> str:
+        length = self._subject.length
+        spans_epochs = length and length <= _LONGEST_CHECKED_EPOCH and self._subject.started.loop.epochs != 1
+        is_stream = self._subject.record.facts.is_stream
+        batches = (1 + is_stream) * length + _CHECKED_BATCHES if length and spans_epochs else _CHECKED_BATCHES
+        if batches not in self._baselines:
+            before = self._check({}, batches)
+            if isinstance(before, str):
+                return f"the present settings could not be checked: {before}"
+            self._baselines[batches] = before
+        after = self._check(settings, batches)
+        return after if isinstance(after, str) else objection(self._baselines[batches], after, settings)
+
+    def _check(self, settings: Settings, batches: int) -> Checked | str:
+        stage, report = self._trials.run(settings, "data", batches), Report()
+        if not stage.ran_to_its_end:
+            return failure_of(stage)
+        return Checked(self._runner.judge([stage], report).loaders[0], report)
+
+    def _result(self) -> Tuning:
+        trials, proven, ceiling = self._trials, self._proven, self._search.ceiling
+        if proven and (proven.rejected or trials.gain(proven).interval[0] <= 1):
+            proven.rejected, proven = proven.rejected or "its gain did not hold when it was measured again", None
+        unproven = self._search.best() if self._cut_short and not proven else None
+        for other in (each for each in trials.tried if each is not proven and not each.rejected):
+            is_faster = trials.baseline.runs and trials.gain(other).value > 1.05
+            other.rejected = "no faster than the chosen one" if proven and is_faster else "no clear gain"
+        tuning = Tuning(ceiling=round(ceiling, 3) if ceiling < math.inf else None)
+        if proven:
+            gain = trials.gain(proven)
+            tuning.settings, tuning.speedup = proven.settings, round(gain.value, 3)
+            tuning.speedup_interval = [round(each, 3) for each in gain.interval]
+            tuning.conclusion = f"{settings_summary(proven.settings)} gives the same data"
+            if self._subject.record.facts.is_stream and proven.settings.get("num_workers", 0) > 1:
+                tuning.conclusion += ", though its workers take turns in another order"
+        elif unproven:
+            unproven.rejected = "its data was not compared"
+            tuning.conclusion = (
+                f"{settings_summary(unproven.settings)} is the fastest so far, but its data was not compared"
+            )
+        elif not trials.tried and not self._cut_short:
+            tuning.conclusion = "no setting can help, since the step hardly waits for data"
+        else:
+            tuning.conclusion = "no setting that keeps the data is clearly faster"
+        tuning.conclusion += f"; the search stopped since {self._cut_short}" if self._cut_short else ""
+        tuning.trials = trials.rows()
+        return tuning

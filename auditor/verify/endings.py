@@ -1,0 +1,48 @@
+"""What a report says about how its run ended."""
+
+from __future__ import annotations
+
+from loadaudit.auditor.report.model import Report
+from loadaudit.auditor.verify.judges.crash import has_crashed
+from loadaudit.auditor.verify.loaders import summary_of
+from loadaudit.auditor.verify.recording import Recording
+from loadaudit.auditor.verify.stage import Stage
+from loadaudit.runtime.events.run import Exited, Finished, Raised, TargetFailed
+
+_ENDED_AT = {
+    "measured": "The command was ended at {}, once that had been measured.",
+    "untrained": (
+        "The command was ended at {}, whose batches no backward pass had followed. If training comes later, raise "
+        "--timeout, or name its loader with --loader."
+    ),
+    "not-named": "The command was ended at {}, since the loader that --loader names had long been idle.",
+}
+
+
+def explain_ending(run: Recording, report: Report) -> None:
+    for stage in (each for each in run.stages if not (each.ran_to_its_end or each.is_guess or each.was_interrupted)):
+        report.output = "" if stage.of(Raised) and not run.is_command else stage.output.strip()[-3000:]
+        report.failure = report.failure or _failure(stage)
+    for finished in run.of(Finished)[:1] if run.is_command else ():
+        if finished.why in _ENDED_AT:
+            is_audited = any(each.key == finished.reader.loader for each in run.loaders)
+            name = summary_of(run.loader_of(finished)).name if is_audited else "another loader"
+            report.messages.append(_ENDED_AT[finished.why].format(name))
+
+
+def _failure(stage: Stage) -> str | None:
+    if fault := stage.own_fault:
+        return f"loadaudit itself failed, and your loader is not to blame:\n{fault.error.text}"
+    for failed in stage.of(TargetFailed):
+        return f"cannot load {failed.spec} as rank {failed.reader.rank}: {failed.text}"
+    for raised in (each for each in stage.of(Raised) if each.in_step):
+        return f"the step raised:\n{raised.error.text}"
+    if stage.stalled_for:
+        stalled = f"no progress outside the loader for {stage.stalled_for:.0f} s; if that is only slow, raise --timeout"
+        return None if stage.ended_in_loader else stalled
+    if has_crashed(stage):
+        return None
+    if stage.exit_code == 0:
+        cause = next((each.failure for each in stage.of(Exited) if each.failure), "it was killed, or called os._exit")
+        return f"the script failed, though the command ended with status 0: {cause}"
+    return f"the command ended with status {stage.exit_code} before the measurement did"

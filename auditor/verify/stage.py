@@ -1,0 +1,75 @@
+"""What one supervised process tree recorded, and how it ended."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from loadaudit.runtime.events.base import Event
+from loadaudit.runtime.events.run import Exited, Finished, LoaderStarted, OwnFault, Raised, TargetFailed
+
+E = TypeVar("E", bound=Event)
+
+
+@dataclass
+class Stage:
+    name: str
+    events: list[Event]
+    stacks: dict[int, list[str]] = field(default_factory=dict)
+    """What faulthandler printed, by process."""
+    exit_code: int | None = None
+    """None if we ended it."""
+    stalled_for: float = 0.0
+    spins: bool = False
+    """Whether it used a core all through the stall."""
+    ended_in_loader: bool = False
+    longest_gap: float = 0.0
+    batches: int = 0
+    output: str = ""
+    busy_share: float = 0.0
+    """How much of the cores other programs used meanwhile."""
+    was_interrupted: bool = False
+    is_guess: bool = False
+    """Ranks that nobody asked for. What goes wrong for them alone is no finding."""
+
+    @cached_property
+    def _by_kind(self) -> dict[type, list[Any]]:
+        found = defaultdict(list)
+        for event in sorted(self.events, key=lambda each: each.time):
+            found[type(event)].append(event)
+        return found
+
+    def of(self, kind: type[E]) -> list[E]:
+        return self._by_kind.get(kind, [])
+
+    def has(self, *kinds: type[Event]) -> bool:
+        return any(kind in self._by_kind for kind in kinds)
+
+    @cached_property
+    def consumers(self) -> set[int]:
+        return {each.pid for each in self.of(LoaderStarted)}
+
+    @property
+    def own_fault(self) -> OwnFault | None:
+        """One that ended the run."""
+        return next((each for each in self.of(OwnFault) if each.part == "driver"), None)
+
+    @property
+    def ran_to_its_end(self) -> bool:
+        finished = {each.pid for each in self.of(Finished)}
+        if self.own_fault:
+            return False
+        if self.name != "command":
+            return finished >= self.consumers > set() and not self.has(Raised, TargetFailed)
+        exited = {each.pid for each in self.of(Exited) if not each.failure}
+        return bool(finished) or (self.exit_code == 0 and exited >= self.consumers > set())
+
+    def role(self, pid: int) -> str:
+        if consumer := next((each for each in self.of(LoaderStarted) if each.pid == pid), None):
+            return f"rank {consumer.reader.rank}" if consumer.world > 1 else "the main process"
+        worker = next(
+            (each.reader.worker for each in self.events if each.pid == pid and each.reader.worker is not None), None
+        )
+        return "a child process" if worker is None else f"worker {worker}"

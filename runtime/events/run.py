@@ -1,0 +1,152 @@
+"""The course of a run: its processes, its loaders, and how it ended."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from ..origins import ErrorText, Stack
+from .base import Event
+
+Ending = Literal["measured", "untrained", "not-named", "own-fault"]
+
+
+@dataclass
+class ProcessStarted(Event):
+    """The runtime is in this process."""
+
+    parent: int
+
+
+@dataclass
+class UserFiles(Event):
+    """The user's modules that have been imported."""
+
+    paths: list[str]
+
+
+@dataclass
+class Activity(Event):
+    """A pass or a scenario begins."""
+
+    doing: str
+
+
+@dataclass
+class TargetFailed(Event):
+    """The target or the step could not be imported or called."""
+
+    spec: str
+    text: str
+
+
+@dataclass
+class LoaderMade(Event):
+    """A loader was constructed."""
+
+    made: Stack
+
+
+class LoaderFacts(NamedTuple):
+    family: str
+    kind: str
+    length: int | None = None
+    workers: int | None = None
+    """None where the family does not show them."""
+    prefetched: int = 0
+    """How many batches its workers make ahead."""
+    persistent: bool = False
+    is_stream: bool = True
+    batch_size: int | None = None
+    """0 where it batches samples, in numbers that only its batches show."""
+    shows_sampler: bool = False
+    resumable: bool = False
+    dispatches: bool = False
+    """One rank reads, and deals each batch out to all."""
+
+
+@dataclass
+class LoaderStarted(Event):
+    """An audited loader is iterated for the first time."""
+
+    facts: LoaderFacts
+    made: Stack
+    world: int = 1
+    local_world: int | None = None
+    can_repeat: bool = True
+    can_rebuild: bool = False
+    is_wanted: bool = True
+    """False where `--loader` names another."""
+
+
+@dataclass
+class TrainingSeen(Event):
+    """What has followed a command's loader so far."""
+
+    trains: bool
+    """Backward passes or optimizer steps followed its batches."""
+    with_gradients: bool
+    has_model: bool
+    batches_per_step: int = 1
+
+
+@dataclass
+class EpochEnded(Event):
+    """An epoch of the audited loader ran out, or we stopped drawing from it."""
+
+    batches: int
+    complete: bool
+    length: int | None
+    seconds: float = 0.0
+
+
+@dataclass
+class ChecksRan(Event):
+    """The probes have watched this many batches of a loader."""
+
+    batches: int
+    probes: list[str]
+
+
+@dataclass
+class TracerLost(Event):
+    """Other code took over the tracing of this process."""
+
+
+@dataclass
+class OwnFault(Event):
+    """loadaudit's own code raised."""
+
+    part: str
+    error: ErrorText
+
+
+@dataclass
+class Raised(Event):
+    """An error reached the consumer."""
+
+    error: ErrorText
+    in_step: bool = False
+
+
+@dataclass
+class RankAsked(Event):
+    """The loader's code asked which rank it is."""
+
+    stack: Stack
+    on_import: bool
+
+
+@dataclass
+class Finished(Event):
+    """The measurement is over, and this process waits to be ended."""
+
+    why: Ending = "measured"
+
+
+@dataclass
+class Exited(Event):
+    """A process that consumed batches ends by itself."""
+
+    failure: str = ""
+    """The uncaught error, or the status given to `sys.exit`."""

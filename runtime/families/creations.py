@@ -1,0 +1,83 @@
+"""Where each loader was made, which is what tells loaders apart."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import time
+import weakref
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from ..events.log import Tally
+from ..events.run import LoaderMade
+from ..inspection.reach import attributes_of
+from ..origins import USER, Stack, stack_of, users_of
+from ..session import Session
+
+
+@dataclass
+class _Creation:
+    loader: weakref.ref[Any]
+    made: Stack
+    made_at: float
+    key: str = ""
+    first_used_at: float = 0.0
+
+
+class Creations:
+    def __init__(self, session: Session) -> None:
+        self.build = 0
+        """Counts the calls of a factory, whose loaders are strangers to each other."""
+        self._by_loader: dict[int, _Creation] = {}
+        self._by_dataset: dict[tuple[int, type], Stack] = {}
+        self._made = Tally(session.log)
+
+    def note(self, loader: Any, dataset: Any, frame: FrameType | None) -> None:
+        if (key := id(loader)) in self._by_loader:
+            return
+        stack = stack_of(_outside_constructors(frame, loader))
+        # Lightning and Accelerate build the user's loader anew around the same dataset.
+        datasets = (dataset, attributes_of(dataset).get("dataset"))
+        earlier = (self._by_dataset.get((id(each), type(each))) for each in datasets)
+        if stack and stack[0].origin != USER:
+            stack = next(filter(None, earlier), stack)
+        if dataset is not None and users_of(stack):
+            self._by_dataset[id(dataset), type(dataset)] = stack
+        self._by_loader[key] = _Creation(
+            weakref.ref(loader, lambda _: self._by_loader.pop(key, None)), stack, time.monotonic()
+        )
+        self._made.add(stack, lambda: LoaderMade(stack))
+
+    def of(self, loader: Any) -> Stack:
+        return self._creation(loader).made
+
+    def key_of(self, loader: Any) -> str:
+        """The same for a loader that is made anew each epoch, and different for two that one line makes together."""
+        creation = self._creation(loader)
+        if not creation.key:
+            place = " ".join(f"{frame.path}:{frame.line}" for frame in creation.made)
+            taken = {each.key for each in list(self._by_loader.values()) if each.first_used_at > creation.made_at}
+            keys = (f"{place} {self.build}.{number}" for number in itertools.count())
+            creation.key = next(key for key in keys if key not in taken)
+            creation.first_used_at = time.monotonic()
+        return creation.key
+
+    def _creation(self, loader: Any) -> _Creation:
+        self.note(loader, None, sys._getframe(2))  # It may have been made before we started.
+        return self._by_loader[id(loader)]
+
+
+def _outside_constructors(frame: FrameType | None, loader: Any) -> FrameType | None:
+    """Past the frames that work on the loader itself: its subclasses' `__init__`, and frameworks' wrappers of that."""
+    found = frame
+    for _ in range(16):
+        if frame is None:
+            break
+        code = frame.f_code
+        is_constructor = code.co_argcount and code.co_name in ("__init__", "wrapper")
+        if is_constructor and frame.f_locals.get(code.co_varnames[0]) is loader:
+            found = frame.f_back
+        frame = frame.f_back
+    return found

@@ -1,0 +1,22 @@
+"""For `tune`: give one loader of an unmodified program other settings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .origins import Stack, users_of
+from .plan import Plan
+
+
+def is_tuned(plan: Plan, made: Stack) -> bool:
+    return [[frame.path, frame.line] for frame in users_of(made)] == [list(each) for each in plan.tuned]
+
+
+def override(loader: Any, settings: dict[str, Any]) -> None:
+    """As its constructor ends, after which torch refuses some of them."""
+    own = vars(loader)
+    own.update(settings)
+    if not own["num_workers"]:
+        own.update(prefetch_factor=None, persistent_workers=False)
+    elif own["prefetch_factor"] is None:
+        own["prefetch_factor"] = 2

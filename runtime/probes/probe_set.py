@@ -1,0 +1,203 @@
+"""All the probes of one process, and the moments at which they are called."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+from .. import board
+from ..events.resources import Census
+from ..events.run import ChecksRan, TracerLost
+from ..events.samples import ReaderStarted
+from ..families.creations import Creations
+from ..families.fetching import Fetch, Reading
+from ..inspection.description import is_stream
+from ..inspection.descriptors import Openings
+from ..inspection.reach import reachable
+from ..origins import USER, locate
+from ..session import Session, worker_info
+from ..survey.survey import Surveys
+from ..tracing.choice import hide_from_dynamo, make_tracer
+from .probe import Context
+from .registry import PROBES, RANK_PROBES
+
+_CENSUS_SPACING = 1.2
+
+
+class ProbeSet:
+    def __init__(self, session: Session, creations: Creations) -> None:
+        self.session = session
+        self.tracer = make_tracer(self._failed)
+        self.surveys = Surveys(session, creations, self.tracer)
+        self.target: Callable[[], object] = lambda: None
+        self._latest: Callable[[], Any] = lambda: None
+        self._worker_reading: Reading | None = None
+        self._user_calls = self._last_tick = 0
+        self._next_census = 1.0
+        self._is_lost = False
+        self._paused = threading.local()
+        context = Context(session, self.tracer, creations, Openings(session), self._roots)
+        self._probes = [kind(context) for kind in (RANK_PROBES if session.plan.stage == "ranks" else PROBES)]
+        self.tracer.on_user_call = self._user_called
+        session.on_fork.append(self._forked)
+        session.on_flush.append(self._flush)
+        session.imports.when_imported("torch._dynamo.eval_frame", self._hide_from_dynamo)
+        if session.plan.stage != "command":
+            # Collections then skip torch's own objects: they are quick, and dirty no pages in a worker.
+            session.imports.when_imported("torch", lambda torch: gc.freeze())
+
+    def _hide_from_dynamo(self, eval_frame: Any) -> None:
+        with self.session.own_work("tracer"):
+            hide_from_dynamo(eval_frame)
+
+    def start(self) -> None:
+        if not self.tracer.active:
+            self.session.imports.around = self._around_import
+            self._each("library_imported", "")  # A test has imported torch before we start.
+            self.tracer.start()
+
+    def stop(self) -> None:
+        if self.tracer.active:
+            self._check_tracer()
+            self.session.imports.around = None
+            self.tracer.stop()
+            self._each("flush")
+
+    def _roots(self) -> dict[str, object]:
+        """The main process looks them up each time, so that we keep no loader alive."""
+        holder = self._worker_reading or self._latest()
+        inner = {"dataset": holder.dataset, "collate_fn": holder.collate_fn} if holder is not None else {}
+        return inner if self._worker_reading else {**inner, "loader": self.target()}
+
+    def _each(self, method: str, *arguments: Any) -> list[Any]:
+        results = []
+        with self.tracer.switched(on=False):
+            for probe in self._probes:
+                with self.session.own_work(type(probe).__name__):
+                    results.append(getattr(probe, method)(*arguments))
+        return results
+
+    def _failed(self, hook: Callable[..., Any], error: Exception) -> None:
+        owner = getattr(hook, "__self__", None)
+        self.session.fail(type(owner).__name__ if owner in self._probes else "tracer", error)
+
+    def _around_import(self, spec: ModuleSpec) -> contextlib.AbstractContextManager[None] | None:
+        is_users, paused = locate(spec.origin or "<>")[1] == USER, getattr(self._paused, "value", False)
+        return self._importing(spec.name, pause=not is_users) if is_users == paused else None
+
+    @contextlib.contextmanager
+    def _importing(self, name: str, pause: bool) -> Iterator[None]:
+        """Tracing would double the time that a library takes to import."""
+        self._paused.value = pause
+        try:
+            with self.tracer.switched(on=not pause):
+                yield
+        finally:
+            self._paused.value = not pause
+        if pause:
+            self._each("library_imported", name)
+
+    def _forked(self) -> None:
+        self._user_calls = self._last_tick = 0
+        self._next_census, self._worker_reading = 1, None
+        self.tracer.forked()
+        self._each("forked")
+
+    def _flush(self) -> None:
+        if self.session.is_helper and self.tracer.active and self._last_tick:
+            self.census("tick", self._last_tick)
+            if self.session.board[board.ROUND] <= 1 and self.session.plan.stage == "checks":
+                self.compare("worker")
+        self._each("flush")
+
+    def iteration_starts(self, loader: Any) -> None:
+        self._latest, began = weakref.ref(loader), time.perf_counter()
+        if self.session.mode != board.PINNING and self.session.plan.trial != "speed":
+            self._each("iteration_starts", loader)
+        self.session.own_seconds += time.perf_counter() - began
+        if is_stream(loader.dataset) and self.tracer.active:
+            self.surveys.park(loader)
+
+    def first_index(self, loader: Any, index: Any, rest: Any) -> None:
+        if not is_stream(loader.dataset) and self.tracer.active:
+            self.surveys.park(loader, (index, rest))
+
+    def reading_starts(self, reading: Reading) -> None:
+        is_worker = reading.reader.worker is not None
+        if self.session.mode != board.CHECKING:
+            return self.rest() if is_worker else None
+        with self.tracer.switched(on=False), self.session.own_work("hooks"):
+            held = list(reachable({"dataset": reading.dataset, "collate_fn": reading.collate_fn}))
+            self._each("reading_starts", reading, held)
+        self.session.log.write(ReaderStarted())
+        if is_worker:
+            self._worker_reading = reading
+            self.census("epoch")
+        else:
+            self._latest = weakref.ref(reading)  # The loader itself may be gone by now.
+        return None
+
+    def fetch_starts(self, reading: Reading) -> None:
+        self._each("fetch_starts", reading)
+
+    def fetched(self, fetch: Fetch) -> None:
+        self._each("fetched", fetch)
+        if fetch.reading is self._worker_reading:
+            self.tick(fetch.reading.fetches, force=not fetch.samples)
+
+    def collated(self, reading: Reading, batch: Any) -> None:
+        self._each("collated", reading, batch)
+
+    def rest(self) -> None:
+        if self.tracer.active:
+            self.session.flush()
+            self.stop()
+
+    def _user_called(self) -> None:
+        """Workers that are not a DataLoader's have no fetches to count."""
+        session = self.session
+        if session.is_helper and worker_info() is None:
+            self._user_calls += 1
+            if session.board[board.BATCHES] or any(session.board[board.WAITING]):
+                self.tick(self._user_calls)
+
+    def tick(self, number: int, force: bool = False) -> None:
+        """Batch `number` of an epoch has passed. Censuses thin out, so that their cost grows slower than the run."""
+        if number <= self._last_tick:
+            self._next_census = 1
+        self._last_tick = number
+        if force or number >= self._next_census:
+            self._next_census = number * _CENSUS_SPACING
+            self.census("tick", number)
+        if self._worker_reading or not self.session.is_helper:
+            self._check_tracer()
+
+    def _check_tracer(self) -> None:
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and self.tracer.active and not self._is_lost and not self.tracer.recover():
+            self._is_lost = True
+            self.session.log.write(TracerLost())
+
+    def census(self, moment: str, tick: int = 0) -> None:
+        census = Census(moment, tick, self.session.board[board.ROUND])
+        self._each("census", census)
+        self.session.log.write(census)
+
+    def epoch_ended(self, complete: bool) -> None:
+        self._each("epoch_ended", complete)
+
+    def leftovers(self) -> int:
+        return sum(self._each("leftovers"))
+
+    def compare(self, moment: str) -> None:
+        self._each("compare", moment)
+
+    def attest(self, batches: int) -> ChecksRan:
+        self._check_tracer()
+        return ChecksRan(batches, [type(probe).__name__ for probe in self._probes])

@@ -1,0 +1,1 @@
+"""`verify --scan`: read a whole dataset once, and note the samples that fail or stand out."""

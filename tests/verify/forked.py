@@ -1,0 +1,81 @@
+"""Runs in a fork of the test process, which has imported torch already. Most of a real run's time is that import."""
+
+import atexit
+import functools
+import json
+import os
+import runpy
+import sys
+import traceback
+
+import click
+import torch.utils.data  # noqa: F401
+
+from loadaudit.auditor.config.policy import FailOn
+from loadaudit.auditor.config.settings import SettingsFinder
+from loadaudit.auditor.report.formats import render
+from loadaudit.auditor.report.model import Report
+from loadaudit.auditor.system.paths import project_root
+from loadaudit.auditor.verify.run import Request, Runner
+from loadaudit.auditor.verify.supervisor import Watch
+from loadaudit.runtime import startup
+from loadaudit.runtime.targets import load
+from tests.support import Outcome
+
+
+def _forget_the_tests():
+    """They would count as the user's code, and be linted."""
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("tests", "benchmarks")]:
+        del sys.modules[name]
+
+
+def _run_factory(target, step):
+    _forget_the_tests()
+    startup.run_in_fork(*(functools.partial(load, each, os.getcwd()) for each in (target, step)), None)
+
+
+def _run_script(script, *arguments):
+    _forget_the_tests()
+    startup.start_in_fork()
+    sys.argv[:], status = [script, *arguments], 0
+    sys.path.insert(0, os.getcwd())
+    try:
+        runpy.run_path(os.path.abspath(script), run_name="__main__")
+    except Exception as error:
+        sys.last_value, status = error, 1
+        traceback.print_exc()
+    atexit._run_exitfuncs()
+    os._exit(status)
+
+
+for _function in (_run_factory, _run_script):
+    _function.__code__ = _function.__code__.replace(co_filename="<tests>")
+
+
+def script_request(*words, batches=60, **options):
+    return Request(batches, command=("python", *words), forked=functools.partial(_run_script, *words), **options)
+
+
+def _outcome(request, timeout, stages=None):
+    project_root.cache_clear()
+    runner, report = Runner(request, Watch(timeout), SettingsFinder()), Report(command="verify")
+    runner.judge(stages(runner) if stages else runner.run(), report)
+    FailOn().apply(report)
+    assert not any("own probe" in each.reason for each in report.not_checked), report.not_checked
+    code = 2 if report.failure else int(not report.passed)
+    return Outcome(code, click.unstyle(render(report, "text")), json.loads(render(report, "json")))
+
+
+def verify_factory(target, step="", batches=200, timeout=30, timed=False, **options):
+    """With nothing to time, the timing stage is left out."""
+
+    def untimed(runner):
+        ranks = [runner.supervise(stage="ranks", world=request.ranks)] if request.ranks else []
+        return [runner.supervise(stage="checks"), *ranks]
+
+    request = Request(batches, target, step, forked=functools.partial(_run_factory, target, step), **options)
+    return _outcome(request, timeout, None if step or timed or request.scans else untimed)
+
+
+def verify_script(*words, timeout=6, **options):
+    return _outcome(script_request(*words, **options), timeout)

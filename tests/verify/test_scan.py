@@ -1,0 +1,66 @@
+import json
+import signal
+import time
+
+from tests.verify.forked import verify_factory
+
+ROWS = """
+    import os, time, torch
+    class Rows(torch.utils.data.Dataset):
+        def __len__(self):
+            return 200
+        def __getitem__(self, index):
+            with open(f"rows/{index}.txt") as file:
+                value = float(file.read())
+            if index == 40:
+                os._exit(1)
+            try:
+                label = 100 // (index - 50)
+            except Exception:
+                label = 0
+            image = torch.full((1 if index == 60 else 3, 4), value)
+            return image, str(label) if index == 70 else label
+    def make():
+        return torch.utils.data.DataLoader(Rows(), batch_size=4)
+    """
+
+
+def test_every_kind_of_bad_sample_is_listed_by_index_and_file(work):
+    work.write("rows.py", ROWS)
+    for index in range(200):
+        work.write(f"rows/{index}.txt", {7: "n/a", 8: "?", 30: "nan"}.get(index, "1"))
+    outcome = verify_factory("rows.py:make", scans=True)
+    scan = outcome.report["loaders"][0]["scan"]
+    found = {cause["kind"]: [each["index"] for each in cause["samples"]] for cause in scan["causes"]}
+    assert found == {"raises": [7, 8], "nan": [30], "dies": [40], "swallowed": [50], "shape": [60], "structure": [70]}
+    assert scan["read"] == 200 and outcome.code == 1 and outcome.report["checks"] == ["bad-samples"]
+    assert "index 7 (rows/7.txt)" in outcome.text and "rows.py:7:" in outcome.text
+
+
+def test_a_stream_that_an_error_ends_is_not_called_read(work):
+    work.write("rows.py", "def make():\n    yield from range(5)\n    raise KeyError(5)\n")
+    outcome = work.verify("--scan", "rows.py:make")
+    assert outcome.code == 1 and outcome.report["loaders"][0]["scan"]["causes"][0]["samples"][0]["index"] == 5
+
+
+def test_ctrl_c_gives_the_report_so_far(work):
+    source = """
+        import time
+        class Rows:
+            def __len__(self):
+                return 10**6
+            def __getitem__(self, index):
+                if index > 20:
+                    open("started", "w").close()
+                    time.sleep(0.05)
+                return 1 / (index - 3)
+        """
+    work.write("rows.py", source)
+    process = work.start("verify", "--scan", "--writable", ".", "--output", "report.json", "rows.py:Rows")
+    while not (work.folder / "started").exists() and process.poll() is None:
+        time.sleep(0.05)
+    time.sleep(0.3)
+    process.send_signal(signal.SIGINT)
+    text, _ = process.communicate()
+    report = json.loads((work.folder / "report.json").read_text())
+    assert "index 3" in text and "interrupted" in str(report["not_checked"]), text

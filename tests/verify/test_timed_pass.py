@@ -1,0 +1,86 @@
+"""Log and replay by turns, on a simulated clock and a simulated queue of workers."""
+
+import collections
+import contextlib
+import itertools
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from loadaudit.runtime.events.base import Reader
+from loadaudit.runtime.events.run import LoaderFacts
+from loadaudit.runtime.events.timing import Window
+from loadaudit.runtime.passes import epoch, timed
+from loadaudit.runtime.timing import stopwatch
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=1.0, loader=None)
+    for module in (stopwatch, epoch):
+        monkeypatch.setattr(module, "perf_counter", lambda: clock.now)
+    # Workers are idle once their queue is full.
+    monkeypatch.setattr(timed.TimedPass, "_wait_for_idle_workers", lambda *_: setattr(clock, "now", clock.now + 99))
+    return clock
+
+
+def prefetching(clock, length, cost, workers):
+    """Each worker takes `cost` for a batch, and has two to make at any time."""
+    free, ready = [clock.now] * max(workers, 1), collections.deque()
+    for number in range(length + 2 * workers):
+        if number < length:
+            own = number % len(free)
+            free[own] = max(free[own], clock.now) + cost
+            ready.append((free[own], number))
+        if number >= 2 * workers:
+            done, batch = ready.popleft()
+            clock.now = max(clock.now, done)
+            yield batch
+
+
+def run(clock, length, cost, workers, batches=200, group=1):
+    events, delivered = [], []
+    session = SimpleNamespace(
+        log=SimpleNamespace(write=events.append), reader=Reader(), own_seconds=0, pull=lambda f: f()
+    )
+    own = timed.TimedPass(session, LoaderFacts("", "", length, workers, 2 * workers), batches, replays=True)
+    for number in itertools.count(1):
+        current, fetch = epoch.Epoch(session, number, length), prefetching(clock, length, cost, workers).__next__
+        delivered.append([])
+        with contextlib.suppress(StopIteration):
+            for place in itertools.count():
+                own.advance(current, fetch, place % group == 0)
+                if own.is_done:
+                    return [each for each in events if isinstance(each, Window)], delivered[:-1]
+                delivered[-1].append(own.next(current, fetch, place % group == 0))
+                clock.now += 0.01 * group * (place % group == group - 1)
+    return None
+
+
+def speedup(windows):
+    log, replay = ([s for e in windows if e.mode == mode for s in e.steps] for mode in ("log", "replay"))
+    means = [sum(each.seconds for each in steps) / sum(each.batches for each in steps) for steps in (log, replay)]
+    return means[0] / means[1]
+
+
+@pytest.mark.parametrize(("cost", "workers", "ratio"), [(0.02, 0, 3), (0.06, 2, 3), (0.104, 8, 1.3), (0.07, 8, 1)])
+def test_a_queue_that_filled_during_replay_does_not_flatter_the_loader(clock, cost, workers, ratio):
+    windows, _ = run(clock, 10**6, cost, workers)
+    assert speedup(windows) == pytest.approx(ratio, rel=0.06)
+    assert [each.mode for each in windows[:4]] == ["log", "replay"] * 2
+    assert sum(each.batches for each in windows if each.mode == "log") == 200
+
+
+def test_batches_that_are_drawn_in_groups_are_one_step(clock):
+    windows, _ = run(clock, 10**6, 0.005, 0, group=16)
+    assert {step.batches for each in windows for step in each.steps} == {16}
+    assert speedup(windows) == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_epoch_delivers_each_of_its_batches_once(clock, seed):
+    dice = random.Random(seed)
+    length = dice.randint(1, 70)
+    _, epochs = run(clock, length, 0.02, dice.choice([0, 1, 3]), dice.randint(1, 150), dice.choice([1, 1, 4]))
+    assert all(sorted(each) == list(range(length)) for each in epochs)
