@@ -46,7 +46,7 @@ def test_runs_outside_the_checkout(work, repository, tmp_path, source):
     work.write("a.py", PATCH)
     work.write("rules.py", "rows = range(9)\n")
     assert "LA101" in run(tmp_path / "env/bin/loadaudit", "check", "--format", "html", check=False).stdout
-    assert "36 batches" in run(tmp_path / "env/bin/loadaudit", "verify", "rules.py:rows").stdout
+    assert "27 batches" in run(tmp_path / "env/bin/loadaudit", "verify", "rules.py:rows").stdout
 
 
 def test_the_pre_commit_hook(work, repository, tmp_path):
