@@ -12,6 +12,7 @@ from loadaudit.rules.model.base import Values
 from loadaudit.rules.model.containers import ANY_KEY, is_container
 from loadaudit.rules.model.names import Lookup
 from loadaudit.rules.model.values import (
+    ITEM,
     UNKNOWN,
     Call,
     Expression,
@@ -180,7 +181,9 @@ class Model(Lookup):
             elif constant_of(container) is not None:
                 key = self.constant(index, frame) if is_container(container) else ...
                 found += self.items(container, key if isinstance(key, str) else ANY_KEY)
-        return found
+        # A lookup picks one entry. Where some are unknown, nothing shows that it is a library's.
+        is_open = any(isinstance(each, Member) and each.name == ITEM for each in found)
+        return [each for each in found if not isinstance(each, str)] if is_open else found
 
     def _modules_named(self, name: ast.expr, frame: Frame) -> list[Value]:
         dotted = [text for text in self.strings(name, frame) if text.replace(".", "").isidentifier()]

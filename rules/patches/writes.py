@@ -13,9 +13,19 @@ from loadaudit.rules.model.base import remembered
 from loadaudit.rules.model.callers import origins
 from loadaudit.rules.model.catching import caught_by
 from loadaudit.rules.model.model import Model
-from loadaudit.rules.model.values import ANY_NAME, Expression, Frame, Instance, Member, Parameter, Value, constant_of
+from loadaudit.rules.model.values import (
+    ANY_NAME,
+    Call,
+    Expression,
+    Frame,
+    Instance,
+    Member,
+    Parameter,
+    Value,
+    constant_of,
+)
 from loadaudit.rules.patches.targets import attributes_of, is_deferred_write, read_by, same_attribute, set_by, stored_to
-from loadaudit.rules.syntax.scope import Scope, constant, last_word, start_of
+from loadaudit.rules.syntax.scope import Scope, constant, last_word, path_of, receiver_of, start_of
 
 _LOOKUPS = knowledge.TAKES_ITEM | knowledge.Names("getattr staticmethod classmethod")
 _WRITING_WORDS = (*knowledge.ATTRIBUTE_WRITERS.words, "__dict__", "vars", "modules")
@@ -136,13 +146,40 @@ def writes_elsewhere(model: Model, write: Write) -> list[Write]:
 def _writes_in(model: Model, scope: Scope) -> Iterator[Write]:
     frame = model.frame(scope)
     given = dict(scope.assignments) if scope.stores else {}
-    for target in scope.stores:
-        if targets := stored_to(model, target, given.get(target), frame):
-            yield Write(model, scope, target, targets, given.get(target))
+    stores = [
+        Write(model, scope, target, targets, given.get(target))
+        for target in scope.stores
+        if (targets := stored_to(model, target, given.get(target), frame))
+    ]
+    yield from stores
+    yield from _refills(model, scope) if stores else ()
     for call in scope.calls if not model.gated or scope.mentions(*_WRITING_WORDS) else ():
         targets, value = set_by(model, call, frame)
         if targets:
             yield Write(model, scope, call, targets, value)
+
+
+def _refills(model: Model, scope: Scope) -> Iterator[Write]:
+    """A guarded container that gets its old contents back, from a copy of itself."""
+    frame = model.frame(scope)
+    fills: list[tuple[ast.expr, ast.expr, ast.expr]] = [
+        (call, call.func.value, call.args[0])
+        for call in scope.calls
+        if isinstance(call.func, ast.Attribute) and call.func.attr in knowledge.ADDS_ITEMS.words and call.args
+    ]
+    fills += [
+        (target, target.value, value)
+        for target, value in scope.assignments
+        if isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Slice)
+    ]
+    for node, container, contents in fills:
+        copies = (each for each in model.values(contents, frame) if isinstance(each, Call))
+        sources = (model.each(filter(None, [receiver_of(each.node), *each.node.args]), each.frame) for each in copies)
+        copied = {dotted for values in sources for each in values for dotted in read_by(model, each)}
+        if targets := [each for each in model.library_names(container, frame) if each in copied]:
+            clears = (call for call in scope.calls if last_word(call.func) in knowledge.EMPTIES.words)
+            emptied = (call for call in clears if path_of(receiver_of(call) or call) == path_of(container))
+            yield from (Write(model, scope, each, targets, container) for each in (*emptied, node))
 
 
 def fills_gap(write: Write) -> bool:

@@ -249,7 +249,7 @@ def test_a_line_that_fires_a_million_times_is_counted_not_logged(work):
         import glob, os
         def one(row):
             try:
-                return 1 / 0
+                return row / 0
             except Exception:
                 return 0
         def make():

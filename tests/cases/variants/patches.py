@@ -67,3 +67,29 @@ def rolled_back_on_failure(start):
     except Exception:
         torch.set_num_threads(before)
         raise
+
+
+def with_fewer_effects(excluded, work):
+    saved = torch.fx.node._side_effectful_functions.copy()
+    try:
+        torch.fx.node._side_effectful_functions -= excluded  # ok
+        work()
+    finally:
+        torch.fx.node._side_effectful_functions.clear()
+        torch.fx.node._side_effectful_functions.update(saved)
+
+
+def with_more_handlers(extra, work):
+    saved = list(torch.serialization._package_registry)
+    torch.serialization._package_registry += extra  # expect: LA102
+    work()
+    torch.serialization._package_registry[:] = saved
+
+
+def compiled_from(source, module, name):
+    namespace = dict(vars(module))
+    namespace.update(Sampler=torch.utils.data.Sampler)
+    exec(source, namespace)
+    function = namespace[name]
+    function.__doc__ = source  # ok
+    return function
