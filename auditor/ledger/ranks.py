@@ -163,6 +163,8 @@ def _settle(
     if (account.missing or 0) >= tolerance:
         result.loses = f"{facts}: {about}{account.missing:,} of {account.expected:,} reach no rank"
         result.all_read_everything = False
+    if 0 < max(account.missing or 0, account.repeated) < tolerance:
+        account.examples.append("that is under one step of all ranks, as `drop_last` or padding leaves: no fault")
 
 
 def _examples(what: str, bits: int, name: Callable[[int], str] | None) -> list[str]:

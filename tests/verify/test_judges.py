@@ -11,7 +11,7 @@ from loadaudit.runtime.events.code import LineRan
 from loadaudit.runtime.events.resources import Census, Group, Unpicklable
 from loadaudit.runtime.events.run import ChecksRan, EpochEnded, Finished, OwnFault, TracerLost
 from loadaudit.runtime.events.samples import IdentityAsked, Iterated, Loop, ReaderStarted, ShardsGiven
-from loadaudit.runtime.events.state import Attribute, SamplerUsed, Seeded, StateChanged, StateUsed
+from loadaudit.runtime.events.state import Attribute, Drawn, Draws, SamplerUsed, Seeded, StateChanged, StateUsed
 from loadaudit.runtime.events.survey import SamplerAsked
 from loadaudit.runtime.events.timing import Spot, StackSamples, Step, Window
 from loadaudit.runtime.origins import LIBRARY, ErrorText, Frame
@@ -170,6 +170,15 @@ def test_what_a_library_cannot_pickle_is_one_note_that_asks_for_no_edit_there():
     (finding,) = judged(a_run(2), by(MAIN, *events)).findings
     assert (finding.severity, finding.path, finding.line) == ("note", "train.py", 1)
     assert "dataset.steps[4]" in finding.evidence[-1]
+
+
+def test_a_librarys_copied_generators_are_one_finding_at_the_loader():
+    inside = [(Frame("/env/site-packages/augment/core.py", number, "seed", LIBRARY),) for number in (1, 2, 3)]
+    drawn = [Drawn(f"dataset.steps[{at[0].line}].rng", "a", "b", False, False, at) for at in inside]
+    draws = [by(worker(number), Draws(1, drawn, [], False, False)) for number in range(2)]
+    (finding,) = judged(a_run(2), *draws).findings
+    assert (finding.check, finding.path, finding.line) == ("repeated-randomness", "train.py", 1)
+    assert "worker_init_fn" in finding.remedy
 
 
 @pytest.mark.parametrize("from_factory", [False, True])

@@ -15,6 +15,7 @@ from loadaudit.runtime.events.state import Counter, Drawn, Draws, SamplerUsed, S
 from loadaudit.runtime.origins import USER
 
 _SAME_ORDER = "every epoch has the same order"
+_SEED_IN_WORKERS = "seed the object that holds them in a `worker_init_fn`, from `get_worker_info().seed`"
 _FEWEST_SEEDINGS = 4
 
 
@@ -70,11 +71,15 @@ def _within_a_rank(run: Recording, draws: list[Draws]) -> Iterator[Harm]:
             places = [*generator.lines, *run.made_at(event)]
             deliberate = event.is_stream and not (across_epochs and generator.is_users)
             is_hidden = not generator.is_users and places[0].origin != USER and not across_workers
+            remedy = "take this seeding out, or seed with `get_worker_info().seed`" if generator.is_global else None
+            if not generator.is_users:
+                # A library keeps one in each of its transforms, and the user's cure for all of them is at the loader.
+                places, remedy = users_first(places), _SEED_IN_WORKERS
             yield Harm(
                 f"the same random numbers are drawn {where}",
                 places,
                 [f"{generator.path} starts from the same state {where}, and is drawn from"],
-                remedy="take this seeding out, or seed with `get_worker_info().seed`" if generator.is_global else None,
+                remedy=remedy,
                 only_confirms=deliberate or is_hidden,
             )
 
