@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --quiet --numprocesses 4 --dist worksteal
 
-.PHONY: demo test lint docs benchmark
+.PHONY: demo test test-slow compiled lint docs benchmark
 
 .venv/installed: requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -17,8 +18,15 @@ demo: .venv/installed
 	@echo
 	$(BIN)/loadaudit verify examples/ranks.py:make_loader; test $$? -eq 1
 
-test: .venv/installed
-	$(BIN)/pytest --quiet --numprocesses 4 --dist worksteal
+test: compiled
+	$(PYTEST) -m "not slow"
+
+test-slow: compiled
+	$(PYTEST) -m slow
+
+# As pip does. Each of the many processes would otherwise compile it again where Python writes no bytecode.
+compiled: .venv/installed
+	$(BIN)/python -m compileall -q auditor rules runtime
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -30,8 +38,7 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/loadaudit rule --markdown > docs/rules.md
 
-benchmark: .venv/installed
-	$(BIN)/python -m compileall -q auditor rules runtime  # As pip does for the peers.
+benchmark: compiled
 	$(BIN)/python -m benchmarks.linter
 	$(BIN)/python -m benchmarks.verifier
 	$(BIN)/python -m benchmarks.isolation

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import PATCH, ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def run(*command, check=True, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)

@@ -10,6 +10,7 @@ from loadaudit.auditor.report.model import Loader
 from loadaudit.auditor.report.phrases import milliseconds
 from loadaudit.runtime.events.run import LoaderFacts
 from loadaudit.runtime.origins import installed_package
+from loadaudit.runtime.timing.stages import SENDING
 
 _FULL = 0.85
 
@@ -81,6 +82,9 @@ def _for_input_bound(loader: Loader, speedup: float, situation: Situation) -> st
     workers, cores, cheaper = loader.workers or 0, situation.cores, _cheaper(loader)
     if loader.workers is None:
         return cheaper
+    if (stage := next(iter(loader.stages), None)) and stage.name == SENDING.name and stage.share >= 0.5:
+        why = "the main process receives each one by itself, however many workers there are"
+        return f"put fewer, larger tensors in a batch: {why}{_costliest(loader)}"
     on_cpu = sum(hot.cpu_share for hot in loader.hot_lines) / (sum(hot.share for hot in loader.hot_lines) or 1)
     if on_cpu > 0.5 and situation.main_cpu + workers * on_cpu >= _FULL * cores:
         return f"not more workers, since the CPUs are full: {cheaper}"

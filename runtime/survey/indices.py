@@ -18,6 +18,7 @@ _SAMPLED = 2**18
 _AS_DIGITS = bytes.maketrans(b"\0\1", b"01")
 # A sampler with no length that gives this many times the dataset never ends.
 _ENDLESS = 4
+_TRIAL_SECONDS = 1.0
 
 
 def watched_indices(size: int) -> Sequence[int]:
@@ -36,8 +37,15 @@ def ask_sampler(loader: Any, batches: Iterator[list[Any]], seconds: float) -> Sa
     places = None if isinstance(watched, range) else {index: place for place, index in enumerate(watched)}
     seen = bytearray(len(watched))
     asked = SamplerAsked(0, 0, 0, complete=True, endless=False, size=size, seen="", watched_samples=0)
-    most = _ENDLESS * max(size, 64) if length_of(loader._index_sampler) is None else float("inf")
-    deadline = time.monotonic() + seconds
+    length = length_of(loader._index_sampler)
+    most = _ENDLESS * max(size, 64) if length is None else float("inf")
+    began = time.monotonic()
+
+    def is_too_slow() -> bool:
+        spent = time.monotonic() - began
+        is_hopeless = spent > _TRIAL_SECONDS and spent * (length or 0) / asked.batches > 3 * seconds
+        return spent > seconds or is_hopeless
+
     for batch in batches:
         asked.batches += 1
         asked.samples += len(batch)
@@ -50,7 +58,7 @@ def ask_sampler(loader: Any, batches: Iterator[list[Any]], seconds: float) -> Sa
         asked.watched_samples += len(indices)
         for index in indices:
             seen[index] = 1
-        if asked.samples > most or (asked.batches % 256 == 0 and time.monotonic() > deadline):
+        if asked.samples > most or (asked.batches % 256 == 0 and is_too_slow()):
             asked.complete, asked.endless = False, asked.samples > most
             break
     asked.seen = f"{int(seen[::-1].translate(_AS_DIGITS) or b'0', 2):x}"

@@ -34,7 +34,18 @@ def assert_fires_as_expected(case, outcome):
         assert low <= outcome.report["loaders"][0]["timing"]["speedup"] <= high, outcome.text
 
 
-@pytest.mark.parametrize("case", FACTORIES, ids=lambda case: f"{case['file'][:-3]}-{case['target']}")
+def quick_or_slow(cases, quick_folder):
+    """Beyond one folder, only the first file that shows each check is quick."""
+    first = {name: case["file"] for case in reversed(cases) for name in case.get("expect", ())}
+    is_quick = (case["folder"] == quick_folder or case["file"] in first.values() for case in cases)
+    return [
+        pytest.param(case, marks=() if quick else pytest.mark.slow) for case, quick in zip(cases, is_quick, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    "case", quick_or_slow(FACTORIES, "runtime"), ids=lambda case: f"{case['file'][:-3]}-{case['target']}"
+)
 def test_factory(work, case):
     work.copy_case(CASES / case["folder"] / case["file"])
     if case.get("package"):
@@ -57,6 +68,7 @@ def test_factory(work, case):
     assert not work.processes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["spawned", "served"])
 def test_the_probes_reach_workers_that_are_not_forked(work, target):
     work.copy_case(CASES / "runtime" / "workers_by_start_method.py")
@@ -66,6 +78,7 @@ def test_the_probes_reach_workers_that_are_not_forked(work, target):
     assert not list(work.temporary.glob("[!t]*")), "temporary files were left"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "check"),
     [("hf_streaming", "swallowed-exception"), ("hdf5_volumes", "stream-leak"), ("jpeg_folder", "stream-leak")],
@@ -81,7 +94,9 @@ def test_some_case_confirms_each_rule():
     assert {case["confirms"] for case in FACTORIES if "confirms" in case} == {rule.code for rule in RULES}
 
 
-@pytest.mark.parametrize("case", COMMANDS, ids=lambda case: " ".join([case["file"], *case.get("args", [])]))
+@pytest.mark.parametrize(
+    "case", quick_or_slow(COMMANDS, "command"), ids=lambda case: " ".join([case["file"], *case.get("args", [])])
+)
 def test_command(work, case):
     markers = work.copy_case(CASES / case["folder"] / case["file"])
     marked = {

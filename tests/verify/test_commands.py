@@ -113,6 +113,7 @@ def test_no_loader_seen(work, command, hint):
     assert outcome.code == 2 and hint in outcome.text
 
 
+@pytest.mark.slow
 def test_the_straggler_is_named(work):
     source = """
         import time, torch, torch.distributed as dist
@@ -133,6 +134,7 @@ def test_the_straggler_is_named(work):
     assert (outcome.code, outcome.report["loaders"][0]["straggler"]) == (0, 1), outcome.text
 
 
+@pytest.mark.slow
 def test_ranks_that_the_script_spawns_itself(work):
     source = """
         import torch, torch.distributed as dist
@@ -157,6 +159,7 @@ def test_a_hang_in_a_commands_loader(work):
     assert (outcome.code, outcome.finding("hang")["line"]) == (1, 3), outcome.text
 
 
+@pytest.mark.slow
 def test_a_lightning_trainer(work):
     markers = work.copy_case(CASES / "frameworks" / "lightning_trainer.py")
     checkpoint = work.write("checkpoints/last.ckpt", b"a week of training")

@@ -93,6 +93,7 @@ def test_work_that_is_queued_on_a_second_gpu_counts(work):
     assert outcome.report["loaders"][0]["timing"]["speedup"] < 1.2, outcome.text
 
 
+@pytest.mark.slow
 @VERSIONS
 def test_the_probes_in_an_interpreter_without_loadaudit(work, version):
     work.write("rows.py", FAULTS)
@@ -291,6 +292,7 @@ def test_nothing_outlives_an_interrupted_run(work, number):
     assert set(os.listdir()) >= {".git", "rows.py", "started"}
 
 
+@pytest.mark.slow
 def test_probes_do_not_change_what_a_seeded_loader_yields(work):
     source = """
         import json, os, random, numpy, torch
