@@ -34,18 +34,13 @@ def assert_fires_as_expected(case, outcome):
         assert low <= outcome.report["loaders"][0]["timing"]["speedup"] <= high, outcome.text
 
 
-def quick_or_slow(cases, quick_folder):
-    """Beyond one folder, only the first file that shows each check is quick."""
+def quick_or_slow(cases):
+    """The first file that shows each check is quick, with its healthy twin."""
     first = {name: case["file"] for case in reversed(cases) for name in case.get("expect", ())}
-    is_quick = (case["folder"] == quick_folder or case["file"] in first.values() for case in cases)
-    return [
-        pytest.param(case, marks=() if quick else pytest.mark.slow) for case, quick in zip(cases, is_quick, strict=True)
-    ]
+    return [pytest.param(case, marks=() if case["file"] in first.values() else pytest.mark.slow) for case in cases]
 
 
-@pytest.mark.parametrize(
-    "case", quick_or_slow(FACTORIES, "runtime"), ids=lambda case: f"{case['file'][:-3]}-{case['target']}"
-)
+@pytest.mark.parametrize("case", quick_or_slow(FACTORIES), ids=lambda case: f"{case['file'][:-3]}-{case['target']}")
 def test_factory(work, case):
     work.copy_case(CASES / case["folder"] / case["file"])
     if case.get("package"):
@@ -95,7 +90,7 @@ def test_some_case_confirms_each_rule():
 
 
 @pytest.mark.parametrize(
-    "case", quick_or_slow(COMMANDS, "command"), ids=lambda case: " ".join([case["file"], *case.get("args", [])])
+    "case", quick_or_slow(COMMANDS), ids=lambda case: " ".join([case["file"], *case.get("args", [])])
 )
 def test_command(work, case):
     markers = work.copy_case(CASES / case["folder"] / case["file"])
