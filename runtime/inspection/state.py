@@ -34,6 +34,12 @@ def snapshot(reached: Iterable[Held]) -> dict[str, Value]:
     }
 
 
+def current_values(attributes: list[Held]) -> list[object]:
+    owners = {id(held.owner): held.owner for held in attributes}
+    own = {key: attributes_of(owner) for key, owner in owners.items()}
+    return [own[id(held.owner)].get(held.attribute, held.value) for held in attributes]
+
+
 def _attributes(reached: Iterable[Held]) -> Iterator[Held]:
     modules: dict[str, ModuleType] = {}
     for held in reached:

@@ -11,7 +11,7 @@ from ..families.fetching import Fetch, Reading
 from ..inspection.bytecode import lines_using, methods_of
 from ..inspection.description import length_of
 from ..inspection.reach import Held, is_users, reachable
-from ..inspection.state import Value, is_read_by, snapshot
+from ..inspection.state import Value, current_values, is_read_by, snapshot
 from ..origins import USER, Stack
 from .probe import Probe
 
@@ -31,6 +31,8 @@ class State(Probe):
         self._empty_slots: list[Held] = []
         self._used = StateUsed([], [], [])
         self._filled: dict[str, CacheFilled] = {}
+        self._numbers: list[Held] = []
+        self._before_fetch: list[object] = []
 
     def iteration_starts(self, loader: Any) -> None:
         if not loader.num_workers or self.session.reader.epoch > _COMPARED_EPOCHS:
@@ -61,6 +63,7 @@ class State(Probe):
         self.forked()
         if not reading.reader.worker and reading.reader.epoch == 1:
             self._reading, self._first = reading, snapshot(held)
+            self._numbers = [each.held for each in self._first.values() if type(each.held.value) in (int, float)]
             size = None if reading.is_stream else length_of(reading.dataset)
             self._empty_slots = [
                 each for each in held if type(each.value) is list and size and len(each.value) == size
@@ -71,8 +74,18 @@ class State(Probe):
         self.flush()
         self.forked()  # Lets go of the dataset.
 
+    def fetch_starts(self, reading: Reading) -> None:
+        if reading is self._reading:
+            self._before_fetch = current_values(self._numbers) if reading.fetches <= _LOOKS[-1] else []
+
     def fetched(self, fetch: Fetch) -> None:
         if fetch.reading is self._reading:
+            # Only across a fetch: without workers, the training loop changes numbers in this process too.
+            now = current_values(self._numbers) if self._before_fetch else []
+            moved = zip(self._numbers, self._before_fetch, now, strict=False)
+            self._used.counted = sorted(
+                {*self._used.counted, *(held.path for held, old, new in moved if _differ(old, new))}
+            )
             self._indices += fetch.indices if len(self._indices) < 256 else ()
             if fetch.reading.fetches in _LOOKS or not fetch.samples:
                 self.flush()
@@ -90,7 +103,6 @@ class State(Probe):
             if held.path not in used.changed and not isinstance(held.owner, ModuleType) and is_users(held.owner)
             and self._writers(held)
         ]  # fmt: skip
-        used.counted = [path for path in used.changed if path in now and type(now[path].held.value) in (int, float)]
         self.log.revise(used)
         for path in changed:
             if (entries := now[path].entries) and (first := self._first[path].entries) is not None:
@@ -106,6 +118,10 @@ class State(Probe):
         filled = self._filled[held.path]
         filled.entries, filled.samples = entries, samples
         self.log.revise(filled)
+
+
+def _differ(old: object, new: object) -> bool:
+    return old is not new and type(new) in (int, float) and old != new
 
 
 def _snapshot(holder: Any) -> dict[str, Value]:

@@ -278,3 +278,31 @@ def test_kept_workers_are_not_advised_where_they_would_miss_the_epoch(work, stat
     work.write("train.py", source)
     next_step = verify_script("train.py", replay=True, batches=20).report["loaders"][0]["next_step"]
     assert advice in next_step and "persistent_workers=True" not in next_step
+
+
+@pytest.mark.parametrize(
+    ("statement", "advice"), [("pass", "use more workers"), ("self.reads += 1", "`dataset.reads`")]
+)
+def test_only_what_a_fetch_counts_stands_in_the_way_of_workers(work, statement, advice):
+    source = f"""
+        import time, torch
+        class Rows(torch.utils.data.Dataset):
+            def __init__(self):
+                self.epoch = self.reads = 0
+            def __len__(self):
+                return 12
+            def __getitem__(self, index):
+                time.sleep(0.01)
+                {statement}
+                return index + self.epoch + self.reads
+        data = Rows()
+        sampler = torch.utils.data.DistributedSampler(data, 1, 0)
+        loader = torch.utils.data.DataLoader(data, sampler=sampler)
+        for epoch in range(20):
+            sampler.set_epoch(epoch)
+            data.epoch = epoch
+            for batch in loader:
+                time.sleep(0.005)
+        """
+    work.write("train.py", source)
+    assert advice in verify_script("train.py", replay=True, batches=40).report["loaders"][0]["next_step"]
