@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import functools
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import NamedTuple
@@ -19,6 +20,7 @@ class Line(NamedTuple):
     read_globals: set[str]
 
 
+@functools.lru_cache(maxsize=256)
 def lines_of(code: CodeType) -> dict[int, Line]:
     starts = {offset: line for offset, line in dis.findlinestarts(code) if line}
     found: dict[int, Line] = {}
@@ -61,8 +63,8 @@ def definition_of(value: object) -> Frame | None:
     if type(value) is FunctionType:
         return frame_at(value.__code__.co_filename, value.__code__.co_firstlineno, value.__code__.co_name)
     cls = value if issubclass(type(value), type) else type(value)
-    members = [member for base in cls.__mro__ for member in vars(base).values() if type(member) is FunctionType]  # type: ignore[attr-defined]
-    return definition_of(members[0]) if members else None
+    members = (member for base in cls.__mro__ for member in vars(base).values() if type(member) is FunctionType)  # type: ignore[attr-defined]
+    return definition_of(first) if (first := next(members, None)) else None
 
 
 def _own_attribute(value: object, name: str) -> object:

@@ -82,9 +82,16 @@ def _corner(array: Any) -> Any:
     return array[(slice(0, 4 if array.ndim > 1 else _ITEMS),) * array.ndim] if is_sliceable else None
 
 
-def is_read_by(held: Held, codes: list[CodeType]) -> bool:
-    """By a method of its owner, or by code that names the owner too."""
-    users = [code for code in codes if held.attribute in code.co_names]
+def read_by(attributes: list[Held], codes: list[CodeType]) -> list[Held]:
+    """Those that a method of their owner reads, or code that names the owner too."""
+    naming: dict[str, list[CodeType]] = {held.attribute: [] for held in attributes}
+    for code in codes:
+        for name in naming.keys() & code.co_names:
+            naming[name].append(code)
+    return [held for held in attributes if _is_read_by(held, naming[held.attribute])]
+
+
+def _is_read_by(held: Held, users: list[CodeType]) -> bool:
     if isinstance(held.owner, ModuleType):
         lines = lines_using((code for code in users if code.co_filename == held.owner.__file__), held.attribute)
         return any(held.attribute in line.read_globals for _, line in lines)

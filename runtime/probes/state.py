@@ -11,7 +11,7 @@ from ..families.fetching import Fetch, Reading
 from ..inspection.bytecode import lines_using, methods_of
 from ..inspection.description import length_of
 from ..inspection.reach import Held, is_users, reachable
-from ..inspection.state import Value, current_values, is_read_by, snapshot
+from ..inspection.state import Value, current_values, read_by, snapshot
 from ..origins import USER, Stack
 from .probe import Probe
 
@@ -94,7 +94,7 @@ class State(Probe):
         if not (reading := self._reading) or not reading.samples:
             return
         now, codes, used = _snapshot(reading), self.tracer.codes(in_this_process=True), self._used
-        read = [value.held for value in now.values() if is_read_by(value.held, codes)]
+        read = read_by([value.held for value in now.values()], codes)
         changed = {path for path, value in now.items() if self._first.get(path, value).summary != value.summary}
         used.read, used.changed = [held.path for held in read], sorted({*used.changed, *changed})
         used.settable = [
