@@ -35,9 +35,7 @@ def headline(report: Report) -> str:
     if report.failure:
         return "The run did not finish"
     for tuning in (each.tuning for each in report.loaders if each.tuning and report.command == "tune"):
-        return (
-            f"Found settings that are {tuning.speedup:.2f}x faster" if tuning.settings else "Found no better settings"
-        )
+        return f"Found settings that are {tuning.speedup:.2f}x faster" if tuning.settings else "No change to offer"
     standing = Counter(finding.severity for finding in report.findings if finding.stands)
     counts = ", ".join(counted(standing[severity], severity) for severity in SEVERITIES if standing[severity])
     if counts:

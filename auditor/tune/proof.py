@@ -14,6 +14,8 @@ from loadaudit.auditor.verify.shares import RankRecord, is_whole, reads_of
 from loadaudit.runtime.events.samples import Fetched
 from loadaudit.runtime.events.survey import DatasetFingerprint
 
+PROOF_RUNS = 2
+_CHECKED_BATCHES, _LONGEST_CHECKED_EPOCH = 24, 400
 # These cost time or memory, which the trials have measured.
 _HARMLESS = ("data-bound", "thread-oversubscription", "oversized-storage", "idle-workers", "unpicklable")
 
@@ -27,6 +29,13 @@ class Checked:
     def ranks(self) -> list[RankRecord]:
         accounts = accounts_of(self.record)
         return accounts.ranks or [accounts.alone]
+
+
+def checked_batches(length: int, is_stream: bool, step_ms: float, seconds: float, must_span: bool) -> int:
+    """Into a second epoch, unless the first is long, in batches or for the `seconds` that the proof may take."""
+    batches = (1 + is_stream) * length
+    fits = must_span or PROOF_RUNS * batches * step_ms / 1000 < seconds
+    return _CHECKED_BATCHES + (batches if fits and length <= _LONGEST_CHECKED_EPOCH else 0)
 
 
 def objection(before: Checked, after: Checked, settings: Settings) -> str:

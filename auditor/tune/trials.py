@@ -49,12 +49,13 @@ class Trials:
         self.baseline = Measured({})
         self.tried: list[Measured] = []
         self.longest_run = 0.0
-        self.reserve = 0
-        """How many runs must still fit into the budget after the next."""
+        self.reserve = 0, 0.0
+        """How many runs must still fit into the budget after the next, and how much longer than a trial each is."""
         self._since_baseline = _TRIALS_BETWEEN_BASELINES
 
     def run(self, settings: Settings, trial: str, batches: int) -> Stage:
-        if time.monotonic() + (1 + self.reserve) * self.longest_run > self._deadline:
+        runs, longer = self.reserve
+        if time.monotonic() + self.longest_run + runs * (self.longest_run + longer) * bool(self.tried) > self._deadline:
             raise OutOfTime
         subject, began = self._subject, time.monotonic()
         self._runner.announce(f"{'timing' if trial == 'speed' else 'checking'} {settings_summary(settings)}")

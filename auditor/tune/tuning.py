@@ -10,15 +10,14 @@ from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.model import Report, Tuning
 from loadaudit.auditor.report.phrases import settings_summary
-from loadaudit.auditor.tune.proof import Checked, objection
+from loadaudit.auditor.tune.proof import PROOF_RUNS, Checked, checked_batches, objection
 from loadaudit.auditor.tune.search import Search, limits_for
 from loadaudit.auditor.tune.subject import Settings, Subject
 from loadaudit.auditor.tune.trials import Measured, OutOfTime, Trials, failure_of
 from loadaudit.auditor.verify.run import Request, Runner
 from loadaudit.auditor.verify.supervisor import Watch
 
-_CHECKED_BATCHES, _LONGEST_CHECKED_EPOCH = 24, 400
-_PROOF_RUNS = 2
+_PROOF_SHARE = 0.4
 
 
 def tune(request: Request, watch: Watch, settings: SettingsFinder, budget: float) -> tuple[Report, Subject | None]:
@@ -53,6 +52,8 @@ class _Tuner:
         self._baselines: dict[int, Checked] = {}
         self._proven: Measured | None = None
         self._cut_short = ""
+        self._step_ms = subject.summary.timing.log_ms or 0
+        self._seconds_for_proof = _PROOF_SHARE * (deadline - time.monotonic())
 
     def run(self) -> Tuning:
         try:
@@ -67,12 +68,12 @@ class _Tuner:
     def _find(self) -> None:
         trials, search = self._trials, self._search
         while not self._proven:
-            trials.reserve = _PROOF_RUNS
+            trials.reserve = PROOF_RUNS, self._checked_batches({}) * self._step_ms / 2000
             try:
                 search.run()
             except OutOfTime:
                 self._cut_short = "the budget ran out"
-            trials.reserve = 0
+            trials.reserve = 0, 0
             if not (best := search.best()):
                 return
             best.rejected = self._objection(best.settings)
@@ -97,11 +98,15 @@ class _Tuner:
         for other in self._trials.tried:
             other.rejected = other.rejected or ("" if self._search.is_allowed(other.settings) else refused.rejected)
 
+    def _checked_batches(self, settings: Settings) -> int:
+        subject, must_span = self._subject, bool(settings.get("persistent_workers"))
+        length = 0 if subject.started.loop.epochs == 1 else subject.length or 0
+        return checked_batches(
+            length, subject.record.facts.is_stream, self._step_ms, self._seconds_for_proof, must_span
+        )
+
     def _objection(self, settings: Settings) -> str:
-        length = self._subject.length
-        spans_epochs = length and length <= _LONGEST_CHECKED_EPOCH and self._subject.started.loop.epochs != 1
-        is_stream = self._subject.record.facts.is_stream
-        batches = (1 + is_stream) * length + _CHECKED_BATCHES if length and spans_epochs else _CHECKED_BATCHES
+        batches = self._checked_batches(settings)
         if batches not in self._baselines:
             before = self._check({}, batches)
             if isinstance(before, str):
@@ -123,7 +128,7 @@ class _Tuner:
         unproven = self._search.best() if self._cut_short and not proven else None
         for other in (each for each in trials.tried if each is not proven and not each.rejected):
             is_faster = trials.baseline.runs and trials.gain(other).value > 1.05
-            other.rejected = "no faster than the chosen one" if proven and is_faster else "no clear gain"
+            other.rejected = "no faster than the chosen one" if (proven or unproven) and is_faster else "no clear gain"
         tuning = Tuning(ceiling=round(ceiling, 3) if ceiling < math.inf else None)
         if proven:
             gain = trials.gain(proven)

@@ -8,6 +8,7 @@ from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.report.formats import render
 from loadaudit.auditor.report.loading import load_report
 from loadaudit.auditor.tune import trials
+from loadaudit.auditor.tune.proof import checked_batches
 from loadaudit.auditor.tune.tuning import tune
 from loadaudit.auditor.verify.supervisor import Watch
 from tests.verify.forked import script_request
@@ -64,3 +65,8 @@ def test_workers_are_kept_only_if_they_would_give_the_same_data(tuned, each_epoc
     tuning = tuned("Rows(), num_workers=1, worker_init_fn=connect", 8, 0, epochs=99, each_epoch=each_epoch)
     assert tuning["settings"].get("persistent_workers", False) is keeps, tuning
     assert keeps or any("LEVEL" in (each["rejected"] or "") for each in tuning["trials"]), tuning
+
+
+@pytest.mark.parametrize(("step_ms", "persistent", "batches"), [(20, False, 324), (500, False, 24), (500, True, 324)])
+def test_the_proof_leaves_out_a_second_epoch_that_the_budget_cannot_hold(step_ms, persistent, batches):
+    assert checked_batches(300, is_stream=False, step_ms=step_ms, seconds=40, must_span=persistent) == batches

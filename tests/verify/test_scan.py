@@ -64,3 +64,19 @@ def test_ctrl_c_gives_the_report_so_far(work):
     text, _ = process.communicate()
     report = json.loads((work.folder / "report.json").read_text())
     assert "index 3" in text and "interrupted" in str(report["not_checked"]), text
+
+
+def test_a_sample_that_a_library_cannot_read_is_not_blamed_on_the_library(work):
+    source = """
+        import torch
+        from PIL import Image
+        class Photos(torch.utils.data.Dataset):
+            __getitem__ = staticmethod(Image.open)
+            def __len__(self):
+                return 1
+        def make():
+            return torch.utils.data.DataLoader(Photos())
+        """
+    work.write("rows.py", source)
+    finding = verify_factory("rows.py:make", scans=True).finding("bad-samples")
+    assert (finding["path"], finding["line"]) == ("rows.py", 7) and finding["remedy"].startswith("repair")

@@ -47,7 +47,7 @@ def bad_samples(run: Recording) -> Iterator[Harm]:
             more = f", and {cause.count - _SHOWN:,} more" if cause.count > _SHOWN else ""
             yield Harm(
                 message.format(counted(cause.count, "sample")),
-                users_first(stack) or loader.made,
+                users_first([*stack, *loader.made]),
                 [cause.what, ", ".join(map(_name, cause.samples[:_SHOWN])) + more],
                 severity=severity,
                 subject=f"{cause.kind} {cause.what.partition(':')[0] if stack else cause.what}",
