@@ -28,6 +28,8 @@ class Situation:
     before_persistent_workers: str = ""
     replays: bool = True
     tune_command: str = ""
+    shards: int = 0
+    """That a stream deals out to its workers, where that is known."""
 
     @property
     def measure_it(self) -> str:
@@ -95,5 +97,5 @@ def _for_input_bound(loader: Loader, speedup: float, situation: Situation) -> st
     if needed > 2 * room and loader.hot_lines and loader.hot_lines[0].share >= 0.5:
         return f"{cheaper}; it would take about {needed} workers to hide it{situation.measure_it}"
     why = "loading mostly waits" if on_cpu <= 0.5 else "CPUs are idle"
-    count = min(max(needed, workers + 1), room)
+    count = min(max(needed, workers + 1), room, max(situation.shards, workers + 1) if situation.shards else room)
     return f"use more workers, about {count} instead of {workers}: {why}{_costliest(loader)}{situation.measure_it}"

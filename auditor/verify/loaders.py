@@ -89,6 +89,7 @@ def _summarise(loader: LoaderRecord) -> Loader:
             safety.before_persistent_workers(loader),
             run.replays,
             run.tune_command,
+            safety.shards_dealt(loader),
         )
         summary.next_step = next_step(summary, situation)
     return summary

@@ -63,6 +63,14 @@ def _before_more_readers(loader: LoaderRecord) -> str:
     return "" if is_comparable else "make sure that the stream is sharded by worker, which the run could not show"
 
 
+def shards_dealt(loader: LoaderRecord) -> int:
+    """Or 0, unless each worker was seen with a list of its own. More workers than shards would get nothing."""
+    events = (each for each in loader.of(ShardsGiven, loader.run.probed) if each.reader.epoch == 1 and each.digests)
+    given = {each.reader.worker: set(each.digests) for each in events if not each.reader.rank}
+    total = len(set().union(*given.values()))
+    return total if 1 < len(given) == loader.facts.workers and total == sum(map(len, given.values())) else 0
+
+
 def before_persistent_workers(loader: LoaderRecord) -> str:
     for change in changes_that_workers_read(loader):
         return f"put `{change.attribute.path}` in shared memory, or kept workers would never see it change"

@@ -28,6 +28,7 @@ _READING_CALLS = {"open", "read", "readinto", "readline", "pread", "fromfile", "
 _DECODING_CALLS = {"imread", "imdecode", "decode_image", "decode_jpeg", "decode_png", "loads"}
 _ENTRIES = ("__getitem__", "__getitems__", "__iter__", "__next__", "<listcomp>", "<genexpr>", "fetch")
 _MAX_STEPS = 64
+_GENERATOR = 0x20  # inspect.CO_GENERATOR; that module is slow to import.
 
 
 class Stages:
@@ -39,6 +40,8 @@ class Stages:
     def stages_of(self, frames: Sequence[FrameType]) -> tuple[PipelineStage, PipelineStage]:
         """If the thread waits, and if it works. `frames` are outermost first."""
         frames = [each for each in frames if locate(each.f_code.co_filename)[1] != OURS]
+        # What lies above the fetch, such as a wrapper of the worker's loop, is on every stack.
+        frames = frames[next((position for position, each in enumerate(frames) if _is_fetch(each)), 0) :]
         self._explore(frames)
         step, depth, collates = None, 0, False
         for position, frame in enumerate(frames):
@@ -140,7 +143,9 @@ def _own_code(frames: Sequence[FrameType], on_cpu: bool) -> PipelineStage:
     for origin in (USER, LIBRARY, TORCH):
         own = [each.f_code for each in frames if locate(each.f_code.co_filename)[1] == origin]
         called = (code for code in own if origin == USER and code is not frames[0].f_code)
-        helper = next((code for code in called if code.co_name not in _ENTRIES), None)
+        helpers = [code for code in called if code.co_name not in _ENTRIES]
+        # The generators of a stream only pass samples on, all but the innermost.
+        helper = next((code for code in helpers if not code.co_flags & _GENERATOR), helpers[-1] if helpers else None)
         if not helper and own and not on_cpu:
             return READING
         if code := helper or next((code for code in reversed(own) if code.co_name[0] != "<"), None):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import CASES
+from tests.support import CASES, ROOT
 from tests.verify.forked import verify_factory
 
 HEADER = "import random, time, numpy, torch\nfrom torch.utils.data import DataLoader, Dataset\n"
@@ -127,3 +127,9 @@ def test_each_transform_is_named_with_its_line_and_its_share(work):
     ]
     assert [each["share"] for each in stages] == pytest.approx([0.4, 0.3, 0.2, 0.1], abs=0.05)
     assert {each["kind"] for each in stages} == {"wait"}
+
+
+def test_the_demo_blames_the_function_that_waits_and_asks_for_no_more_workers_than_shards(work):
+    work.copy_case(ROOT / "examples" / "shards.py")
+    (loader,) = verify_factory("shards.py:make_loader", "shards.py:train_step", batches=60).report["loaders"]
+    assert loader["stages"][0]["name"] == "fetch_image" and "about 4 instead of 2" in loader["next_step"]
