@@ -71,10 +71,18 @@ def resumable_loader(folder: Path) -> None:
     show("a small loader that is cut and resumed, over `import torch`", f"{ours / plain:.1f}x", "at most 5x")
 
 
+def starts(python: str) -> bool:
+    """A version manager puts names on PATH that do not run."""
+    return (
+        bool(shutil.which(python))
+        and not subprocess.run([python, "-c", ""], capture_output=True, check=False).returncode
+    )
+
+
 def tracing(folder: Path) -> None:
     """The timing stage has no tracer, and the checks stage has. Each appends the CPU time of its loops."""
     (folder / "loop.py").write_text(_LOOP)
-    for python in filter(shutil.which, (f"python3.{minor}" for minor in range(10, 16))):
+    for python in filter(starts, (f"python3.{minor}" for minor in range(10, 16))):
         ratios = []
         for _ in range(3):
             (folder / "loops").unlink(missing_ok=True)
@@ -117,7 +125,7 @@ def overhead(folder: Path, what: str, arguments: list[int], target: str) -> None
     result = folder / "steps"
     script = [sys.executable, "workload.py", *arguments, result]
     steps: dict[bool, list[float]] = {False: [], True: []}
-    for verified in (False, True) * 2:
+    for verified in (False, True) * 6:
         result.unlink(missing_ok=True)
         cost_of(
             [LOADAUDIT, "verify", "--writable", ".", "--batches", "300", "--", *script] if verified else script, folder

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import mmap
 import os
 import zlib
@@ -34,6 +35,7 @@ def mode_cell(reader: Reader) -> int:
     return WAITING.stop + zlib.crc32(ascii(reader[:2]).encode()) % _LOADERS * (1 + _WORKERS)
 
 
+@functools.lru_cache
 def fetching_cells(reader: Reader) -> range:
     """A cell for each worker of the loader, set while it fetches."""
     return range(mode_cell(reader) + 1, mode_cell(reader) + 1 + _WORKERS)

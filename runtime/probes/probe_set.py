@@ -79,8 +79,10 @@ class ProbeSet:
         results = []
         with self.tracer.switched(on=False):
             for probe in self._probes:
-                with self.session.own_work(type(probe).__name__):
+                try:  # Not `own_work`, which would cost more than most probes do for a batch.
                     results.append(getattr(probe, method)(*arguments))
+                except Exception as error:
+                    self.session.fail(type(probe).__name__, error)
         return results
 
     def _failed(self, hook: Callable[..., Any], error: Exception) -> None:

@@ -21,7 +21,7 @@ from .stages import Stages, transfer_stage
 
 _INTERVALS = {board.MEASURING: 0.01, board.PROFILING: 0.002}
 # Each tick takes the GIL from the training step, so a process that is seldom loading is sampled less often.
-_RESTING_INTERVAL, _MISSES_BEFORE_REST = 0.03, 10
+_RESTING_INTERVAL, _MISSES_BEFORE_REST = 0.06, 10
 # How long a busy thread keeps the GIL from the sampler. At the default 5 ms, short bursts of CPU would never be seen.
 _SWITCH_INTERVAL = 0.0005
 _LATE = 0.002
