@@ -13,7 +13,7 @@ from loadaudit.auditor.tune.subject import THREADS, Settings, Subject
 from loadaudit.auditor.tune.trials import Measured, Trials
 
 WORTH_IT = 1.05
-_NEAR_CEILING = 0.93
+_NEAR_CEILING, _STILL_RISING = 0.93, 1.1
 _MOST_WORKERS, _WAITING_WORKERS_PER_CORE = 64, 16
 
 
@@ -128,7 +128,11 @@ class Search:
         if self._subject.cpu_share > 0.5:
             count = min(count, cores) if present < cores else cores if present > cores + 1 else count
         while (better := self._try(own, num_workers=count)) != own:
+            levels_off = self._workers(own) != present and self._gain(better) < _STILL_RISING * self._gain(own)
+            fills_cores = count * self._subject.cpu_share > 0.8 * cores
             own, count = better, min(math.ceil(1.5 * count), self.limits.workers)
+            if levels_off or fills_cores:
+                break
         fewer = (self._workers(own) + present) // 2 if self._workers(own) > present else (count + present) // 2
         if present < fewer < max(self._workers(own), count) and self._subject.cpu_share > 0.25:
             self._gain(self._changed(own, {"num_workers": fewer}))

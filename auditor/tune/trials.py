@@ -77,7 +77,7 @@ class Trials:
         known = next((each for each in self.tried if each.settings == settings), None) if settings else self.baseline
         if (known and known.runs and not again) or (known and known.rejected):
             return known
-        if settings and self._since_baseline >= _TRIALS_BETWEEN_BASELINES:
+        if settings and not again and self._since_baseline >= _TRIALS_BETWEEN_BASELINES:
             self.measure({}, again=True)
         own = known or Measured(settings)
         stage = self.run(settings, "speed", self._batches(settings))
@@ -94,6 +94,8 @@ class Trials:
         subject, timing = self._subject, self._subject.summary.timing
         own = subject.current | settings
         step = ((timing.replay_ms if settings else None) or timing.log_ms or 1) / 1000
+        if subject.length and not own["persistent_workers"]:
+            step += (timing.epoch_start_ms or 0) / 1000 / subject.length
         wanted = max(
             _SECONDS / step, _FEWEST_BATCHES, 2 * own["num_workers"] * own["prefetch_factor"] + _FEWEST_BATCHES
         )

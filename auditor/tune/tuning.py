@@ -83,9 +83,9 @@ class _Tuner:
                 self._proven = best
 
     def _confirm(self) -> None:
-        """The fastest of several was partly lucky, so it is measured once more, between two runs of the baseline."""
+        """The fastest of several was partly lucky, so it is measured again. A last baseline evens out drift."""
         with contextlib.suppress(OutOfTime):
-            for settings in ({}, self._proven.settings, {}) if self._proven else ():
+            for settings in (self._proven.settings, {}) if self._proven else ():
                 self._trials.measure(settings, again=True)
 
     def _tighten(self, refused: Measured) -> None:
