@@ -30,6 +30,12 @@ class Checked:
         accounts = accounts_of(self.record)
         return accounts.ranks or [accounts.alone]
 
+    @property
+    def idle_workers(self) -> int:
+        """How many get nothing to read, on every rank and in every epoch."""
+        epochs = accounts_of(self.record).between_workers
+        return min((sum(read.complete and not read.samples for read in e.reads.values()) for e in epochs), default=0)
+
 
 def checked_batches(length: int, is_stream: bool, step_ms: float, seconds: float, must_span: bool) -> int:
     """Into a second epoch, unless the first is long, in batches or for the `seconds` that the proof may take."""

@@ -11,6 +11,7 @@ import psutil
 
 from loadaudit.auditor.tune.subject import THREADS, Settings, Subject
 from loadaudit.auditor.tune.trials import Measured, Trials
+from loadaudit.auditor.verify.safety import shards_dealt
 
 WORTH_IT = 1.05
 _NEAR_CEILING, _STILL_RISING = 0.93, 1.1
@@ -19,7 +20,7 @@ _MOST_WORKERS, _WAITING_WORKERS_PER_CORE = 64, 16
 
 @dataclass
 class Limits:
-    """They tighten when a setting turns out to change the data."""
+    """They tighten when a setting turns out to change the data, or to leave workers idle."""
 
     workers: int
     may_persist: bool = True
@@ -32,9 +33,8 @@ def limits_for(subject: Subject) -> Limits:
     by_cores = math.ceil(run.cores * min(1 / max(subject.cpu_share, 0.01), _WAITING_WORKERS_PER_CORE)) + 1
     by_memory = psutil.virtual_memory().available / 2 / ranks / 2**20 / max(subject.worker_megabytes / 2, 1)
     by_queue = _queued_batches(subject) // current["prefetch_factor"]
-    most = min(
-        _MOST_WORKERS, by_cores, current["num_workers"] + int(by_memory), by_queue, subject.length or _MOST_WORKERS
-    )
+    by_data = filter(None, (subject.length, shards_dealt(subject.record)))
+    most = min(_MOST_WORKERS, by_cores, current["num_workers"] + int(by_memory), by_queue, *by_data)
     return Limits(max(most, current["num_workers"]))
 
 

@@ -11,7 +11,7 @@ from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.model import Report, Tuning
 from loadaudit.auditor.report.phrases import settings_summary
 from loadaudit.auditor.tune.proof import PROOF_RUNS, Checked, checked_batches, objection
-from loadaudit.auditor.tune.search import Search, limits_for
+from loadaudit.auditor.tune.search import WORTH_IT, Search, limits_for
 from loadaudit.auditor.tune.subject import Settings, Subject
 from loadaudit.auditor.tune.trials import Measured, OutOfTime, Trials, failure_of
 from loadaudit.auditor.verify.run import Request, Runner
@@ -67,20 +67,24 @@ class _Tuner:
 
     def _find(self) -> None:
         trials, search = self._trials, self._search
-        while not self._proven:
+        while True:
             trials.reserve = PROOF_RUNS, self._checked_batches({}) * self._step_ms / 2000
             try:
                 search.run()
             except OutOfTime:
                 self._cut_short = "the budget ran out"
             trials.reserve = 0, 0
-            if not (best := search.best()):
+            best = search.best()
+            if not best or (self._proven and best.seconds.value > WORTH_IT * self._proven.seconds.value):
                 return
-            best.rejected = self._objection(best.settings)
+            best.rejected, idle = self._compare(best.settings)
             if best.rejected:
                 self._tighten(best)
-            else:
-                self._proven = best
+                continue
+            self._proven, present = best, self._subject.current["num_workers"]
+            if not idle or (workers := best.settings.get("num_workers", 0)) <= present:
+                return
+            search.limits.workers = max(workers - idle, present)
 
     def _confirm(self) -> None:
         """The fastest of several was partly lucky, so it is measured again. A last baseline evens out drift."""
@@ -105,15 +109,18 @@ class _Tuner:
             length, subject.record.facts.is_stream, self._step_ms, self._seconds_for_proof, must_span
         )
 
-    def _objection(self, settings: Settings) -> str:
+    def _compare(self, settings: Settings) -> tuple[str, int]:
+        """The objection, if there is one, and how many workers were idle."""
         batches = self._checked_batches(settings)
         if batches not in self._baselines:
             before = self._check({}, batches)
             if isinstance(before, str):
-                return f"the present settings could not be checked: {before}"
+                return f"the present settings could not be checked: {before}", 0
             self._baselines[batches] = before
         after = self._check(settings, batches)
-        return after if isinstance(after, str) else objection(self._baselines[batches], after, settings)
+        if isinstance(after, str):
+            return after, 0
+        return objection(self._baselines[batches], after, settings), after.idle_workers
 
     def _check(self, settings: Settings, batches: int) -> Checked | str:
         stage, report = self._trials.run(settings, "data", batches), Report()

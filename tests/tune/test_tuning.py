@@ -28,6 +28,13 @@ SCRIPT = """
             for index in range({length}):
                 time.sleep({cost})
                 yield torch.tensor([float(index)])
+    class TwoShards(IterableDataset):
+        def __iter__(self):
+            me = torch.utils.data.get_worker_info()
+            for shard in range(me.id, 2, me.num_workers):
+                for index in range({length}):
+                    time.sleep({cost})
+                    yield torch.tensor([float(2 * index + shard)])
     def connect(worker):
         time.sleep(0.15)
     model, loader = torch.nn.Linear(1, 1), DataLoader({arguments})
@@ -58,6 +65,12 @@ def test_a_stream_that_does_not_shard_gets_one_worker_and_the_reason_for_no_more
     assert tuning["settings"] == {"num_workers": 1} and tuning["speedup_interval"][0] > 1, tuning
     refused = [each["rejected"] for each in tuning["trials"] if each["settings"].get("num_workers", 0) > 1]
     assert refused and all("get_worker_info" in each for each in refused)
+
+
+@pytest.mark.slow
+def test_no_worker_is_offered_that_would_get_no_shard(tuned):
+    tuning = tuned("TwoShards(), num_workers=1", length=50, cost=0.025)
+    assert tuning["settings"] == {"num_workers": 2}, tuning
 
 
 @pytest.mark.parametrize(("each_epoch", "keeps"), [("pass", True), ("LEVEL = 100 * epoch", False)])
