@@ -72,7 +72,7 @@ def loader_facts(loader: Loader) -> str:
     if loader.world_size > 1:
         parts.append(f"{len(loader.ranks)} of {loader.world_size} ranks")
     parts += [] if loader.scan else [counted(loader.batches, "batch")]
-    return ", ".join([*parts, *([] if loader.training else ["evaluation"])])
+    return ", ".join([*parts, *([] if loader.training else ["no training seen"])])
 
 
 def timing_label(loader: Loader) -> str:
