@@ -10,13 +10,15 @@ PYTEST := $(BIN)/pytest --quiet --numprocesses 4 --dist worksteal
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
 	touch $@
 
-# The examples are faulty on purpose, so exit code 1 is what each command should give.
+# The examples are faulty on purpose, so `check` and `verify` should exit with 1.
 demo: .venv/installed
 	$(BIN)/loadaudit check examples/shards.py; test $$? -eq 1
 	@echo
 	$(BIN)/loadaudit verify examples/shards.py:make_loader --step examples/shards.py:train_step; test $$? -eq 1
 	@echo
 	$(BIN)/loadaudit verify examples/ranks.py:make_loader; test $$? -eq 1
+	@echo
+	$(BIN)/loadaudit tune examples/shards.py:make_loader --step examples/shards.py:train_step
 
 test: compiled
 	$(PYTEST) -m "not slow"
