@@ -217,7 +217,7 @@ class Command:
             self.session.flush()
             if surveys:
                 seconds = max(each.whole_epoch_seconds for each in self._loaders.values())
-                self._probes.surveys.run(seconds, compares=self._world > 1 or self.session.plan.trial == "data")
+                self._probes.surveys.run(seconds, compares=self._world > 1)
 
     def _exited(self) -> None:
         if not self._loaders:

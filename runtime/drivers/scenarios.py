@@ -54,7 +54,7 @@ class Scenarios:
         assert self._first
         seconds = self._first.seconds if self._saw_whole_epoch else 0
         session.log.write(Activity("survey"))
-        probes.surveys.run(seconds, compares=bool(session.plan.world or session.plan.trial) or session.rank_was_asked)
+        probes.surveys.run(seconds, compares=bool(session.plan.world) or session.rank_was_asked)
         if loader.facts.resumable and loader.can_rebuild and not session.plan.trial:
             is_short = self._saw_whole_epoch and seconds < max(_RESUMED_EPOCH_SECONDS, session.plan.timeout / 10)
             ResumePass(session, loader, self._first.drawn if is_short else None).run()

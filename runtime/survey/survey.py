@@ -62,7 +62,7 @@ class Surveys:
             self._parked[key] = forks.fork(session, wait_and_work)
 
     def run(self, epoch_seconds: float, compares: bool) -> None:
-        """`epoch_seconds` is what a whole epoch took, if one ended. `compares` is with other ranks or runs."""
+        """`epoch_seconds` is what a whole epoch took, if one ended. `compares` is with other ranks."""
         if self._orders is not None and not self._orders[_SECONDS]:
             self._orders[_COMPARES] = compares
             self._orders[_SECONDS] = _READING_SECONDS + min(epoch_seconds, 10 * _READING_SECONDS)
@@ -134,7 +134,7 @@ class _Survey:
         workers = self._loader.num_workers
         if is_a(self._loader.dataset, "torch.utils.data", "IterDataPipe"):
             return  # torch itself shards those, as it starts each worker.
-        if workers > 1 or self._compares:
+        if workers > 1 or self._compares or self._session.plan.trial == "data":
             readers = range(workers) if workers else [None]
             for is_pinned in (False, True):
                 parts = (functools.partial(self._read_share, each, workers, is_pinned) for each in readers)
