@@ -75,7 +75,7 @@ class _Tuner:
                 self._cut_short = "the budget ran out"
             trials.reserve = 0, 0
             best = search.best()
-            if not best or (self._proven and best.seconds.value > WORTH_IT * self._proven.seconds.value):
+            if not best or (self._proven and not self._is_as_good(best, self._proven)):
                 return
             best.rejected, idle = self._compare(best.settings)
             if best.rejected:
@@ -85,6 +85,11 @@ class _Tuner:
             if not idle or (workers := best.settings.get("num_workers", 0)) <= present:
                 return
             search.limits.workers = max(workers - idle, present)
+
+    def _is_as_good(self, other: Measured, proven: Measured) -> bool:
+        """Idle workers add nothing, so where only they are gone, a slower timing is noise."""
+        without_idle = proven.settings | {"num_workers": self._search.limits.workers}
+        return other.settings == without_idle or other.seconds.value <= WORTH_IT * proven.seconds.value
 
     def _confirm(self) -> None:
         """The fastest of several was partly lucky, so it is measured again. A last baseline evens out drift."""
