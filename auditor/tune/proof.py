@@ -34,7 +34,7 @@ class Checked:
     def idle_workers(self) -> int:
         """How many get nothing to read, on every rank and in every epoch."""
         epochs = accounts_of(self.record).between_workers
-        return min((sum(read.complete and not read.samples for read in e.reads.values()) for e in epochs), default=0)
+        return min((sum(read.is_idle for read in epoch.reads.values()) for epoch in epochs), default=0)
 
 
 def checked_batches(length: int, is_stream: bool, step_ms: float, seconds: float, must_span: bool) -> int:

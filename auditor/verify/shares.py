@@ -34,6 +34,10 @@ class Read:
     complete: bool = False
     batches: int = 0
 
+    @property
+    def is_idle(self) -> bool:
+        return self.complete and not self.samples
+
 
 def reads_of(events: Iterable[Fetched | SamplesRead]) -> dict[int, Read]:
     """By worker."""

@@ -33,7 +33,7 @@ def idle_workers(run: Recording) -> Iterator[Harm]:
             evidence = f"no batch for rank {', '.join(map(str, idle))} of {len(batches)}"
             yield Harm("a rank gets no data at all", loader.made, [evidence], subject="ranks")
         for workers in (each for each in accounts.between_workers if each.started.reader.epoch == 1):
-            idle = [worker for worker, read in workers.reads.items() if read.complete and not read.samples]
+            idle = [worker for worker, read in workers.reads.items() if read.is_idle]
             fetched = sum(read.batches for read in workers.reads.values())
             if idle and (fetched >= workers.started.workers or not workers.complete):
                 evidence = f"no sample for worker {', '.join(map(str, idle))} of {workers.started.workers}"
