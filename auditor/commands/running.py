@@ -17,7 +17,7 @@ from loadaudit.auditor.report.escaping import plain_lines
 
 if TYPE_CHECKING:
     from loadaudit.auditor.verify.progress import OnProgress
-    from loadaudit.auditor.verify.run import Request
+    from loadaudit.auditor.verify.runner import Request
     from loadaudit.auditor.verify.supervisor import Watch
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -82,7 +82,7 @@ class Running:
 
     def request(self, settings: Settings, batches: int, **more: Any) -> Request:
         from loadaudit.auditor.verify.isolation.views import IsolationOptions
-        from loadaudit.auditor.verify.run import Request
+        from loadaudit.auditor.verify.runner import Request
 
         return Request(
             self.batches or batches,

@@ -41,14 +41,14 @@ def verify(replay: bool, sources: tuple[str, ...], ranks: int | None, scan: bool
         raise click.UsageError("Replaying a factory's batches needs --step.")
     if scan and (replay or sources or running.step or (ranks or 0) > 1):
         raise click.UsageError("--scan only reads a dataset; it takes no --replay, --step, --source or --ranks.")
-    from loadaudit.auditor.verify import run
+    from loadaudit.auditor.verify import runner
     from loadaudit.auditor.verify.progress import progress_display
 
     output = Output(**options)
     own = output.here
     request = running.request(own, own.batches, sources=sources, replay=replay, ranks=ranks or 0, scans=scan)
     with progress_display(not running.show_output) as on_progress:
-        report = run.verify(request, running.watch(own, on_progress), output.settings)
+        report = runner.verify(request, running.watch(own, on_progress), output.settings)
 
     def could_find(old: Finding) -> bool:
         return old.verdict == "observed" and old.check in report.checks

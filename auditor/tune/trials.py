@@ -11,8 +11,8 @@ from typing import Any
 from loadaudit.auditor.report.model import Trial
 from loadaudit.auditor.report.phrases import settings_summary
 from loadaudit.auditor.tune.subject import THREAD_VARIABLES, THREADS, Settings, Subject
-from loadaudit.auditor.verify.run import Runner
-from loadaudit.auditor.verify.stage import Stage
+from loadaudit.auditor.verify.run import Run
+from loadaudit.auditor.verify.runner import Runner
 from loadaudit.runtime.events.run import EpochEnded, Raised
 from loadaudit.runtime.events.timing import FirstBatch, TimingRestarted, Window
 from loadaudit.runtime.origins import users_of
@@ -53,7 +53,7 @@ class Trials:
         """How many runs must still fit into the budget after the next, and how much longer than a trial each is."""
         self._since_baseline = _TRIALS_BETWEEN_BASELINES
 
-    def run(self, settings: Settings, trial: str, batches: int) -> Stage:
+    def run(self, settings: Settings, trial: str, batches: int) -> Run:
         runs, longer = self.reserve
         if time.monotonic() + self.longest_run + runs * (self.longest_run + longer) * bool(self.tried) > self._deadline:
             raise OutOfTime
@@ -119,7 +119,7 @@ class Trials:
         ]
 
 
-def failure_of(stage: Stage) -> str:
+def failure_of(stage: Run) -> str:
     if stage.stalled_for:
         return f"it made no progress for {stage.stalled_for:.0f} s"
     if raised := stage.of(Raised):
@@ -127,13 +127,13 @@ def failure_of(stage: Stage) -> str:
     return "it gave too few batches to time" if stage.ran_to_its_end else "it crashed"
 
 
-def _epoch_seconds(stage: Stage, subject: Subject) -> speedup.Estimate | None:
+def _epoch_seconds(stage: Run, subject: Subject) -> speedup.Estimate | None:
     """Of the slowest rank."""
     ranks = [_of_rank(stage, pid, subject) for pid in stage.consumers]
     return max((each for each in ranks if each), default=None)
 
 
-def _of_rank(stage: Stage, pid: int, subject: Subject) -> speedup.Estimate | None:
+def _of_rank(stage: Run, pid: int, subject: Subject) -> speedup.Estimate | None:
     since = max((each.time for each in stage.of(TimingRestarted) if each.pid == pid), default=0)
     windows = [each for each in stage.of(Window) if each.pid == pid and each.time > since]
     steps = speedup.usable([s for e in windows for s in e.steps], [s for e in windows for s in e.early_steps])

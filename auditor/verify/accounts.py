@@ -12,8 +12,8 @@ from loadaudit.auditor.ledger.overlap import Overlap, find_overlap, is_unique
 from loadaudit.auditor.ledger.ranks import Balance, balance
 from loadaudit.auditor.report.model import Account, ReaderAccount
 from loadaudit.auditor.verify.recording import LoaderRecord
+from loadaudit.auditor.verify.run import Run
 from loadaudit.auditor.verify.shares import RankRecord, Read, is_whole, reads_of
-from loadaudit.auditor.verify.stage import Stage
 from loadaudit.runtime.events.run import LoaderStarted, RankAsked
 from loadaudit.runtime.events.samples import Fetched, IdentityAsked, Iterated, IterationStarted, ShardsGiven
 from loadaudit.runtime.events.state import SamplerUsed
@@ -154,7 +154,7 @@ class Accounts:
         """Only epochs from which the consumer has drawn: other ranks may prefetch what they never use."""
         return [each for stage in self._run.stages for each in self._worker_balances(stage)]
 
-    def _worker_balances(self, stage: Stage) -> Iterator[WorkerBalance]:
+    def _worker_balances(self, stage: Run) -> Iterator[WorkerBalance]:
         loader = self._loader
         used = {each.reader for each in loader.of(Iterated, stage) if each.batches}
         for started in loader.of(IterationStarted, stage):

@@ -6,7 +6,7 @@ from loadaudit.auditor.report.model import Report
 from loadaudit.auditor.verify.judges.crash import has_crashed
 from loadaudit.auditor.verify.loaders import summary_of
 from loadaudit.auditor.verify.recording import Recording
-from loadaudit.auditor.verify.stage import Stage
+from loadaudit.auditor.verify.run import Run
 from loadaudit.runtime.events.run import Exited, Finished, Raised, TargetFailed
 
 _ENDED_AT = {
@@ -30,7 +30,7 @@ def explain_ending(run: Recording, report: Report) -> None:
             report.messages.append(_ENDED_AT[finished.why].format(name))
 
 
-def _failure(stage: Stage) -> str | None:
+def _failure(stage: Run) -> str | None:
     if fault := stage.own_fault:
         return f"loadaudit itself failed, and your loader is not to blame:\n{fault.error.text}"
     for failed in stage.of(TargetFailed):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from loadaudit.auditor.verify.stage import E, Stage
+from loadaudit.auditor.verify.run import E, Run
 from loadaudit.runtime.events.base import Event
 from loadaudit.runtime.events.code import LineCounts, LineRan
 from loadaudit.runtime.events.run import LoaderFacts, LoaderStarted, TrainingSeen
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Recording:
-    stages: list[Stage]
+    stages: list[Run]
     sources: Sources
     target: str = ""
     replays: bool = False
@@ -32,15 +32,15 @@ class Recording:
     machine_cores: float = 1
     tune_command: str = ""
 
-    def stage(self, *names: str) -> Stage | None:
+    def stage(self, *names: str) -> Run | None:
         return next((each for each in self.stages if each.name in names), None)
 
     @cached_property
-    def probed(self) -> Stage:
+    def probed(self) -> Run:
         return self.stage("checks", "command") or self.stages[0]
 
     @cached_property
-    def timed(self) -> Stage:
+    def timed(self) -> Run:
         return self.stages[0]
 
     @property
@@ -116,7 +116,7 @@ class LoaderRecord:
             self._derived[derive] = derive(self)
         return cast(T, self._derived[derive])
 
-    def of(self, kind: type[E], stage: Stage | None = None) -> list[E]:
+    def of(self, kind: type[E], stage: Run | None = None) -> list[E]:
         return [each for each in (stage or self.run.probed).of(kind) if each.reader.loader == self.key]
 
     @cached_property
@@ -149,7 +149,7 @@ class LoaderRecord:
         return self.trains or not any(each.trains for each in self.run.loaders)
 
     @cached_property
-    def ranks_stage(self) -> Stage | None:
+    def ranks_stage(self) -> Run | None:
         """The stage in which it ran as several ranks."""
         if self.run.is_command:
             return self.run.probed if self.started.world > 1 else None

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from loadaudit.auditor.report.model import Contents, Share
 from loadaudit.auditor.verify.recording import LoaderRecord
-from loadaudit.auditor.verify.stage import E, Stage
+from loadaudit.auditor.verify.run import E, Run
 from loadaudit.runtime.events.run import EpochEnded, TrainingSeen
 from loadaudit.runtime.events.samples import (
     Delivered,
@@ -58,7 +58,7 @@ class RankRecord:
     """One rank's first epoch of a loader."""
 
     loader: LoaderRecord
-    stage: Stage
+    stage: Run
     rank: int
 
     def of(self, kind: type[E]) -> list[E]:

@@ -1,4 +1,4 @@
-"""Run one stage in a child process, within its bounds, and leave nothing of it behind."""
+"""Carry out one plan in a child process, within its bounds, and leave nothing of it behind."""
 
 from __future__ import annotations
 
@@ -11,22 +11,20 @@ from dataclasses import dataclass
 from typing import IO
 
 from loadaudit.auditor.verify import processes
+from loadaudit.auditor.verify.completion import Completion
 from loadaudit.auditor.verify.event_files import EventFiles
 from loadaudit.auditor.verify.isolation.keeper import Child
 from loadaudit.auditor.verify.isolation.views import Isolation, View
 from loadaudit.auditor.verify.launch import Program
 from loadaudit.auditor.verify.load import Load
-from loadaudit.auditor.verify.stage import Stage
+from loadaudit.auditor.verify.run import Run
 from loadaudit.runtime import board
 from loadaudit.runtime.events.log import STACKS_SIGNAL
-from loadaudit.runtime.events.run import Activity, Finished, LoaderStarted, ProcessStarted, Raised, TargetFailed
-from loadaudit.runtime.events.scan import ScanStarted
+from loadaudit.runtime.events.run import ProcessStarted
 from loadaudit.runtime.plan import Plan
 
 _POLL = 0.03
 _KEPT_OUTPUT = 8000
-_EXIT_GRACE = 3.0
-_RANK_GRACE = 10.0
 # Outside the loader, a process that is visibly at work, say building a model, gets this many timeouts.
 _BUSY_TIMEOUTS = 10
 
@@ -50,38 +48,34 @@ def supervise(
     watch: Watch,
     loader_timeout: float | None = None,
     variables: Mapping[str, str] | None = None,
-) -> Stage:
+) -> Run:
     with isolation.view() as view:
         plan._replace(root=view.cwd).save(view.folder)
         board.create_board(view.folder)
-        run = _Run(view, plan, watch, loader_timeout or watch.timeout)
+        supervision = _Supervision(view, plan, watch, loader_timeout or watch.timeout)
         try:
-            run.start(command, variables)
-            run.wait()
+            supervision.start(command, variables)
+            supervision.wait()
         except KeyboardInterrupt:
-            if not plan.scans or not any(isinstance(each, ScanStarted) for each in run.stage.events):
+            if not supervision.completion.keeps_partial_result:
                 raise
-            run.stage.was_interrupted = True
+            supervision.run.was_interrupted = True
         finally:
             with processes.uninterrupted():
-                run.end()
-        return run.stage
+                supervision.end()
+        return supervision.run
 
 
-class _Run:
+class _Supervision:
     def __init__(self, view: View, plan: Plan, watch: Watch, loader_timeout: float) -> None:
-        self._view, self._plan, self._watch, self._loader_timeout = view, plan, watch, loader_timeout
+        self._view, self._watch, self._loader_timeout = view, watch, loader_timeout
         self._board = board.open_board(view.folder)
         self._files = EventFiles(view.folder, view.real_paths)
-        self.stage = Stage(plan.stage, self._files.events, self._files.stacks)
+        self.run = Run(plan, self._files.events, self._files.stacks)
         self._child: Child | None = None
         self._output = b""
         self._pump: threading.Thread | None = None
-        self._activity = "starting"
-        self._started: list[LoaderStarted] = []
-        self._finished: set[int] = set()
-        self._has_failed = False
-        self._total: int | None = None
+        self.completion = Completion(plan)
 
     def start(self, command: Program, variables: Mapping[str, str] | None) -> None:
         self._child = self._view.launch(command, variables)
@@ -97,22 +91,11 @@ class _Run:
 
     def _read_events(self) -> None:
         for event in self._files.read():
-            match event:
-                case Activity():
-                    self._activity = event.doing
-                case LoaderStarted():
-                    self._activity = "running"
-                    self._started.append(event)
-                case ScanStarted():
-                    self._total = event.size
-                case Finished():
-                    self._finished.add(event.pid)
-                case Raised() | TargetFailed():
-                    self._has_failed = True
+            self.completion.see(event)
 
     def wait(self) -> None:
         assert self._child
-        load, stage = Load(self._child.pid), self.stage
+        load, run = Load(self._child.pid), self.run
         progress, advanced, cpu_since = -1, time.monotonic(), 0.0
         worked = looked = advanced
         finished_at: float | None = None
@@ -120,50 +103,40 @@ class _Run:
             time.sleep(_POLL)
             now = time.monotonic()
             self._read_events()
-            self._watch.on_progress(self._watch.heading or self._activity, self._board[board.BATCHES], self._total)
+            self._watch.on_progress(
+                self._watch.heading or self.completion.activity, self._board[board.BATCHES], self.completion.total
+            )
             if now > self._watch.deadline:
-                stage.was_interrupted = True
+                run.was_interrupted = True
                 return
             if (latest := self._board[board.PROGRESS]) != progress:
-                stage.longest_gap = max(stage.longest_gap, now - advanced)
+                run.longest_gap = max(run.longest_gap, now - advanced)
                 progress, advanced, worked, cpu_since = latest, now, now, 0
             if now - looked > 0.5:
                 used = load.look()
                 looked, worked, cpu_since = now, now if used > 0.05 else worked, cpu_since + used
-                stage.busy_share = load.busy_share
-            if self._finished:
+                run.busy_share = load.busy_share
+            if self.completion.finished:
                 finished_at = finished_at or now
-                if self._is_over(now - finished_at, now - advanced):
+                if self.completion.is_over(now - finished_at, now - advanced):
                     return
             if self._is_stuck(now - advanced, now - worked):
-                stage.stalled_for, stage.ended_in_loader = now - advanced, self._in_loader
-                stage.spins = cpu_since > 0.25 * stage.stalled_for
+                run.stalled_for, run.ended_in_loader = now - advanced, self._in_loader
+                run.spins = cpu_since > 0.25 * run.stalled_for
                 self._ask_for_stacks()
                 return
-        stage.exit_code, stage.ended_in_loader = code, self._in_loader
+        run.exit_code, run.ended_in_loader = code, self._in_loader
 
     @property
     def _in_loader(self) -> bool:
         return any(self._board[board.WAITING])
 
     def _is_stuck(self, stalled: float, idle: float) -> bool:
-        if self._finished and self._plan.stage != "ranks":
+        if not self.completion.may_hang:
             return False
         if self._in_loader:
             return stalled > self._loader_timeout
         return idle > self._watch.timeout or stalled > _BUSY_TIMEOUTS * self._watch.timeout
-
-    def _is_over(self, since_first: float, stalled: float) -> bool:
-        if self._plan.stage == "ranks":
-            return self._has_failed or len(self._finished) >= self._plan.world
-        if self._plan.stage != "command" or self._plan.scans:
-            return self._plan.scans or since_first > _EXIT_GRACE
-        started = self._started
-        expected = max(len({each.pid for each in started}), *(each.local_world or 1 for each in started))
-        elsewhere = max(each.world for each in started) > expected
-        # A rank on another machine may still be in the last step's collective call.
-        all_wait = len(self._finished) >= expected and since_first > (2 if elsewhere else 0)
-        return all_wait or stalled > _RANK_GRACE
 
     def _ask_for_stacks(self) -> None:
         ours = {each.pid for each in self._files.events if isinstance(each, ProcessStarted)}
@@ -176,10 +149,10 @@ class _Run:
         if self._child.poll() is None:
             self._board[board.FLUSH] = 1
             time.sleep(0.15)
-        self.stage.output = self._view.real_paths(self._output.decode(errors="replace"))
+        self.run.output = self._view.real_paths(self._output.decode(errors="replace"))
         self._view.end()
-        if self._pump and self.stage.exit_code is not None:
+        if self._pump and self.run.exit_code is not None:
             self._pump.join(1)
-            self.stage.output = self._view.real_paths(self._output.decode(errors="replace"))
+            self.run.output = self._view.real_paths(self._output.decode(errors="replace"))
         self._files.read()
-        self.stage.batches = self._board[board.BATCHES]
+        self.run.batches = self._board[board.BATCHES]

@@ -17,13 +17,13 @@ from loadaudit.auditor.verify.judges.check import Check, Harm
 from loadaudit.auditor.verify.judges.registry import CHECKS
 from loadaudit.auditor.verify.loaders import summary_of
 from loadaudit.auditor.verify.recording import Recording
+from loadaudit.auditor.verify.run import Run
 from loadaudit.auditor.verify.sources import Sources
-from loadaudit.auditor.verify.stage import Stage
 from loadaudit.runtime.events.code import LineRan
 from loadaudit.runtime.events.run import UserFiles
 
 
-def recording_of(stages: list[Stage], settings: SettingsFinder, target: str, replays: bool) -> Recording:
+def recording_of(stages: list[Run], settings: SettingsFinder, target: str, replays: bool) -> Recording:
     files = {path for stage in stages for event in stage.of(UserFiles) for path in event.paths}
     files |= {event.path for stage in stages for event in stage.of(LineRan)}
     return Recording(stages, Sources(settings, files), target, replays, usable_cores())

@@ -5,7 +5,7 @@ import os
 
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.report.model import Report
-from loadaudit.auditor.verify.stage import Stage
+from loadaudit.auditor.verify.run import Run
 from loadaudit.auditor.verify.verdicts import judge, recording_of
 from loadaudit.runtime.events.base import Reader
 from loadaudit.runtime.events.resources import Census
@@ -19,6 +19,7 @@ from loadaudit.runtime.events.samples import (
     SamplerFacts,
 )
 from loadaudit.runtime.origins import USER, Frame
+from loadaudit.runtime.plan import Plan
 from loadaudit.runtime.probes.registry import PROBES
 
 MAIN = Reader("train", 0, "inner", 1)
@@ -74,7 +75,7 @@ def judged(*groups, replays=False, **ending):
     for moment, event in enumerate(events, start=1):
         event.time = moment
     report, settings = Report(command="verify"), SettingsFinder()
-    stage = Stage("command", events, batches=40, **ending)
+    stage = Run(Plan("command", 40, ""), events, batches=40, **ending)
     judge(recording_of([stage], settings, "train.py", replays), report, settings)
     return report
 

@@ -8,7 +8,7 @@ from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.verify.judges.check import Harm, check, users_first
 from loadaudit.auditor.verify.judges.hang import thread_stacks
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
-from loadaudit.auditor.verify.stage import Stage
+from loadaudit.auditor.verify.run import Run
 from loadaudit.runtime.events.code import Exiting, ThreadDied
 from loadaudit.runtime.events.run import Raised
 from loadaudit.runtime.origins import ErrorText, Frame, blamable
@@ -56,7 +56,7 @@ def crash(run: Recording) -> Iterator[Harm]:
         yield Harm("the process died in the middle of loading", last_words, [f"it {how} {after}"], remedy=_DEATH_REMEDY)
 
 
-def has_crashed(stage: Stage) -> bool:
+def has_crashed(stage: Run) -> bool:
     if stage.ran_to_its_end or stage.stalled_for or stage.own_fault or not stage.consumers:
         return False
     raised = stage.of(Raised)
@@ -67,7 +67,7 @@ def has_crashed(stage: Stage) -> bool:
     return bool(passed_on or stage.ended_in_loader or _WORKER_DIED.search(stage.output))
 
 
-def _last_words(stage: Stage) -> list[Frame]:
+def _last_words(stage: Run) -> list[Frame]:
     fatal = [blamable(stack) for _, _, stack in thread_stacks(stage)]
     return users_first(next(filter(None, (*fatal, *(each.stack for each in reversed(stage.of(Exiting))))), ()))
 

@@ -8,7 +8,7 @@ from loadaudit.auditor.system.paths import shown
 from loadaudit.auditor.verify.judges.check import Harm, check, users_first
 from loadaudit.auditor.verify.judges.evidence import whole_run
 from loadaudit.auditor.verify.recording import Recording
-from loadaudit.auditor.verify.stage import Stage
+from loadaudit.auditor.verify.run import Run
 from loadaudit.runtime.events.code import ThreadDied
 from loadaudit.runtime.events.resources import ThreadsLeftBehind
 from loadaudit.runtime.events.run import Activity
@@ -62,7 +62,7 @@ def hang(run: Recording) -> Iterator[Harm]:
     yield replace(harm, evidence=[*harm.evidence, *stacks])
 
 
-def _with_cause(harm: Harm, stage: Stage, threads: list[tuple[int, str, list[Frame]]]) -> Harm:
+def _with_cause(harm: Harm, stage: Run, threads: list[tuple[int, str, list[Frame]]]) -> Harm:
     for death in stage.of(ThreadDied)[:1]:
         return Harm(
             "an error here ends a thread unheard, and its consumer waits for ever",
@@ -91,7 +91,7 @@ def _with_cause(harm: Harm, stage: Stage, threads: list[tuple[int, str, list[Fra
     return harm
 
 
-def thread_stacks(stage: Stage) -> list[tuple[int, str, list[Frame]]]:
+def thread_stacks(stage: Run) -> list[tuple[int, str, list[Frame]]]:
     found = []
     for pid, lines in stage.stacks.items():
         dumps = [printed_frames(dump) for dump in "\n".join(lines).split("(most recent call first):")[1:]]
