@@ -130,7 +130,7 @@ class Session:
         self.beat()
 
     def pull(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Run the loader's own code. The sampler counts what runs below this function."""
+        """Run the loader's own code. The profiler counts what runs below this function."""
         self.enter_loader()
         try:
             return function(*arguments)

@@ -17,7 +17,7 @@ from .origins import Frame
 from .plan import RUN_VARIABLE
 from .probes.probe_set import ProbeSet
 from .session import Session
-from .timing.sampler import Sampler
+from .timing.profiler import StackProfiler
 
 _factories: list[Factory] = []
 
@@ -29,9 +29,9 @@ def start() -> None:
     probes = ProbeSet(session, creations) if session.plan.stage not in ("timing", "scan") else None
     Fetching(session, creations, probes)
     if probes and session.plan.stage == "command":
-        Command(session, creations, probes, Sampler(session))
+        Command(session, creations, probes, StackProfiler(session))
     else:
-        _factories.append(Factory(session, creations, probes or Sampler(session)))
+        _factories.append(Factory(session, creations, probes or StackProfiler(session)))
     if probes and session.plan.trial != "speed":
         probes.start()
 

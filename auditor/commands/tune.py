@@ -64,7 +64,7 @@ def _change(report: Report, subject: Subject, apply: bool) -> str:
     result = report.loaders[0].tuning
     if result is None or not result.settings:
         return ""
-    editor = Editor(subject.made, [each.made for each in subject.record.run.of(LoaderMade)])
+    editor = Editor(subject.made, [each.made for each in subject.record.recording.of(LoaderMade)])
 
     def edited() -> list[Fixed]:
         editor.apply(result.settings)

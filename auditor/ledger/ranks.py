@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from loadaudit.auditor.ledger.counting import Holding, add_up, holdings_of, lowest
 from loadaudit.auditor.ledger.overlap import FEWEST, find_overlap, is_unique
 from loadaudit.auditor.report.model import Account, ReaderAccount, Share
-from loadaudit.runtime.survey.indices import watched_indices
+from loadaudit.runtime.dry_run.indices import watched_indices
 
 NO_IDENTITY = "its samples cannot be told apart: give them a name or a path, or augment with the global generators"
 NO_WHOLE_EPOCH = "the ranks' epochs are longer than could be read; raise --batches"

@@ -11,8 +11,8 @@ from loadaudit.auditor.verify import safety
 from loadaudit.auditor.verify.accounts import accounts_of
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.auditor.verify.shares import RankRecord, is_whole, reads_of
+from loadaudit.runtime.events.dry_run import DatasetFingerprint
 from loadaudit.runtime.events.samples import Fetched
-from loadaudit.runtime.events.survey import DatasetFingerprint
 
 PROOF_RUNS = 2
 _CHECKED_BATCHES, _LONGEST_CHECKED_EPOCH = 24, 400

@@ -28,7 +28,7 @@ class Limits:
 
 def limits_for(subject: Subject) -> Limits:
     """Half of the memory that is free, shared between the ranks of this machine."""
-    run, current = subject.record.run, subject.current
+    run, current = subject.record.recording, subject.current
     ranks = max(len(run.timed.consumers), 1)
     by_cores = math.ceil(run.cores * min(1 / max(subject.cpu_share, 0.01), _WAITING_WORKERS_PER_CORE)) + 1
     by_memory = psutil.virtual_memory().available / 2 / ranks / 2**20 / max(subject.worker_megabytes / 2, 1)
@@ -40,7 +40,7 @@ def limits_for(subject: Subject) -> Limits:
 
 def _queued_batches(subject: Subject) -> int:
     free = shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else psutil.virtual_memory().available
-    return int(free / 2 / max(len(subject.record.run.timed.consumers), 1) / max(subject.batch_bytes, 1))
+    return int(free / 2 / max(len(subject.record.recording.timed.consumers), 1) / max(subject.batch_bytes, 1))
 
 
 class Search:
@@ -124,7 +124,7 @@ class Search:
             return own
         # Enough to hide the loading behind the step, with a little to spare.
         count = min(max(math.ceil(1.1 * (present * ratio if present else ratio - 1)), present + 1), self.limits.workers)
-        cores = math.ceil(self._subject.record.run.cores)
+        cores = math.ceil(self._subject.record.recording.cores)
         if self._subject.cpu_share > 0.5:
             count = min(count, cores) if present < cores else cores if present > cores + 1 else count
         while (better := self._try(own, num_workers=count)) != own:

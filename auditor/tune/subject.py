@@ -9,7 +9,7 @@ from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.model import Loader
 from loadaudit.auditor.verify.loaders import summary_of
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
-from loadaudit.runtime.events.resources import Census
+from loadaudit.runtime.events.resources import ResourceSnapshot
 from loadaudit.runtime.events.run import EpochEnded, TrainingSeen
 from loadaudit.runtime.events.samples import IterationStarted
 from loadaudit.runtime.events.timing import Window
@@ -64,7 +64,7 @@ class Subject:
 
     @property
     def uses_gpu(self) -> bool:
-        return any(each.uses_gpu for each in self.record.of(Window, self.record.run.timed))
+        return any(each.uses_gpu for each in self.record.of(Window, self.record.recording.timed))
 
     @property
     def cpu_share(self) -> float:
@@ -75,8 +75,8 @@ class Subject:
     @property
     def worker_megabytes(self) -> float:
         """What a worker holds at most. A forked one shares much of that."""
-        return max((each.private_mb or 0 for each in self.record.of(Census)), default=0)
+        return max((each.private_mb or 0 for each in self.record.of(ResourceSnapshot)), default=0)
 
     @property
     def batch_bytes(self) -> int:
-        return max((each.batch_bytes for each in self.record.of(Window, self.record.run.timed)), default=0)
+        return max((each.batch_bytes for each in self.record.of(Window, self.record.recording.timed)), default=0)

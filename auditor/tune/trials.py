@@ -62,11 +62,11 @@ class Trials:
         changes: dict[str, Any] = {"trial": trial, "batches": batches, "replay": False, "trains": subject.trains}
         changes["settings"] = {name: value for name, value in settings.items() if name != THREADS}
         changes["tuned"] = tuple(frame[:2] for frame in users_of(subject.made))
-        if not subject.record.run.is_command:
+        if not subject.record.recording.is_command:
             changes["stage"] = "timing" if trial == "speed" else "checks"
         variables = dict.fromkeys(THREAD_VARIABLES, "1") if THREADS in settings else None
         # A setting under which the loader needs far longer than it ever has is no cure.
-        patience = min(self._runner.plan.timeout, max(10, 20 * subject.record.run.timed.longest_gap))
+        patience = min(self._runner.plan.timeout, max(10, 20 * subject.record.recording.timed.longest_gap))
         stage = self._runner.supervise(patience, variables, **changes)
         if stage.was_interrupted:
             raise OutOfTime

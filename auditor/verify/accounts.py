@@ -14,10 +14,10 @@ from loadaudit.auditor.report.model import Account, ReaderAccount
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.auditor.verify.run import Run
 from loadaudit.auditor.verify.shares import RankRecord, Read, is_whole, reads_of
+from loadaudit.runtime.events.dry_run import SamplesRead
 from loadaudit.runtime.events.run import LoaderStarted, RankAsked
 from loadaudit.runtime.events.samples import Fetched, IdentityAsked, Iterated, IterationStarted, ShardsGiven
 from loadaudit.runtime.events.state import SamplerUsed
-from loadaudit.runtime.events.survey import SamplesRead
 from loadaudit.runtime.origins import USER, Frame
 
 UNSHARDED_GUESS = "it asks for its rank but does not shard; pass --ranks if nothing else, such as a trainer, does"
@@ -70,7 +70,7 @@ class WorkerBalance:
 
 class Accounts:
     def __init__(self, loader: LoaderRecord) -> None:
-        self._loader, self._run = loader, loader.run
+        self._loader, self._run = loader, loader.recording
 
     @cached_property
     def alone(self) -> RankRecord:
@@ -79,22 +79,22 @@ class Accounts:
 
     @cached_property
     def ranks(self) -> list[RankRecord]:
-        stage = self._loader.ranks_stage
-        if stage is None:
+        run = self._loader.ranks_run
+        if run is None:
             return []
-        numbers = sorted({each.reader.rank for each in self._loader.of(LoaderStarted, stage)})
-        return [RankRecord(self._loader, stage, rank) for rank in numbers]
+        numbers = sorted({each.reader.rank for each in self._loader.of(LoaderStarted, run)})
+        return [RankRecord(self._loader, run, rank) for rank in numbers]
 
     @cached_property
     def why_no_balance(self) -> str:
-        stage = self._loader.ranks_stage
-        assert stage
-        if not stage.ran_to_its_end and not self._run.is_command:
-            hint = "; pass --ranks to see why" if stage.is_guess else ""
+        run = self._loader.ranks_run
+        assert run
+        if not run.ran_to_its_end and not self._run.is_command:
+            hint = "; pass --ranks to see why" if run.is_guess else ""
             return f"the loader asks for its rank, but its ranks did not run to their end{hint}"
         if any(each.skips_batches for each in self.ranks):
             return "each step draws a batch for every rank, and which of them it uses cannot be seen"
-        return faults.OTHER_RANKS if len(self.ranks) < self._loader.of(LoaderStarted, stage)[0].world else ""
+        return faults.OTHER_RANKS if len(self.ranks) < self._loader.of(LoaderStarted, run)[0].world else ""
 
     @cached_property
     def between_ranks(self) -> Balance | None:
@@ -106,7 +106,7 @@ class Accounts:
         result = balance({each.rank: each.share for each in self.ranks}, reference, labels)
         if self.why_no_balance:
             result.loses = ""
-        if result.all_read_everything and self.ranks[0].stage.is_guess and not self._means_to_shard:
+        if result.all_read_everything and self.ranks[0].run.is_guess and not self._means_to_shard:
             result.repeats, result.repeats_unknown = "", UNSHARDED_GUESS
         if result.repeats or result.loses:
             result.account.cause = self._cause(result)
@@ -152,17 +152,17 @@ class Accounts:
     @cached_property
     def between_workers(self) -> list[WorkerBalance]:
         """Only epochs from which the consumer has drawn: other ranks may prefetch what they never use."""
-        return [each for stage in self._run.stages for each in self._worker_balances(stage)]
+        return [each for run in self._run.runs for each in self._worker_balances(run)]
 
-    def _worker_balances(self, stage: Run) -> Iterator[WorkerBalance]:
+    def _worker_balances(self, run: Run) -> Iterator[WorkerBalance]:
         loader = self._loader
-        used = {each.reader for each in loader.of(Iterated, stage) if each.batches}
-        for started in loader.of(IterationStarted, stage):
+        used = {each.reader for each in loader.of(Iterated, run) if each.batches}
+        for started in loader.of(IterationStarted, run):
             if not (started.is_stream and started.workers > 1 and started.reader in used):
                 continue
             place = started.reader[:4]
-            fetched = reads_of(each for each in loader.of(Fetched, stage) if each.reader[:4] == place)
-            surveyed = [each for each in loader.of(SamplesRead, stage) if each.reader[:4] == place]
+            fetched = reads_of(each for each in loader.of(Fetched, run) if each.reader[:4] == place)
+            surveyed = [each for each in loader.of(SamplesRead, run) if each.reader[:4] == place]
             natural, pinned = (reads_of(e for e in surveyed if e.pinned == which) for which in (False, True))
             if not fetched:
                 continue
@@ -170,14 +170,14 @@ class Accounts:
             views = [*_digest_views(fetched), *(_digest_views(natural) if reads is natural else ())]
             views += _digest_views(pinned, unique=True)
             overlaps = [overlap for view in views if (overlap := find_overlap(view))]
-            asked = any(each.reader[:3] == place[:3] for each in loader.of(IdentityAsked, stage))
+            asked = any(each.reader[:3] == place[:3] for each in loader.of(IdentityAsked, run))
             yield WorkerBalance(
                 started,
                 reads,
                 max(overlaps, key=lambda each: (each.same_order, each.shared), default=None),
                 is_identified=bool(views),
                 knows_its_workers=asked or started.has_init_fn,
-                given=[each for each in loader.of(ShardsGiven, stage) if each.reader[:4] == place],
+                given=[each for each in loader.of(ShardsGiven, run) if each.reader[:4] == place],
             )
 
     @cached_property
@@ -185,7 +185,7 @@ class Accounts:
         """What the report shows."""
         if self.between_ranks and not self.why_no_balance:
             return self.between_ranks.account
-        if self._loader.ranks_stage or not self.between_workers:
+        if self._loader.ranks_run or not self.between_workers:
             return None
         own = next((each for each in self.between_workers if each.repeats), self.between_workers[0])
         rows = list(_worker_rows(0, own.reads))

@@ -26,27 +26,29 @@ class Coverage:
         return self.decided and not self.gaps
 
 
-def coverage_of(check: Check, run: Recording) -> Coverage:
-    loaders = [each for each in run.loaders if check.applies(each)]
+def coverage_of(check: Check, recording: Recording) -> Coverage:
+    loaders = [each for each in recording.loaders if check.applies(each)]
     found = Coverage(decided=bool(loaders))
     for loader in loaders:
         lacking = next(filter(None, (evidence(loader) for evidence in check.needs)), "")
         if lacking and (loader.leads or not any(each.leads for each in loaders)):
             found.decided = False
-        whose = "" if loader is run.loaders[0] else f"{summary_of(loader).name}: "
+        whose = "" if loader is recording.loaders[0] else f"{summary_of(loader).name}: "
         reasons = [whose + lacking] if lacking else [evidence(loader) for evidence in check.wants]
         found.gaps += [each for each in reasons if each and each not in found.gaps]
     return found
 
 
-def unaudited(run: Recording) -> Iterator[NotChecked]:
+def unaudited(recording: Recording) -> Iterator[NotChecked]:
     """The loaders and the ranks that no check has seen."""
-    ran = {each.made for each in run.of(IterationStarted)} | {each.made for each in run.of(LoaderStarted)}
-    for name in _names(each.made for each in run.of(LoaderMade) if each.made not in ran and users_of(each.made)):
+    ran = {each.made for each in recording.of(IterationStarted)} | {each.made for each in recording.of(LoaderStarted)}
+    for name in _names(each.made for each in recording.of(LoaderMade) if each.made not in ran and users_of(each.made)):
         yield NotChecked("loader", f"{name} was made, but never ran")
-    for name in _names(each.made for each in run.of(LoaderStarted) if not each.is_wanted):
+    for name in _names(each.made for each in recording.of(LoaderStarted) if not each.is_wanted):
         yield NotChecked("other-loaders", f"{name} is not the one that --loader names")
-    if run.is_command and any(len(each.ranks) < each.world_size > 1 for each in map(summary_of, run.loaders[:1])):
+    if recording.is_command and any(
+        len(each.ranks) < each.world_size > 1 for each in map(summary_of, recording.loaders[:1])
+    ):
         yield NotChecked("other-ranks", OTHER_RANKS)
 
 

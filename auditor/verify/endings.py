@@ -19,30 +19,30 @@ _ENDED_AT = {
 }
 
 
-def explain_ending(run: Recording, report: Report) -> None:
-    for stage in (each for each in run.stages if not (each.ran_to_its_end or each.is_guess or each.was_interrupted)):
-        report.output = "" if stage.of(Raised) and not run.is_command else stage.output.strip()[-3000:]
-        report.failure = report.failure or _failure(stage)
-    for finished in run.of(Finished)[:1] if run.is_command else ():
+def explain_ending(recording: Recording, report: Report) -> None:
+    for run in (each for each in recording.runs if not (each.ran_to_its_end or each.is_guess or each.was_interrupted)):
+        report.output = "" if run.of(Raised) and not recording.is_command else run.output.strip()[-3000:]
+        report.failure = report.failure or _failure(run)
+    for finished in recording.of(Finished)[:1] if recording.is_command else ():
         if finished.why in _ENDED_AT:
-            is_audited = any(each.key == finished.reader.loader for each in run.loaders)
-            name = summary_of(run.loader_of(finished)).name if is_audited else "another loader"
+            is_audited = any(each.key == finished.reader.loader for each in recording.loaders)
+            name = summary_of(recording.loader_of(finished)).name if is_audited else "another loader"
             report.messages.append(_ENDED_AT[finished.why].format(name))
 
 
-def _failure(stage: Run) -> str | None:
-    if fault := stage.own_fault:
+def _failure(run: Run) -> str | None:
+    if fault := run.own_fault:
         return f"loadaudit itself failed, and your loader is not to blame:\n{fault.error.text}"
-    for failed in stage.of(TargetFailed):
+    for failed in run.of(TargetFailed):
         return f"cannot load {failed.spec} as rank {failed.reader.rank}: {failed.text}"
-    for raised in (each for each in stage.of(Raised) if each.in_step):
+    for raised in (each for each in run.of(Raised) if each.in_step):
         return f"the step raised:\n{raised.error.text}"
-    if stage.stalled_for:
-        stalled = f"no progress outside the loader for {stage.stalled_for:.0f} s; if that is only slow, raise --timeout"
-        return None if stage.ended_in_loader else stalled
-    if has_crashed(stage):
+    if run.stalled_for:
+        stalled = f"no progress outside the loader for {run.stalled_for:.0f} s; if that is only slow, raise --timeout"
+        return None if run.ended_in_loader else stalled
+    if has_crashed(run):
         return None
-    if stage.exit_code == 0:
-        cause = next((each.failure for each in stage.of(Exited) if each.failure), "it was killed, or called os._exit")
+    if run.exit_code == 0:
+        cause = next((each.failure for each in run.of(Exited) if each.failure), "it was killed, or called os._exit")
         return f"the script failed, though the command ended with status 0: {cause}"
-    return f"the command ended with status {stage.exit_code} before the measurement did"
+    return f"the command ended with status {run.exit_code} before the measurement did"

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from loadaudit.runtime.events import code, resources, resume, run, samples, scan, state, survey, timing  # noqa: F401
+from loadaudit.runtime.events import code, dry_run, resources, resume, run, samples, scan, state, timing  # noqa: F401
 from loadaudit.runtime.events.base import KINDS, Event
 from loadaudit.runtime.events.log import SUFFIX
 

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from loadaudit.auditor.report.model import HotLine
 from loadaudit.auditor.system.paths import shown
 from loadaudit.auditor.verify.recording import LoaderRecord
-from loadaudit.runtime.events.timing import SlowLine, Spot, StackSamples
+from loadaudit.runtime.events.timing import ProfileTicks, SlowLine, Spot
 from loadaudit.runtime.origins import Frame
 
 Place = tuple[str, int]
@@ -16,9 +16,13 @@ _SMALLEST_SHARE = 0.02
 _MAX_LINES = 10
 
 
-def samples_of(loader: LoaderRecord) -> list[StackSamples]:
+def samples_of(loader: LoaderRecord) -> list[ProfileTicks]:
     """Another child process counts only where nothing else does the loading."""
-    return [each for each in loader.of(StackSamples, loader.run.timed) if not (each.in_helper and loader.facts.workers)]
+    return [
+        each
+        for each in loader.of(ProfileTicks, loader.recording.timed)
+        if not (each.in_helper and loader.facts.workers)
+    ]
 
 
 def spots_of(loader: LoaderRecord) -> list[tuple[Spot, float]]:
@@ -26,7 +30,7 @@ def spots_of(loader: LoaderRecord) -> list[tuple[Spot, float]]:
 
 
 def hot_lines(loader: LoaderRecord) -> list[HotLine]:
-    spots, sources, slow = spots_of(loader), loader.run.sources, loader.run.of(SlowLine)
+    spots, sources, slow = spots_of(loader), loader.recording.sources, loader.recording.of(SlowLine)
     total = sum(spent for _, spent in spots)
     seconds: dict[Place, float] = defaultdict(float)
     cpu: dict[Place, float] = defaultdict(float)
@@ -53,7 +57,7 @@ def hot_lines(loader: LoaderRecord) -> list[HotLine]:
 
 
 def _holders_of_gil(at: Frame, slow: list[SlowLine]) -> list[tuple[Place, float]]:
-    """Python lets go of the GIL only at a call or a loop, so after `x = a ** b` the sampler sees a later line.
+    """Python lets go of the GIL only at a call or a loop, so after `x = a ** b` the profiler sees a later line.
 
     The tracer has timed the lines themselves, and knows which lines follow each slow one.
     """

@@ -17,7 +17,7 @@ from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.auditor.verify.scans import causes_of
 from loadaudit.auditor.verify.stage_times import stage_times
 from loadaudit.auditor.verify.timing import RankTiming, explain_gain, rounded
-from loadaudit.runtime.events.resources import Census
+from loadaudit.runtime.events.resources import ResourceSnapshot
 from loadaudit.runtime.events.run import LoaderStarted
 from loadaudit.runtime.events.scan import ScanStarted
 from loadaudit.runtime.origins import USER, Stack
@@ -38,10 +38,10 @@ def place_name(made: Stack) -> str:
 
 def _name(loader: LoaderRecord) -> str:
     """Loaders that one line makes are told apart by the first caller in which they differ."""
-    run, name = loader.run, place_name(loader.made)
-    twins = [each for each in run.loaders if place_name(each.made) == name]
-    if not run.is_command or len(twins) == 1:
-        return name if run.is_command else run.target
+    recording, name = loader.recording, place_name(loader.made)
+    twins = [each for each in recording.loaders if place_name(each.made) == name]
+    if not recording.is_command or len(twins) == 1:
+        return name if recording.is_command else recording.target
     others = {frame for twin in twins if twin is not loader for frame in twin.made}
     if differing := next((frame for frame in loader.made if frame not in others), None):
         return f"{name} via {place_name((differing,)) if differing.origin == USER else differing.function}"
@@ -49,14 +49,14 @@ def _name(loader: LoaderRecord) -> str:
 
 
 def _summarise(loader: LoaderRecord) -> Loader:
-    run, facts, at = loader.run, loader.facts, next(iter(users_first(loader.made)), None)
-    timings = {each.reader.rank: RankTiming(loader, each.pid) for each in loader.of(LoaderStarted, run.timed)}
+    recording, facts, at = loader.recording, loader.facts, next(iter(users_first(loader.made)), None)
+    timings = {each.reader.rank: RankTiming(loader, each.pid) for each in loader.of(LoaderStarted, recording.timed)}
     slowest = max(timings.values(), key=lambda each: each.timing.wait_ms.mean if each.timing.wait_ms else 0)
     spots = spots_of(loader)
     cpu_share = sum(seconds for spot, seconds in spots if spot.on_cpu) / (sum(seconds for _, seconds in spots) or 1)
     explain_gain(slowest, list(timings.values()), cpu_share)
-    if run.timed.busy_share > _BUSY and slowest.timing.log_ms:
-        busy = f"the machine was busy: other programs used {run.timed.busy_share:.0%} of its cores"
+    if recording.timed.busy_share > _BUSY and slowest.timing.log_ms:
+        busy = f"the machine was busy: other programs used {recording.timed.busy_share:.0%} of its cores"
         slowest.timing.caveat = "; ".join(filter(None, (slowest.timing.caveat, busy)))
     summary = Loader(
         name=_name(loader),
@@ -79,16 +79,16 @@ def _summarise(loader: LoaderRecord) -> Loader:
         scan=_scan(loader),
     )
     _add_ranks(summary, loader, timings)
-    if run.timed.ran_to_its_end and loader.leads:
+    if recording.timed.ran_to_its_end and loader.leads:
         situation = Situation(
             facts,
-            run.is_command,
-            run.cores,
+            recording.is_command,
+            recording.cores,
             slowest.mean_of("log", "cpu"),
             safety.before_more_workers(loader),
             safety.before_persistent_workers(loader),
-            run.replays,
-            run.tune_command,
+            recording.replays,
+            recording.tune_command,
             safety.shards_dealt(loader),
         )
         summary.next_step = next_step(summary, situation)
@@ -97,18 +97,18 @@ def _summarise(loader: LoaderRecord) -> Loader:
 
 def _scan(loader: LoaderRecord) -> Scan | None:
     causes = [cause for cause, _ in causes_of(loader)]
-    return next((Scan(loader.run.probed.batches, each.size, causes) for each in loader.of(ScanStarted)), None)
+    return next((Scan(loader.recording.probed.batches, each.size, causes) for each in loader.of(ScanStarted)), None)
 
 
 def _add_ranks(summary: Loader, loader: LoaderRecord, timings: dict[int, RankTiming]) -> None:
     accounts = accounts_of(loader)
     if not accounts.ranks:
         return
-    summary.world_size = loader.of(LoaderStarted, loader.ranks_stage)[0].world
+    summary.world_size = loader.of(LoaderStarted, loader.ranks_run)[0].world
     for record in accounts.ranks:
         share = record.share
         rank = Rank(record.rank, share.batches or 0, samples=share.contents[0].digests[:_SHARED_SAMPLES])
-        if loader.run.is_command:
+        if loader.recording.is_command:
             own = timings[record.rank]
             rank.batches, rank.timing = own.batches, own.timing
             rank.wait_ms = own.timing.wait_ms.mean if own.timing.wait_ms else None
@@ -124,17 +124,17 @@ def _thinned(seconds: Sequence[float]) -> list[float]:
 
 
 def _usage(loader: LoaderRecord) -> list[Usage]:
-    by_role: dict[str, list[Census]] = {}
+    by_role: dict[str, list[ResourceSnapshot]] = {}
     roles: dict[int, str] = {}
-    for census in loader.of(Census):
-        if census.descriptors is not None and census.moment == "tick" and census.round <= 1:
-            if census.pid not in roles:
-                of_rank = f" of rank {census.reader.rank}" if census.reader.rank and census.reader.workers else ""
-                role = loader.run.probed.role(census.pid).removeprefix("the ")
-                roles[census.pid] = role + (of_rank if census.reader.worker is not None else "")
-            own = by_role.setdefault(roles[census.pid], [])
-            if not own or own[0].pid == census.pid:
-                own.append(census)
+    for snapshot in loader.of(ResourceSnapshot):
+        if snapshot.descriptors is not None and snapshot.moment == "tick" and snapshot.round <= 1:
+            if snapshot.pid not in roles:
+                of_rank = f" of rank {snapshot.reader.rank}" if snapshot.reader.rank and snapshot.reader.workers else ""
+                role = loader.recording.probed.role(snapshot.pid).removeprefix("the ")
+                roles[snapshot.pid] = role + (of_rank if snapshot.reader.worker is not None else "")
+            own = by_role.setdefault(roles[snapshot.pid], [])
+            if not own or own[0].pid == snapshot.pid:
+                own.append(snapshot)
     start = min((own[0].time for own in by_role.values()), default=0)
     return [
         Usage(

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Recording:
-    stages: list[Run]
+    runs: list[Run]
     sources: Sources
     target: str = ""
     replays: bool = False
@@ -32,16 +32,16 @@ class Recording:
     machine_cores: float = 1
     tune_command: str = ""
 
-    def stage(self, *names: str) -> Run | None:
-        return next((each for each in self.stages if each.name in names), None)
+    def run(self, *names: str) -> Run | None:
+        return next((each for each in self.runs if each.name in names), None)
 
     @cached_property
     def probed(self) -> Run:
-        return self.stage("checks", "command") or self.stages[0]
+        return self.run("checks", "command") or self.runs[0]
 
     @cached_property
     def timed(self) -> Run:
-        return self.stages[0]
+        return self.runs[0]
 
     @property
     def is_command(self) -> bool:
@@ -87,7 +87,7 @@ class Recording:
                     own[event.pid] = max(own[event.pid], count)
         return found
 
-    def runs(self, path: str, first: int, last: int) -> Counter[int]:
+    def times_run(self, path: str, first: int, last: int) -> Counter[int]:
         counts = self.line_counts.get(path, {})
         ran = (counts[line] for line in range(first, last + 1) if line in counts)
         return min(ran, key=Counter.total, default=Counter())
@@ -106,7 +106,7 @@ class Recording:
 class LoaderRecord:
     """One audited loader's part of a recording, on all its ranks."""
 
-    run: Recording
+    recording: Recording
     key: str
     _derived: dict[object, Any] = field(default_factory=dict)
 
@@ -116,12 +116,12 @@ class LoaderRecord:
             self._derived[derive] = derive(self)
         return cast(T, self._derived[derive])
 
-    def of(self, kind: type[E], stage: Run | None = None) -> list[E]:
-        return [each for each in (stage or self.run.probed).of(kind) if each.reader.loader == self.key]
+    def of(self, kind: type[E], run: Run | None = None) -> list[E]:
+        return [each for each in (run or self.recording.probed).of(kind) if each.reader.loader == self.key]
 
     @cached_property
     def started(self) -> LoaderStarted:
-        return self.of(LoaderStarted, self.run.timed)[0]
+        return self.of(LoaderStarted, self.recording.timed)[0]
 
     @property
     def facts(self) -> LoaderFacts:
@@ -129,16 +129,18 @@ class LoaderRecord:
 
     @cached_property
     def made(self) -> Stack:
-        inner = [] if self.run.is_command else sorted(self.of(IterationStarted), key=lambda each: not each.workers)
+        inner = (
+            [] if self.recording.is_command else sorted(self.of(IterationStarted), key=lambda each: not each.workers)
+        )
         made = next((each.made for each in inner if each.made), self.started.made)
         return tuple(sorted(made, key=lambda frame: frame.origin != USER))
 
     @cached_property
     def trains(self) -> bool:
         """Where nothing in the command ever trains, a loader is taken to if it is read with gradients on."""
-        if not self.run.is_command:
+        if not self.recording.is_command:
             return True
-        everyone, own = self.run.of(TrainingSeen), self.of(TrainingSeen)
+        everyone, own = self.recording.of(TrainingSeen), self.of(TrainingSeen)
         if any(each.trains for each in everyone):
             return any(each.trains for each in own)
         return not own or any(each.with_gradients and not each.has_model for each in own)
@@ -146,11 +148,11 @@ class LoaderRecord:
     @property
     def leads(self) -> bool:
         """Whether the run's verdict is about this loader."""
-        return self.trains or not any(each.trains for each in self.run.loaders)
+        return self.trains or not any(each.trains for each in self.recording.loaders)
 
     @cached_property
-    def ranks_stage(self) -> Run | None:
+    def ranks_run(self) -> Run | None:
         """The stage in which it ran as several ranks."""
-        if self.run.is_command:
-            return self.run.probed if self.started.world > 1 else None
-        return self.run.stage("ranks")
+        if self.recording.is_command:
+            return self.recording.probed if self.started.world > 1 else None
+        return self.recording.run("ranks")

@@ -10,18 +10,20 @@ from loadaudit.auditor.verify.accounts import accounts_of
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.auditor.verify.shares import reads_of
 from loadaudit.auditor.verify.worker_state import changes_that_workers_read
+from loadaudit.runtime.events.dry_run import SamplesRead, StoredSampleChanged
 from loadaudit.runtime.events.resources import OffsetMoved
 from loadaudit.runtime.events.run import OwnFault, TracerLost
 from loadaudit.runtime.events.samples import IdentityAsked, IterationStarted, ShardsGiven
 from loadaudit.runtime.events.state import Draws, Seeded, StateUsed
-from loadaudit.runtime.events.survey import SamplesRead, StoredSampleChanged
 
 _SHARD_FIRST = "shard the stream by `get_worker_info()`, or every worker would yield every sample"
 
 
 def _unobserved(loader: LoaderRecord) -> str:
-    run = loader.run
-    is_seen = run.probed.ran_to_its_end and loader.of(StateUsed) and not run.probed.has(TracerLost, OwnFault)
+    recording = loader.recording
+    is_seen = (
+        recording.probed.ran_to_its_end and loader.of(StateUsed) and not recording.probed.has(TracerLost, OwnFault)
+    )
     return "" if is_seen else "let the checks run to their end, so that it can be shown to be safe"
 
 
@@ -65,7 +67,9 @@ def _before_more_readers(loader: LoaderRecord) -> str:
 
 def shards_dealt(loader: LoaderRecord) -> int:
     """Or 0, unless each worker was seen with a list of its own. More workers than shards would get nothing."""
-    events = (each for each in loader.of(ShardsGiven, loader.run.probed) if each.reader.epoch == 1 and each.digests)
+    events = (
+        each for each in loader.of(ShardsGiven, loader.recording.probed) if each.reader.epoch == 1 and each.digests
+    )
     given = {each.reader.worker: set(each.digests) for each in events if not each.reader.rank}
     total = len(set().union(*given.values()))
     return total if 1 < len(given) == loader.facts.workers and total == sum(map(len, given.values())) else 0

@@ -37,7 +37,7 @@ def _causes(loader: LoaderRecord) -> Iterator[tuple[Cause, Stack]]:
             odd_structure.update(each.index for each in cause.samples)
             cause = Cause(cause.kind, _difference(cause.what, usual.what), cause.count, cause.samples)  # noqa: PLW2901
         elif cause.kind == "swallowed":
-            handler = loader.run.sources.swallowing_at(stack[0].path, first.handler_lines)
+            handler = loader.recording.sources.swallowing_at(stack[0].path, first.handler_lines)
             loses = handler and (handler.is_broad or handler.skips_sample or handler.gives_blank)
             if not handler or not loses or handler.is_harmless or cause.what.startswith(_SIGNALS):
                 continue

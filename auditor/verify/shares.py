@@ -12,6 +12,8 @@ from functools import cached_property
 from loadaudit.auditor.report.model import Contents, Share
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.auditor.verify.run import E, Run
+from loadaudit.runtime.dry_run.indices import watched_indices
+from loadaudit.runtime.events.dry_run import DatasetFingerprint, SamplerAsked, SamplesRead
 from loadaudit.runtime.events.run import EpochEnded, TrainingSeen
 from loadaudit.runtime.events.samples import (
     Delivered,
@@ -22,8 +24,6 @@ from loadaudit.runtime.events.samples import (
     Sample,
     ShardsGiven,
 )
-from loadaudit.runtime.events.survey import DatasetFingerprint, SamplerAsked, SamplesRead
-from loadaudit.runtime.survey.indices import watched_indices
 
 
 @dataclass
@@ -58,11 +58,11 @@ class RankRecord:
     """One rank's first epoch of a loader."""
 
     loader: LoaderRecord
-    stage: Run
+    run: Run
     rank: int
 
     def of(self, kind: type[E]) -> list[E]:
-        return [each for each in self.loader.of(kind, self.stage) if each.reader.rank == self.rank]
+        return [each for each in self.loader.of(kind, self.run) if each.reader.rank == self.rank]
 
     @cached_property
     def epoch(self) -> EpochEnded | None:
@@ -71,13 +71,13 @@ class RankRecord:
     @cached_property
     def inner(self) -> IterationStarted | None:
         """The DataLoader whose batches are the loader's own, if there is one."""
-        end = self.epoch.time if self.epoch and not self.loader.run.is_command else math.inf
+        end = self.epoch.time if self.epoch and not self.loader.recording.is_command else math.inf
         started = [each for each in self.of(IterationStarted) if each.time < end]
         if len({each.reader.data_loader for each in started}) != 1 or self.loader.facts.dispatches:
             return None
         readers = {each.reader for each in started}
         delivered = sum(each.batches for each in self.of(Iterated) if each.reader in readers)
-        if self.loader.run.is_command:
+        if self.loader.recording.is_command:
             return started[0] if self.loader.facts.workers is not None else None
         return started[0] if self.epoch and abs(delivered - self.epoch.batches) <= 1 else None
 

@@ -25,7 +25,7 @@ def stage_times(loader: LoaderRecord) -> list[StageShare]:
     events = samples_of(loader)
     times = [each for event in events for each in event.stages]
     seconds, all_ticks = sum(each.seconds for each in times), sum(each.ticks for each in times)
-    windows = loader.of(Window, loader.run.timed)
+    windows = loader.of(Window, loader.recording.timed)
     samples = sum(each.samples for each in events) or sum(each.batches * (each.batch_size or 1) for each in windows)
     if seconds < FEWEST_SECONDS or not samples:
         return []
@@ -49,7 +49,7 @@ def _place(stage: PipelineStage, loader: LoaderRecord) -> tuple[str, int | None]
     if stage.defined is None and not stage.pipeline:
         return "", None
     made = [frame.path for frame in users_of(loader.made)]
-    files = sorted(loader.run.sources.user_files, key=lambda path: path not in made)
+    files = sorted(loader.recording.sources.user_files, key=lambda path: path not in made)
     candidates = [
         (score, -order, path, line) for order, path in enumerate(files) for score, line in _mentions(stage, path)
     ]

@@ -26,10 +26,10 @@ class RankTiming:
 
     @cached_property
     def _windows(self) -> list[Window]:
-        loader, stage = self.loader, self.loader.run.timed
-        since = max((each.time for each in loader.of(TimingRestarted, stage) if each.pid == self.pid), default=0)
-        modes = ("log",) if loader.of(ReplayImpossible, stage) else ("log", "replay")
-        return [e for e in loader.of(Window, stage) if e.pid == self.pid and e.time > since and e.mode in modes]
+        loader, run = self.loader, self.loader.recording.timed
+        since = max((each.time for each in loader.of(TimingRestarted, run) if each.pid == self.pid), default=0)
+        modes = ("log",) if loader.of(ReplayImpossible, run) else ("log", "replay")
+        return [e for e in loader.of(Window, run) if e.pid == self.pid and e.time > since and e.mode in modes]
 
     def windows(self, mode: str) -> list[Window]:
         return [each for each in self._windows if each.mode == mode]
@@ -57,7 +57,7 @@ class RankTiming:
 
     @cached_property
     def timing(self) -> Timing:
-        starts = [each for each in self.loader.of(FirstBatch, self.loader.run.timed) if each.pid == self.pid]
+        starts = [each for each in self.loader.of(FirstBatch, self.loader.recording.timed) if each.pid == self.pid]
         later = [each.seconds * 1000 for each in starts[1:] if not each.traced]
         timing = Timing(
             first_batch_ms=rounded(starts[0].seconds * 1000) if starts else None,

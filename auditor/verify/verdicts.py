@@ -13,7 +13,7 @@ from loadaudit.auditor.verify.coverage import coverage_of, unaudited
 from loadaudit.auditor.verify.endings import explain_ending
 from loadaudit.auditor.verify.join import join
 from loadaudit.auditor.verify.judges.bad_samples import bad_samples
-from loadaudit.auditor.verify.judges.check import Check, Harm
+from loadaudit.auditor.verify.judges.check import Check, Observation
 from loadaudit.auditor.verify.judges.registry import CHECKS
 from loadaudit.auditor.verify.loaders import summary_of
 from loadaudit.auditor.verify.recording import Recording
@@ -23,38 +23,40 @@ from loadaudit.runtime.events.code import LineRan
 from loadaudit.runtime.events.run import UserFiles
 
 
-def recording_of(stages: list[Run], settings: SettingsFinder, target: str, replays: bool) -> Recording:
-    files = {path for stage in stages for event in stage.of(UserFiles) for path in event.paths}
-    files |= {event.path for stage in stages for event in stage.of(LineRan)}
-    return Recording(stages, Sources(settings, files), target, replays, usable_cores())
+def recording_of(runs: list[Run], settings: SettingsFinder, target: str, replays: bool) -> Recording:
+    files = {path for run in runs for event in run.of(UserFiles) for path in event.paths}
+    files |= {event.path for run in runs for event in run.of(LineRan)}
+    return Recording(runs, Sources(settings, files), target, replays, usable_cores())
 
 
-def judge(run: Recording, report: Report, settings: SettingsFinder) -> None:
+def judge(recording: Recording, report: Report, settings: SettingsFinder) -> None:
     summaries = sorted(
-        map(summary_of, run.loaders), key=lambda e: (not e.training, e.timing.speedup is None, -e.batches)
+        map(summary_of, recording.loaders), key=lambda e: (not e.training, e.timing.speedup is None, -e.batches)
     )
     report.loaders = summaries
-    checks = [bad_samples] if run.is_scan else CHECKS
-    harms = [(check, _placed(harm, run)) for check in checks for harm in check.judge(run)]
-    coverage = {check.name: coverage_of(check, run) for check in checks}
-    join(run, harms, {name for name, each in coverage.items() if each.is_whole}, report)
+    checks = [bad_samples] if recording.is_scan else CHECKS
+    observations = [
+        (check, _placed(observation, recording)) for check in checks for observation in check.judge(recording)
+    ]
+    coverage = {check.name: coverage_of(check, recording) for check in checks}
+    join(recording, observations, {name for name, each in coverage.items() if each.is_whole}, report)
     found = {finding.check for finding in report.findings if finding.measured}
     report.findings = [finding for finding in report.findings if _is_wanted(finding, settings)]
     for check in checks:
         if coverage[check.name].decided or check.name in found:
             report.checks.append(check.name)
-        if (run.is_scan or check.name not in found) and _is_selected(check, settings):
+        if (recording.is_scan or check.name not in found) and _is_selected(check, settings):
             report.not_checked += [NotChecked(check.name, reason) for reason in coverage[check.name].gaps]
-    if run.is_scan:
+    if recording.is_scan:
         report.findings = [finding for finding in report.findings if finding.measured]
     else:
-        report.not_checked += unaudited(run)
-    report.files_checked = len(run.sources.user_files)
-    explain_ending(run, report)
+        report.not_checked += unaudited(recording)
+    report.files_checked = len(recording.sources.user_files)
+    explain_ending(recording, report)
 
 
-def _placed(harm: Harm, run: Recording) -> Harm:
-    return harm if harm.places else replace(harm, places=run.made_at())
+def _placed(observation: Observation, recording: Recording) -> Observation:
+    return observation if observation.places else replace(observation, places=recording.made_at())
 
 
 def _is_selected(check: Check, settings: SettingsFinder) -> bool:

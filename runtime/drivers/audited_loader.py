@@ -52,7 +52,7 @@ class AuditedLoader:
     def begin_epoch(self, length: int | None) -> Epoch:
         self.epochs += 1
         if self.is_checking and self._checks.batches:
-            self._probes.census("epoch")
+            self._probes.snapshot("epoch")
         elif not self.is_checking:
             self._traced_in_queue, self._session.mode = 0, board.RESTING
         return Epoch(self._session, self.epochs, length)

@@ -24,7 +24,7 @@ from ..passes.epoch import Epoch
 from ..probes.probe_set import ProbeSet
 from ..scan.scanner import scan
 from ..session import Session, rank_and_world, worker_info
-from ..timing.sampler import Sampler
+from ..timing.profiler import StackProfiler
 from .audited_loader import AuditedLoader
 from .ending import flush_output, wait_to_be_ended
 from .patience import LONG_WAIT, Patience
@@ -32,14 +32,14 @@ from .training import TrainingWatch, gradients_are_on
 
 
 class Command:
-    def __init__(self, session: Session, creations: Creations, probes: ProbeSet, sampler: Sampler) -> None:
-        self.session, self.creations, self._probes, self._sampler = session, creations, probes, sampler
+    def __init__(self, session: Session, creations: Creations, probes: ProbeSet, profiler: StackProfiler) -> None:
+        self.session, self.creations, self._probes, self._profiler = session, creations, probes, profiler
         self._training, self._patience = TrainingWatch(session), Patience(session.plan.timeout)
         self._forked()
         self._exit_status: object = None
         session.on_fork.append(self._forked)
         session.on_exit.append(self._exited)
-        sampler.on_tick = self._rest_if_helper
+        profiler.on_tick = self._rest_if_helper
         for family in filter(lambda each: each.module, FAMILIES):
             session.imports.when_imported(family.module, functools.partial(family.hook, audit=self))
         for spec in session.plan.sources:
@@ -93,7 +93,7 @@ class Command:
         if session.plan.scans and audited.is_wanted and loader is not None:
             self._scan(loader)
         self._switch_to(audited)
-        self._sampler.start()
+        self._profiler.start()
         epoch = audited.begin_epoch(facts.length)
         self._owners[epoch] = audited
         return epoch
@@ -201,7 +201,7 @@ class Command:
             self.session.fail("driver", error)
             self._finish("own-fault")
         self.session.log.write(Raised(describe_error(error)))
-        self._probes.census("crash")
+        self._probes.snapshot("crash")
         for loader in self._loaders.values():
             loader.record()
 
@@ -217,7 +217,7 @@ class Command:
             self.session.flush()
             if surveys:
                 seconds = max(each.whole_epoch_seconds for each in self._loaders.values())
-                self._probes.surveys.run(seconds, compares=self._world > 1)
+                self._probes.dry_runs.run(seconds, compares=self._world > 1)
 
     def _exited(self) -> None:
         if not self._loaders:

@@ -17,7 +17,7 @@ from ..probes.probe_set import ProbeSet
 from ..scan.scanner import scan
 from ..session import Session, rank_and_world
 from ..targets import BadTarget, load, module_name, place_of
-from ..timing.sampler import Sampler
+from ..timing.profiler import StackProfiler
 from . import world
 from .ending import flush_output, wait_to_be_ended
 from .factory_loader import FactoryLoader, LoaderFailed
@@ -26,7 +26,7 @@ from .timing import Step, StepFailed, time_loader
 
 
 class Factory:
-    def __init__(self, session: Session, creations: Creations, instrument: ProbeSet | Sampler) -> None:
+    def __init__(self, session: Session, creations: Creations, instrument: ProbeSet | StackProfiler) -> None:
         self.session, self._creations, self._instrument = session, creations, instrument
 
     def run_named(self) -> NoReturn:
@@ -89,7 +89,7 @@ class Factory:
         in_step = isinstance(failure, StepFailed) and not reports_dead_worker(cause)
         self.session.log.write(Raised(describe_error(cause), in_step))
         if isinstance(self._instrument, ProbeSet):
-            self._instrument.census("crash")
+            self._instrument.snapshot("crash")
             self._instrument.compare("crash")
 
     def _guarded(self, step: Any) -> Step:

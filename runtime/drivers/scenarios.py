@@ -1,4 +1,4 @@
-"""A factory under the probes: repeated epochs, early breaks and consumer errors, with a census after each."""
+"""A factory under the probes: repeated epochs, early breaks and consumer errors, with a snapshot after each."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Scenarios:
         session, probes, loader = self._session, self._probes, self._loader
         is_brief = session.plan.stage == "ranks" or bool(session.plan.trial)
         probes.target = lambda: loader.loader
-        probes.census("built")
+        probes.snapshot("built")
         repeats = {"epoch": 1} if not loader.can_repeat else _BRIEF_REPEATS if is_brief else _REPEATS
         for scenario, count in repeats.items():
             self._repeat(scenario, count)
@@ -54,7 +54,7 @@ class Scenarios:
         assert self._first
         seconds = self._first.seconds if self._saw_whole_epoch else 0
         session.log.write(Activity("survey"))
-        probes.surveys.run(seconds, compares=bool(session.plan.world) or session.rank_was_asked)
+        probes.dry_runs.run(seconds, compares=bool(session.plan.world) or session.rank_was_asked)
         if loader.facts.resumable and loader.can_rebuild and not session.plan.trial:
             is_short = self._saw_whole_epoch and seconds < max(_RESUMED_EPOCH_SECONDS, session.plan.timeout / 10)
             ResumePass(session, loader, self._first.drawn if is_short else None).run()
@@ -69,19 +69,19 @@ class Scenarios:
             # What only ends slowly is given time before the last count, which then shows no growth.
             left = self._settle(after_first, _LONG_SETTLE if 0 < repeat == count - 1 else _BRIEF_SETTLE)
             after_first = after_first if repeat else left
-            self._probes.census(scenario)
+            self._probes.snapshot(scenario)
         self._probes.compare(scenario)
 
     def _outlive(self) -> None:
         """What stays after one loader may be a process-wide cache. What grows with a second one is a leak."""
         self._loader.drop()
         left = self._settle(0, 4 * _BRIEF_SETTLE)
-        self._probes.census("drop")
+        self._probes.snapshot("drop")
         if left:
             self._pass("break")
             self._loader.drop()
             self._settle(left, _LONG_SETTLE)
-            self._probes.census("drop")
+            self._probes.snapshot("drop")
 
     def _pass(self, scenario: str) -> None:
         # The iterator is freed as the loop is left, or, after an error, with the traceback.

@@ -31,7 +31,7 @@ class Container(NamedTuple):
 
 
 @dataclass
-class Census(Event):
+class ResourceSnapshot(Event):
     """What one process holds, within an epoch or after a scenario."""
 
     moment: str

@@ -61,7 +61,7 @@ class Spot(NamedTuple):
     beneath: str
     on_cpu: bool
     late: bool
-    """The sampler was kept waiting by native code that held the GIL. That code may be a line or two earlier."""
+    """The profiler was kept waiting by native code that held the GIL. That code may be a line or two earlier."""
 
 
 class PipelineStage(NamedTuple):
@@ -80,7 +80,7 @@ class StageTime(NamedTuple):
 
 
 @dataclass
-class StackSamples(Event):
+class ProfileTicks(Event):
     """Seconds of loading, by the line and by the stage that they were spent in."""
 
     spots: list[tuple[Spot, float]]
@@ -98,4 +98,4 @@ class SlowLine(Event):
     at: Frame
     cpu: float
     followers: list[int]
-    """The lines at which the sampler may see its time."""
+    """The lines at which the profiler may see its time."""

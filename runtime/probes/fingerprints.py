@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
+from ..dry_run.contents import fingerprint
 from ..families.fetching import Fetch
-from ..survey.contents import fingerprint
 from .probe import Probe
 from .samples import COMPARED_EPOCHS
 

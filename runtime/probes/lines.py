@@ -66,7 +66,7 @@ class Lines(Probe):
             self.log.write(LineCounts(functions, revises=-1))
         for (function, number), slow in list(self._slow.items()):
             if slow.cpu > _SLOW:
-                # A call lets the sampler in as it returns, so only a line without one hands its time on.
+                # A call lets the profiler in as it returns, so only a line without one hands its time on.
                 line = lines_of(function.code).get(number)
                 if not line or any("CALL" in name for name in line.operations):
                     slow.followers.clear()

@@ -6,7 +6,7 @@ import contextlib
 from collections import deque
 from typing import Any
 
-from ..events.resources import Census, Container
+from ..events.resources import Container, ResourceSnapshot
 from ..inspection.bytecode import definition_of
 from ..inspection.reach import CONTAINERS, Held, is_users, reachable
 from ..origins import Stack
@@ -25,22 +25,22 @@ class Memory(Probe):
     def forked(self) -> None:
         self._first_sizes, self._was_forked = None, True
 
-    def census(self, census: Census) -> None:
-        census.private_mb = _megabytes("/proc/self/status", b"RssAnon")
-        if census.round <= 1 and census.moment == "tick":
-            self._count_containers(census)
-            if self._was_forked and census.large:
+    def snapshot(self, snapshot: ResourceSnapshot) -> None:
+        snapshot.private_mb = _megabytes("/proc/self/status", b"RssAnon")
+        if snapshot.round <= 1 and snapshot.moment == "tick":
+            self._count_containers(snapshot)
+            if self._was_forked and snapshot.large:
                 # RSS hides the pages that a worker copies from its parent. This read walks every page, so it is rare.
-                census.dirty_mb = _megabytes("/proc/self/smaps_rollup", b"Private_Dirty")
+                snapshot.dirty_mb = _megabytes("/proc/self/smaps_rollup", b"Private_Dirty")
 
-    def _count_containers(self, census: Census) -> None:
+    def _count_containers(self, snapshot: ResourceSnapshot) -> None:
         sized = [(held, size) for held in reachable(self.context.roots()) if (size := _size(held.value)) is not None]
         if self._first_sizes is None:
             self._first_sizes = {held.path: size for held, size in sized}
         grown = [(held, size) for held, size in sized if size - self._first_sizes.get(held.path, size) >= _GROWN_BY]
         large = sorted((pair for pair in sized if pair[1] >= _LARGE_CONTAINER), key=lambda pair: -pair[1])
-        census.grown = [self._describe(held, size, grows=True) for held, size in grown[:4]]
-        census.large = [self._describe(held, size, grows=False) for held, size in large[:2]]
+        snapshot.grown = [self._describe(held, size, grows=True) for held, size in grown[:4]]
+        snapshot.large = [self._describe(held, size, grows=False) for held, size in large[:2]]
 
     def _describe(self, held: Held, size: int, grows: bool) -> Container:
         value = held.value

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..events.resources import Census
+from ..events.resources import ResourceSnapshot
 from ..families.creations import Creations
 from ..families.fetching import Fetch, Reading
 from ..inspection.descriptors import Openings
@@ -74,7 +74,7 @@ class Probe:
     def epoch_ended(self, complete: bool) -> None:
         """In the consumer."""
 
-    def census(self, census: Census) -> None:
+    def snapshot(self, snapshot: ResourceSnapshot) -> None:
         """Fill in what this process holds now."""
 
     def leftovers(self) -> int:

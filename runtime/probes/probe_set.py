@@ -12,7 +12,8 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from .. import board
-from ..events.resources import Census
+from ..dry_run.tasks import DryRuns
+from ..events.resources import ResourceSnapshot
 from ..events.run import ChecksRan, TracerLost
 from ..events.samples import ReaderStarted
 from ..families.creations import Creations
@@ -22,24 +23,23 @@ from ..inspection.descriptors import Openings
 from ..inspection.reach import reachable
 from ..origins import USER, locate
 from ..session import Session, worker_info
-from ..survey.survey import Surveys
 from ..tracing.choice import hide_from_dynamo, make_tracer
 from .probe import Context
 from .registry import PROBES, RANK_PROBES
 
-_CENSUS_SPACING = 1.2
+_SNAPSHOT_SPACING = 1.2
 
 
 class ProbeSet:
     def __init__(self, session: Session, creations: Creations) -> None:
         self.session = session
         self.tracer = make_tracer(self._failed)
-        self.surveys = Surveys(session, creations, self.tracer)
+        self.dry_runs = DryRuns(session, creations, self.tracer)
         self.target: Callable[[], object] = lambda: None
         self._latest: Callable[[], Any] = lambda: None
         self._worker_reading: Reading | None = None
         self._user_calls = self._last_tick = 0
-        self._next_census = 1.0
+        self._next_snapshot = 1.0
         self._is_lost = False
         self._paused = threading.local()
         context = Context(session, self.tracer, creations, Openings(session), self._roots)
@@ -107,13 +107,13 @@ class ProbeSet:
 
     def _forked(self) -> None:
         self._user_calls = self._last_tick = 0
-        self._next_census, self._worker_reading = 1, None
+        self._next_snapshot, self._worker_reading = 1, None
         self.tracer.forked()
         self._each("forked")
 
     def _flush(self) -> None:
         if self.session.is_helper and self.tracer.active and self._last_tick:
-            self.census("tick", self._last_tick)
+            self.snapshot("tick", self._last_tick)
             if self.session.board[board.ROUND] <= 1 and self.session.plan.stage == "checks":
                 self.compare("worker")
         self._each("flush")
@@ -124,11 +124,11 @@ class ProbeSet:
             self._each("iteration_starts", loader)
         self.session.own_seconds += time.perf_counter() - began
         if is_stream(loader.dataset) and self.tracer.active:
-            self.surveys.park(loader)
+            self.dry_runs.park(loader)
 
     def first_index(self, loader: Any, index: Any, rest: Any) -> None:
         if not is_stream(loader.dataset) and self.tracer.active:
-            self.surveys.park(loader, (index, rest))
+            self.dry_runs.park(loader, (index, rest))
 
     def reading_starts(self, reading: Reading) -> None:
         is_worker = reading.reader.worker is not None
@@ -140,7 +140,7 @@ class ProbeSet:
         self.session.log.write(ReaderStarted())
         if is_worker:
             self._worker_reading = reading
-            self.census("epoch")
+            self.snapshot("epoch")
         else:
             self._latest = weakref.ref(reading)  # The loader itself may be gone by now.
         return None
@@ -170,13 +170,13 @@ class ProbeSet:
                 self.tick(self._user_calls)
 
     def tick(self, number: int, force: bool = False) -> None:
-        """Batch `number` of an epoch has passed. Censuses thin out, so that their cost grows slower than the run."""
+        """Batch `number` of an epoch has passed. Snapshots thin out, so that their cost grows slower than the run."""
         if number <= self._last_tick:
-            self._next_census = 1
+            self._next_snapshot = 1
         self._last_tick = number
-        if force or number >= self._next_census:
-            self._next_census = number * _CENSUS_SPACING
-            self.census("tick", number)
+        if force or number >= self._next_snapshot:
+            self._next_snapshot = number * _SNAPSHOT_SPACING
+            self.snapshot("tick", number)
         if self._worker_reading or not self.session.is_helper:
             self._check_tracer()
 
@@ -186,10 +186,10 @@ class ProbeSet:
             self._is_lost = True
             self.session.log.write(TracerLost())
 
-    def census(self, moment: str, tick: int = 0) -> None:
-        census = Census(moment, tick, self.session.board[board.ROUND])
-        self._each("census", census)
-        self.session.log.write(census)
+    def snapshot(self, moment: str, tick: int = 0) -> None:
+        snapshot = ResourceSnapshot(moment, tick, self.session.board[board.ROUND])
+        self._each("snapshot", snapshot)
+        self.session.log.write(snapshot)
 
     def epoch_ended(self, complete: bool) -> None:
         self._each("epoch_ended", complete)

@@ -13,7 +13,7 @@ from types import FrameType
 from typing import Any
 
 from ..events.log import Tally
-from ..events.resources import Census, Group, LeftToCollector
+from ..events.resources import Group, LeftToCollector, ResourceSnapshot
 from ..inspection.bytecode import Line
 from ..inspection.descriptors import Opening, descriptors, path_of
 from ..inspection.reach import descriptor_of
@@ -100,15 +100,15 @@ class Streams(Probe):
                 kind = "archive member" if parent_stack else "StreamWrapper"
                 yield kind, Opening((*parent_stack[:1], *stack), ""), f"wrapper {id(wrapper)}"
 
-    def census(self, census: Census) -> None:
+    def snapshot(self, snapshot: ResourceSnapshot) -> None:
         groups: dict[tuple[str, Stack, bool], list[str]] = {}
         for kind, opening, name in self._open_now():
             groups.setdefault((kind, opening.stack, opening.from_factory), []).append(name)
-        census.streams = [
+        snapshot.streams = [
             Group(kind, stack, len(names), names[-1], len(set(names)), from_factory)
             for (kind, stack, from_factory), names in groups.items()
         ]
-        census.descriptors = sum(1 for _ in descriptors())
+        snapshot.descriptors = sum(1 for _ in descriptors())
 
     def leftovers(self) -> int:
         return sum(bool(opening.stack) and not opening.from_factory for _, opening, _ in self._open_now())

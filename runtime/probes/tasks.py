@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..events.resources import Census, Group, HelperStarted, ThreadsLeftBehind
+from ..events.resources import Group, HelperStarted, ResourceSnapshot, ThreadsLeftBehind
 from ..origins import Stack, is_through_torch, stack_of
 from ..tracing.tracer import OnReturn
 from .probe import Probe
@@ -78,8 +78,8 @@ class Tasks(Probe):
             units = len({task.pool or id(task) for task in tasks})
             yield Group("pool" if tasks[0].pool else "", stack, units, tasks[-1].name)
 
-    def census(self, census: Census) -> None:
-        census.threads, census.processes = list(self._groups(weakref.ref)), list(self._groups(int))
+    def snapshot(self, snapshot: ResourceSnapshot) -> None:
+        snapshot.threads, snapshot.processes = list(self._groups(weakref.ref)), list(self._groups(int))
 
     def leftovers(self) -> int:
         return len(self._alive())

@@ -16,12 +16,12 @@ from types import FrameType
 from typing import Any
 
 from .. import board
+from ..dry_run import forks
 from ..events.run import Activity
 from ..events.scan import ScanEnded, Scanned, ScanStarted, Where
 from ..inspection.description import inner_data_loader, is_stream, length_of
 from ..origins import USER, Stack, describe_error, locate, message_of, raised_through, stack_of
 from ..session import Session
-from ..survey import forks
 from ..tracing.choice import make_tracer
 from .inspecting import inspect_sample
 

@@ -8,7 +8,7 @@ from loadaudit.auditor.report.model import Report
 from loadaudit.auditor.verify.run import Run
 from loadaudit.auditor.verify.verdicts import judge, recording_of
 from loadaudit.runtime.events.base import Reader
-from loadaudit.runtime.events.resources import Census
+from loadaudit.runtime.events.resources import ResourceSnapshot
 from loadaudit.runtime.events.run import ChecksRan, Finished, LoaderFacts, LoaderStarted, TrainingSeen, UserFiles
 from loadaudit.runtime.events.samples import (
     Fetched,
@@ -56,7 +56,7 @@ def a_run(workers=0, is_stream=False, length=None, persistent=False, reader=MAIN
         LoaderStarted(facts, (line(1),), world),
         UserFiles([line(1).path]),
         iteration(workers, is_stream, persistent, **more),
-        *(Census("tick", tick, private_mb=100) for tick in (1, 5, 10, 20, 40)),
+        *(ResourceSnapshot("tick", tick, private_mb=100) for tick in (1, 5, 10, 20, 40)),
         Iterated(40, complete=False),
         TrainingSeen(trains=True, with_gradients=True, has_model=False),
         ChecksRan(40, [each.__name__ for each in PROBES]),

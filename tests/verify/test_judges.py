@@ -8,12 +8,12 @@ from loadaudit.auditor.config.policy import FailOn
 from loadaudit.auditor.report import phrases
 from loadaudit.auditor.verify.judges.registry import CHECKS
 from loadaudit.runtime.events.code import LineRan
-from loadaudit.runtime.events.resources import Census, Group, Unpicklable
+from loadaudit.runtime.events.dry_run import SamplerAsked
+from loadaudit.runtime.events.resources import Group, ResourceSnapshot, Unpicklable
 from loadaudit.runtime.events.run import ChecksRan, EpochEnded, Finished, OwnFault, TracerLost
 from loadaudit.runtime.events.samples import IdentityAsked, Iterated, Loop, ReaderStarted, ShardsGiven
 from loadaudit.runtime.events.state import Attribute, Drawn, Draws, SamplerUsed, Seeded, StateChanged, StateUsed
-from loadaudit.runtime.events.survey import SamplerAsked
-from loadaudit.runtime.events.timing import Spot, StackSamples, Step, Window
+from loadaudit.runtime.events.timing import ProfileTicks, Spot, Step, Window
 from loadaudit.runtime.origins import LIBRARY, ErrorText, Frame
 from tests.verify.recordings import MAIN, a_run, by, fetched, fired, iteration, judged, line, reason, worker
 
@@ -185,7 +185,8 @@ def test_a_librarys_copied_generators_are_one_finding_at_the_loader():
 def test_one_more_file_for_each_call_of_the_factory_is_no_leak(from_factory):
     groups = [Group("file", (line(2),), size, "/run.log", 1, from_factory) for size in (1, 2)]
     assert (
-        bool(fired(judged(a_run(), by(MAIN, *(Census("drop", streams=[each]) for each in groups))))) is not from_factory
+        bool(fired(judged(a_run(), by(MAIN, *(ResourceSnapshot("drop", streams=[each]) for each in groups)))))
+        is not from_factory
     )
 
 
@@ -218,7 +219,7 @@ def test_a_drift_that_both_windows_share_does_not_widen_the_interval():
     ("on_cpu", "verdict", "said"), [(True, "input-bound", "compete"), (False, "inconclusive", "nothing")]
 )
 def test_a_gain_far_above_the_wait_needs_a_reason(on_cpu, verdict, said):
-    spots = by(worker(0), StackSamples([(Spot(line(2), "", on_cpu, False), 1.0)], [], 9, False))
+    spots = by(worker(0), ProfileTicks([(Spot(line(2), "", on_cpu, False), 1.0)], [], 9, False))
     found = timing(a_run(2), windows([(20, 10)] * 5, 0.5), spots)
     assert found.verdict == verdict and said in found.caveat
 

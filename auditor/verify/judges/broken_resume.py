@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadaudit.auditor.ledger.resuming import Comparison, Difference
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.crash import summary_of
 from loadaudit.auditor.verify.judges.evidence import whole_run
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
@@ -20,9 +20,9 @@ _CUTS = {
 
 def _differences(loader: LoaderRecord) -> list[tuple[Uninterrupted, Resumed, Difference]]:
     found = []
-    for stage in loader.run.stages:
-        for resumed in loader.of(Resumed, stage):
-            reference, control = (each for each in loader.of(Uninterrupted, stage) if each.pid == resumed.pid)
+    for run in loader.recording.runs:
+        for resumed in loader.of(Resumed, run):
+            reference, control = (each for each in loader.of(Uninterrupted, run) if each.pid == resumed.pid)
             noise = max(loader.facts.workers or 0, 1) if loader.facts.is_stream else 0
             difference = Difference() if resumed.error else Comparison(reference, control, noise).difference(resumed)
             found.append((reference, resumed, difference))
@@ -62,23 +62,25 @@ def _every_cut(loader: LoaderRecord) -> str:
     applies=lambda loader: (
         loader.facts.resumable
         and not loader.of(NotResumable)
-        and not (loader.run.is_command and loader.facts.family == "accelerate")
+        and not (loader.recording.is_command and loader.facts.family == "accelerate")
     ),
 )
-def broken_resume(run: Recording) -> Iterator[Harm]:
+def broken_resume(recording: Recording) -> Iterator[Observation]:
     """After `state_dict` and `load_state_dict`, samples are lost or repeated.
 
     The loader is cut mid-epoch, at the last batch, in epoch two, and twice running. Its pickled state goes into a fresh
     loader, which runs one epoch past the cut. Augmentation may differ, and so may what a second uninterrupted run does
     differently. What a library's shuffle buffer loses is a note.
     """
-    for loader in run.loaders:
+    for loader in recording.loaders:
         differences = loader.derived(_differences)
         for reference, resumed, _ in differences:
             if resumed.error and not _is_refused(resumed):
                 evidence = [f"{_cut(resumed)}: {summary_of(resumed.error)}"]
                 places = users_first([*resumed.error.stack, *reference.state_at, *loader.made])
-                yield Harm("the loader cannot be resumed from its pickled state", places, evidence, subject="error")
+                yield Observation(
+                    "the loader cannot be resumed from its pickled state", places, evidence, subject="error"
+                )
                 return
         wrong = [(resumed, each) for _, resumed, each in differences if each.lost or each.repeated]
         if not wrong:
@@ -93,9 +95,9 @@ def broken_resume(run: Recording) -> Iterator[Harm]:
             remedy = (
                 "the library's state leaves out what waits in its buffers; if that matters, shuffle before streaming"
             )
-            yield Harm("after a resume, samples are lost", loader.made, evidence, severity="note", remedy=remedy)
+            yield Observation("after a resume, samples are lost", loader.made, evidence, severity="note", remedy=remedy)
         else:
-            yield Harm(message, [*written[:1], *loader.made], evidence)
+            yield Observation(message, [*written[:1], *loader.made], evidence)
 
 
 def _cut(resumed: Resumed) -> str:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Harm:
+class Observation:
     message: str
     places: Sequence[Frame]
     """The line to blame, then the lines that led there."""
@@ -28,7 +28,7 @@ class Harm:
     related: Sequence[tuple[Frame, str]] = ()
 
 
-Judge = Callable[["Recording"], Iterator[Harm]]
+Judge = Callable[["Recording"], Iterator[Observation]]
 Evidence = Callable[["LoaderRecord"], str]
 """Returns why the recording lacks it, or nothing."""
 

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.hang import thread_stacks
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.auditor.verify.run import Run
@@ -19,57 +19,61 @@ _DEATH_REMEDY = "look for a call that ends the process, native code that crashes
 
 
 def _was_iterated(loader: LoaderRecord) -> str:
-    return "the run ended early" if not any(each.batches or each.ran_to_its_end for each in loader.run.stages) else ""
+    return (
+        "the run ended early" if not any(each.batches or each.ran_to_its_end for each in loader.recording.runs) else ""
+    )
 
 
 @check("LA916", "crash", severity="error", remedy="fix the error, or the sample that causes it", needs=[_was_iterated])
-def crash(run: Recording) -> Iterator[Harm]:
+def crash(recording: Recording) -> Iterator[Observation]:
     """The loader raised, or one of its processes or threads died.
 
     A process that ends before its work is done has crashed, also with exit status 0.
     """
-    order = sorted(run.stages, key=lambda each: each is not run.probed)
-    stage = next((each for each in order if has_crashed(each) and not each.is_guess), None)
-    if stage is None:
-        for death in () if run.probed.stalled_for else run.of(ThreadDied):
-            if not run.is_command or death.pid not in run.probed.consumers:
+    order = sorted(recording.runs, key=lambda each: each is not recording.probed)
+    run = next((each for each in order if has_crashed(each) and not each.is_guess), None)
+    if run is None:
+        for death in () if recording.probed.stalled_for else recording.of(ThreadDied):
+            if not recording.is_command or death.pid not in recording.probed.consumers:
                 message = f"a thread of the loader died of `{death.error.type}`, and nothing passed the error on"
-                yield Harm(message, users_first(death.error.stack), [death.error.text])
+                yield Observation(message, users_first(death.error.stack), [death.error.text])
         return
-    last_words, after = _last_words(stage), f"after {counted(stage.batches, 'batch')}"
-    raised = stage.of(Raised)[0 if stage.name == "ranks" else -1] if stage.of(Raised) else None
-    after += f", as rank {raised.reader.rank}" if raised and stage.name == "ranks" else ""
+    last_words, after = _last_words(run), f"after {counted(run.batches, 'batch')}"
+    raised = run.of(Raised)[0 if run.name == "ranks" else -1] if run.of(Raised) else None
+    after += f", as rank {raised.reader.rank}" if raised and run.name == "ranks" else ""
     error = raised.error if raised else None
-    torch_said = _WORKER_DIED.search(error.text if error else stage.output)
+    torch_said = _WORKER_DIED.search(error.text if error else run.output)
     # The consumer may first notice a dead worker as a broken connection.
-    dying = {*stage.stacks, *(each.pid for each in stage.of(Exiting))} - stage.consumers
+    dying = {*run.stacks, *(each.pid for each in run.of(Exiting))} - run.consumers
     if torch_said or (error and dying and error.type in _BROKEN_CONNECTION):
         said = torch_said[0] if torch_said else "its connection broke"
-        yield Harm("a worker process died", last_words, [f"{after}: {said}"], remedy=_DEATH_REMEDY)
+        yield Observation("a worker process died", last_words, [f"{after}: {said}"], remedy=_DEATH_REMEDY)
     elif error:
         evidence = [f"{after}: {summary_of(error)}", short_traceback(error.text)]
-        yield Harm(f"the loader raised `{error.type}`", users_first(error.stack), evidence)
+        yield Observation(f"the loader raised `{error.type}`", users_first(error.stack), evidence)
     else:
-        code = stage.exit_code or 0
+        code = run.exit_code or 0
         is_signal = -code in list(signal.Signals)
         how = f"was killed by {signal.Signals(-code).name}" if is_signal else f"ended with status {code}"
-        yield Harm("the process died in the middle of loading", last_words, [f"it {how} {after}"], remedy=_DEATH_REMEDY)
+        yield Observation(
+            "the process died in the middle of loading", last_words, [f"it {how} {after}"], remedy=_DEATH_REMEDY
+        )
 
 
-def has_crashed(stage: Run) -> bool:
-    if stage.ran_to_its_end or stage.stalled_for or stage.own_fault or not stage.consumers:
+def has_crashed(run: Run) -> bool:
+    if run.ran_to_its_end or run.stalled_for or run.own_fault or not run.consumers:
         return False
-    raised = stage.of(Raised)
-    if stage.name != "command":
+    raised = run.of(Raised)
+    if run.name != "command":
         return not (raised and raised[-1].in_step)
     # A command may have caught the loader's error, and failed later for a reason of its own.
-    passed_on = raised and (raised[-1].error.type in stage.output or not stage.output)
-    return bool(passed_on or stage.ended_in_loader or _WORKER_DIED.search(stage.output))
+    passed_on = raised and (raised[-1].error.type in run.output or not run.output)
+    return bool(passed_on or run.ended_in_loader or _WORKER_DIED.search(run.output))
 
 
-def _last_words(stage: Run) -> list[Frame]:
-    fatal = [blamable(stack) for _, _, stack in thread_stacks(stage)]
-    return users_first(next(filter(None, (*fatal, *(each.stack for each in reversed(stage.of(Exiting))))), ()))
+def _last_words(run: Run) -> list[Frame]:
+    fatal = [blamable(stack) for _, _, stack in thread_stacks(run)]
+    return users_first(next(filter(None, (*fatal, *(each.stack for each in reversed(run.of(Exiting))))), ()))
 
 
 def summary_of(error: ErrorText) -> str:

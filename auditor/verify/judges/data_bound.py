@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadaudit.auditor.report.phrases import timing_summary
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.evidence import ENDED_EARLY
 from loadaudit.auditor.verify.loaders import summary_of
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
@@ -11,27 +11,29 @@ from loadaudit.runtime.events.timing import ReplayImpossible
 
 
 def _replayed(loader: LoaderRecord) -> str:
-    run, timing = loader.run, summary_of(loader).timing
-    if not run.replays:
-        return "no --replay" if run.is_command else "no --step"
+    recording, timing = loader.recording, summary_of(loader).timing
+    if not recording.replays:
+        return "no --replay" if recording.is_command else "no --step"
     if timing.verdict:
         return "the timing is inconclusive" if timing.verdict == "inconclusive" else ""
-    for refusal in loader.of(ReplayImpossible, run.timed):
+    for refusal in loader.of(ReplayImpossible, recording.timed):
         return refusal.reason
-    too_short = "the command ended before it had been timed: lower --batches" if run.is_command else "too few batches"
-    return too_short if run.timed.ran_to_its_end else ENDED_EARLY
+    too_short = (
+        "the command ended before it had been timed: lower --batches" if recording.is_command else "too few batches"
+    )
+    return too_short if recording.timed.ran_to_its_end else ENDED_EARLY
 
 
 @check("LA917", "data-bound", severity="note", remedy="see the hot lines", needs=[_replayed], applies=lambda e: e.leads)
-def data_bound(run: Recording) -> Iterator[Harm]:
+def data_bound(recording: Recording) -> Iterator[Observation]:
     """The training step waits for data: a perfect loader would be over 1.2 times faster, by the whole interval.
 
     It needs `--step` or `--replay`. It fails a run only with `--fail-on data-bound`.
     """
-    for loader in (each for each in run.loaders if each.leads):
+    for loader in (each for each in recording.loaders if each.leads):
         summary = summary_of(loader)
         if summary.timing.verdict == "input-bound":
             gain = summary.timing.speedup
             message = f"the step waits for data: with a perfect loader it would be {gain:.1f} times faster"
             place = users_first(loader.made)[0]._replace(function="")
-            yield Harm(message, [place], [timing_summary(summary)], remedy=summary.next_step or None)
+            yield Observation(message, [place], [timing_summary(summary)], remedy=summary.next_step or None)

@@ -8,7 +8,7 @@ from loadaudit.auditor.ledger import faults
 from loadaudit.auditor.ledger.overlap import FEWEST
 from loadaudit.auditor.ledger.ranks import NO_IDENTITY
 from loadaudit.auditor.verify.accounts import WorkerBalance, accounts_of
-from loadaudit.auditor.verify.judges.check import Harm, check
+from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import has_ranks, probe, whole_run
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.runtime.events.resources import HelperStarted
@@ -64,21 +64,21 @@ def _ranks_compared(loader: LoaderRecord) -> str:
     needs=[probe("Samples"), whole_run, _workers_compared, _ranks_compared],
     applies=_has_readers,
 )
-def duplicate_samples(run: Recording) -> Iterator[Harm]:
+def duplicate_samples(recording: Recording) -> Iterator[Observation]:
     """Workers or ranks repeat each other's samples.
 
     Where a sampler decides the order, it is asked for its whole epoch. A stream's samples are compared before
     collation, and so are the files that each reader was given. Sampling with replacement, constant samples and a
     sampler's padding are healthy.
     """
-    for loader in run.loaders:
+    for loader in recording.loaders:
         accounts = accounts_of(loader)
-        yield from (_between_workers(run, each) for each in accounts.between_workers if _is_suspect(each))
+        yield from (_between_workers(recording, each) for each in accounts.between_workers if _is_suspect(each))
         if _has_own_workers(loader):
             yield from _between_own_workers(loader)
         if loader.trains and (result := accounts.between_ranks) and result.repeats:
             is_split = accounts.ranks[0].share.sampler_splits or not result.all_read_everything
-            yield Harm(
+            yield Observation(
                 faults.REPEATS,
                 accounts.splitting_places,
                 [result.repeats, *filter(None, [result.account.cause])],
@@ -91,20 +91,20 @@ def _is_suspect(workers: WorkerBalance) -> bool:
     return workers.repeats or bool(workers.overlap and not workers.is_endless)
 
 
-def _between_workers(run: Recording, workers: WorkerBalance) -> Harm:
+def _between_workers(recording: Recording, workers: WorkerBalance) -> Observation:
     evidence = workers.overlap.describe("worker") if workers.overlap else workers.repeated_shards
     epoch = workers.started.reader.epoch
     asks = "it does ask which worker it is: see that every path splits by that, after one shuffle that all share"
-    return Harm(
+    return Observation(
         _WORKERS_REPEAT,
-        run.made_at(workers.started),
-        [evidence + (f", in epoch {epoch}" if epoch > 1 and run.is_command else "")],
+        recording.made_at(workers.started),
+        [evidence + (f", in epoch {epoch}" if epoch > 1 and recording.is_command else "")],
         remedy=asks if workers.knows_its_workers else None,
         only_confirms=not workers.repeats,
     )
 
 
-def _between_own_workers(loader: LoaderRecord) -> Iterator[Harm]:
+def _between_own_workers(loader: LoaderRecord) -> Iterator[Observation]:
     """Which worker made a sample cannot be seen, but all samples then come equally often."""
     share = accounts_of(loader).alone.share
     for contents in (each for each in share.contents if each.complete and all(each.digests)):
@@ -112,5 +112,7 @@ def _between_own_workers(loader: LoaderRecord) -> Iterator[Harm]:
         times, samples = copies.most_common(1)[0] if copies else (0, 0)
         if 1 < times <= _helpers(loader) and samples >= max(FEWEST, 0.9 * copies.total()):
             evidence = f"an epoch has {share.samples:,} samples: {samples:,} distinct ones, each {times} times"
-            yield Harm(_WORKERS_REPEAT, loader.made, [evidence], remedy="give each of its workers a share of its own")
+            yield Observation(
+                _WORKERS_REPEAT, loader.made, [evidence], remedy="give each of its workers a share of its own"
+            )
         return

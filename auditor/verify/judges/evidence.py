@@ -5,16 +5,16 @@ from __future__ import annotations
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.verify.judges.check import Evidence
 from loadaudit.auditor.verify.recording import LoaderRecord
-from loadaudit.runtime.events.resources import Census
+from loadaudit.runtime.events.dry_run import DryRunEnded
+from loadaudit.runtime.events.resources import ResourceSnapshot
 from loadaudit.runtime.events.run import ChecksRan, EpochEnded, OwnFault, TracerLost
 from loadaudit.runtime.events.samples import IterationStarted, ReaderStarted
-from loadaudit.runtime.events.survey import Surveyed
 
 ENDED_EARLY = "the run ended early"
 
 
 def _own_fault(loader: LoaderRecord, *parts: str) -> str:
-    faults = (each for stage in loader.run.stages for each in stage.of(OwnFault) if each.part in parts)
+    faults = (each for run in loader.recording.runs for each in run.of(OwnFault) if each.part in parts)
     return next((f"loadaudit's own probe failed, which is not your fault: {e.error.last_line}" for e in faults), "")
 
 
@@ -36,20 +36,22 @@ def probe(name: str) -> Evidence:
 
 
 def live_tracer(loader: LoaderRecord) -> str:
-    lost = "other code, such as a debugger or coverage, took over the tracing" if loader.run.of(TracerLost) else ""
+    lost = (
+        "other code, such as a debugger or coverage, took over the tracing" if loader.recording.of(TracerLost) else ""
+    )
     return lost or _own_fault(loader, "tracer")
 
 
 def whole_run(loader: LoaderRecord) -> str:
-    return "" if loader.run.probed.ran_to_its_end else ENDED_EARLY
+    return "" if loader.recording.probed.ran_to_its_end else ENDED_EARLY
 
 
 def any_batch(loader: LoaderRecord) -> str:
-    return "" if any(stage.batches for stage in loader.run.stages) else "the loader gave no batch"
+    return "" if any(run.batches for run in loader.recording.runs) else "the loader gave no batch"
 
 
 def breaks_and_errors(loader: LoaderRecord) -> str:
-    if loader.run.is_command:
+    if loader.recording.is_command:
         return "early breaks and consumer errors, which only a factory can be put through"
     once = "repeated epochs and breaks, since the target can be read only once: name a factory instead"
     return "" if loader.started.can_repeat else once
@@ -57,7 +59,7 @@ def breaks_and_errors(loader: LoaderRecord) -> str:
 
 def repeated_counts(loader: LoaderRecord) -> str:
     """Growth shows only over several counts."""
-    moments = {(each.moment, each.tick, each.round) for each in loader.of(Census)}
+    moments = {(each.moment, each.tick, each.round) for each in loader.of(ResourceSnapshot)}
     return "" if len(moments) >= 5 else "too few batches to see anything grow"
 
 
@@ -65,9 +67,11 @@ def second_epoch(loader: LoaderRecord) -> str:
     """Under the probes."""
     if any(each.reader.epoch > 1 for each in loader.of(ReaderStarted)):
         return ""
-    if not loader.run.is_command:
+    if not loader.recording.is_command:
         return "" if len(loader.of(EpochEnded)) > 1 else "a second epoch, since the target can be read only once"
-    if any(each.moment == "epoch" and each.pid in loader.run.probed.consumers for each in loader.of(Census)):
+    if any(
+        each.moment == "epoch" and each.pid in loader.recording.probed.consumers for each in loader.of(ResourceSnapshot)
+    ):
         return ""
     checked = max((each.batches for each in loader.of(ChecksRan)), default=0)
     return f"a second epoch, which did not begin in the {counted(checked, 'batch')} that were checked"
@@ -75,7 +79,7 @@ def second_epoch(loader: LoaderRecord) -> str:
 
 def surveyed(task: str, doing: str) -> Evidence:
     def has_answered(loader: LoaderRecord) -> str:
-        answers = [each for each in loader.of(Surveyed) if each.task == task]
+        answers = [each for each in loader.of(DryRunEnded) if each.task == task]
         failure = next((f"{doing} failed: {each.failure}" for each in answers if each.failure), "")
         return failure if answers else _own_fault(loader, "survey") or whole_run(loader) or f"{doing} was not possible"
 
@@ -87,4 +91,4 @@ def has_workers(loader: LoaderRecord) -> bool:
 
 
 def has_ranks(loader: LoaderRecord) -> bool:
-    return loader.ranks_stage is not None and loader.trains
+    return loader.ranks_run is not None and loader.trains

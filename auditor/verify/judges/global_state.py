@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.evidence import (
     live_tracer,
     probe,
@@ -20,20 +20,20 @@ _LOADER_SETTINGS = ("start method", "sharing strategy", "pickler table")
     remedy="leave the choice to the program's entry point, or put the old value back",
     needs=[probe("GlobalState"), live_tracer, whole_run],
 )
-def global_state(run: Recording) -> Iterator[Harm]:
+def global_state(recording: Recording) -> Iterator[Observation]:
     """The pickler table, the start method or the sharing strategy has changed.
 
     Each belongs to the whole process, so unrelated code changes with it. A command's own script may choose them. A
     change that a library makes while it is imported is a note.
     """
-    for event in (each for each in run.of(SettingChanged) if each.pid in run.probed.consumers):
+    for event in (each for each in recording.of(SettingChanged) if each.pid in recording.probed.consumers):
         name = event.name
         for setter in event.setters:
-            by_script = run.is_command and not (setter.by_loader or setter.on_import)
+            by_script = recording.is_command and not (setter.by_loader or setter.on_import)
             places = users_first(setter.stack)
             cause = f"importing {setter.library}" if setter.library else "this"
             if places and (name in _LOADER_SETTINGS or event.moment == "end" or setter.on_import):
-                yield Harm(
+                yield Observation(
                     f"{cause} changes the {name} of the whole process",
                     places,
                     [f"{name}: {event.before} before, {event.after} afterwards"],

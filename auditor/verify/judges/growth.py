@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from loadaudit.auditor.verify.recording import Recording
-from loadaudit.runtime.events.resources import Census, Group
+from loadaudit.runtime.events.resources import Group, ResourceSnapshot
 
 _AFTER = {
     "epoch": "after each epoch",
@@ -25,12 +25,12 @@ class Series:
     counts: list[int]
     ticks: list[int]
     group: Group
-    """As last seen, and so is `census`."""
-    census: Census
+    """As last seen, and so is `snapshot`."""
+    snapshot: ResourceSnapshot
 
     @property
     def moment(self) -> str:
-        return self.census.moment
+        return self.snapshot.moment
 
     @property
     def keeps_growing(self) -> bool:
@@ -40,11 +40,11 @@ class Series:
         is_long_enough = len(recent) >= (2 if self.moment == "drop" else 3)
         return is_long_enough and recent[-2] > 0 and all(a < b for a, b in itertools.pairwise(recent))
 
-    def describe(self, run: Recording, noun: str) -> str:
-        where, counts, ticks = run.probed.role(self.census.pid), self.counts, self.ticks
+    def describe(self, recording: Recording, noun: str) -> str:
+        where, counts, ticks = recording.probed.role(self.snapshot.pid), self.counts, self.ticks
         if self.moment == "tick":
             return f"{noun} in {where}: {counts[0]} at batch {ticks[0]}, {counts[-1]} at batch {ticks[-1]}"
-        when = _AFTER[self.moment] if self.census.pid in run.probed.consumers else "at the start of each pass"
+        when = _AFTER[self.moment] if self.snapshot.pid in recording.probed.consumers else "at the start of each pass"
         return f"{noun} in {where} {when}: {', '.join(map(str, counts[-6:]))}"
 
 
@@ -64,26 +64,26 @@ def is_sustained(ticks: Sequence[int], values: Sequence[float]) -> bool:
     return min(middle, last) > 0 and last >= 0.35 * middle and very_last >= 0.2 * last
 
 
-def census_series(run: Recording) -> Iterator[list[Census]]:
-    """The censuses that are comparable: one process within one epoch, or after repeats of one scenario."""
-    groups: dict[tuple[int, str, object], list[Census]] = defaultdict(list)
+def snapshot_series(recording: Recording) -> Iterator[list[ResourceSnapshot]]:
+    """The snapshots that are comparable: one process within one epoch, or after repeats of one scenario."""
+    groups: dict[tuple[int, str, object], list[ResourceSnapshot]] = defaultdict(list)
     rounds: dict[tuple[int, str], int] = defaultdict(int)
-    for census in run.of(Census):
-        pid, moment, loader = census.pid, census.moment, census.reader.loader
+    for snapshot in recording.of(ResourceSnapshot):
+        pid, moment, loader = snapshot.pid, snapshot.moment, snapshot.reader.loader
         if moment == "tick":
-            own = census.round if pid in run.probed.consumers else 0
-            groups[pid, moment, (loader, own, rounds[pid, loader])].append(census)
+            own = snapshot.round if pid in recording.probed.consumers else 0
+            groups[pid, moment, (loader, own, rounds[pid, loader])].append(snapshot)
         elif moment in _AFTER:
             rounds[pid, loader] += 1
             if moment == "error" and not groups[pid, moment, loader]:
                 groups[pid, moment, loader] += groups[pid, "break", loader][-1:]
-            groups[pid, moment, loader].append(census)
+            groups[pid, moment, loader].append(snapshot)
     return filter(None, groups.values())
 
 
-def series_of(run: Recording, groups_in: Callable[[Census], list[Group]]) -> Iterator[Series]:
-    for censuses in census_series(run):
-        tables = [{(each.kind, each.stack, each.from_factory): each for each in groups_in(one)} for one in censuses]
+def series_of(recording: Recording, groups_in: Callable[[ResourceSnapshot], list[Group]]) -> Iterator[Series]:
+    for snapshots in snapshot_series(recording):
+        tables = [{(each.kind, each.stack, each.from_factory): each for each in groups_in(one)} for one in snapshots]
         for key, group in tables[-1].items():
             counts = [table[key].size if key in table else 0 for table in tables]
-            yield Series(counts, [each.tick for each in censuses], group, censuses[-1])
+            yield Series(counts, [each.tick for each in snapshots], group, snapshots[-1])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.paths import shown
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.evidence import whole_run
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.auditor.verify.run import Run
@@ -33,67 +33,71 @@ _WAITS_FOR_A_THREAD = ("threading.py", "queue.py", "futures/_base.py")
     remedy="see what the stacks wait for; if it is only slow, raise --timeout",
     needs=[whole_run],
 )
-def hang(run: Recording) -> Iterator[Harm]:
+def hang(recording: Recording) -> Iterator[Observation]:
     """The loader made no progress for `--timeout` seconds.
 
     It says whether the code spins or waits, and shows the stack of every thread in every process. It names a thread
     that died, a thread that a forked worker lacks, and an empty loader that is started again and again.
     """
-    order = sorted(run.stages, key=lambda each: each is not run.probed)
-    stage = next((each for each in order if each.stalled_for and each.ended_in_loader and not each.is_guess), None)
-    if stage is None:
+    order = sorted(recording.runs, key=lambda each: each is not recording.probed)
+    run = next((each for each in order if each.stalled_for and each.ended_in_loader and not each.is_guess), None)
+    if run is None:
         return
-    doing = _DOING.get(next((each.doing for each in reversed(stage.of(Activity))), ""), "")
-    seconds = max(each.stalled_for for each in run.stages)
-    how = "with a core busy" if stage.spins else "with no core busy"
-    evidence = [f"no progress for {seconds:.0f} s{doing}, after {counted(stage.batches, 'batch')}, {how}"]
-    threads = thread_stacks(stage)
+    doing = _DOING.get(next((each.doing for each in reversed(run.of(Activity))), ""), "")
+    seconds = max(each.stalled_for for each in recording.runs)
+    how = "with a core busy" if run.spins else "with no core busy"
+    evidence = [f"no progress for {seconds:.0f} s{doing}, after {counted(run.batches, 'batch')}, {how}"]
+    threads = thread_stacks(run)
     # A worker's own line says more than the main process's wait for it.
-    waiting = [blamable(stack) for pid, _, stack in sorted(threads, key=lambda each: each[0] in stage.consumers)]
+    waiting = [blamable(stack) for pid, _, stack in sorted(threads, key=lambda each: each[0] in run.consumers)]
     places = users_first(next((stack for stack in waiting if users_of(stack)), next(filter(None, waiting), ())))
-    harm = Harm("the loader spins here for ever" if stage.spins else "the loader waits here for ever", places, evidence)
-    if stage.spins:
-        harm = replace(harm, remedy="see what keeps this loop from ending; if it is only slow, raise --timeout")
-    harm = _with_cause(harm, stage, threads)
+    observation = Observation(
+        "the loader spins here for ever" if run.spins else "the loader waits here for ever", places, evidence
+    )
+    if run.spins:
+        observation = replace(
+            observation, remedy="see what keeps this loop from ending; if it is only slow, raise --timeout"
+        )
+    observation = _with_cause(observation, run, threads)
     alike: dict[tuple[Frame, ...], list[str]] = {}
     for _, name, stack in sorted(threads, key=lambda each: (not users_of(tuple(each[2])), each[1])):
         alike.setdefault(tuple(stack[:_SHOWN_FRAMES]), []).append(name)
     stacks = ["\n".join([f"{'; '.join(names)}:", *map(_line, stack)]) for stack, names in alike.items()]
-    yield replace(harm, evidence=[*harm.evidence, *stacks])
+    yield replace(observation, evidence=[*observation.evidence, *stacks])
 
 
-def _with_cause(harm: Harm, stage: Run, threads: list[tuple[int, str, list[Frame]]]) -> Harm:
-    for death in stage.of(ThreadDied)[:1]:
-        return Harm(
+def _with_cause(observation: Observation, run: Run, threads: list[tuple[int, str, list[Frame]]]) -> Observation:
+    for death in run.of(ThreadDied)[:1]:
+        return Observation(
             "an error here ends a thread unheard, and its consumer waits for ever",
-            [*users_first(death.error.stack), *harm.places],
-            [*harm.evidence, f"a thread had died: {death.error.last_line}"],
+            [*users_first(death.error.stack), *observation.places],
+            [*observation.evidence, f"a thread had died: {death.error.last_line}"],
             remedy="put the error on the queue, and raise it in the consumer",
             subject="dead thread",
         )
-    for empty in (each for each in stage.of(EmptyEpochs) if each.count >= _RESTARTS):
-        return Harm(
+    for empty in (each for each in run.of(EmptyEpochs) if each.count >= _RESTARTS):
+        return Observation(
             "this starts an empty loader again and again, and never gets a batch",
-            harm.places,
-            [*harm.evidence, f"the inner loader ended {empty.count:,} times or more with no batch: {empty.why}"],
+            observation.places,
+            [*observation.evidence, f"the inner loader ended {empty.count:,} times or more with no batch: {empty.why}"],
             remedy="make the inner loader yield, and raise an error when one pass over it gives nothing",
             related=[(frame, "the empty loader is made here") for frame in empty.made[:1]],
         )
     blocked = {pid for pid, _, stack in threads if stack[0].path.endswith(_WAITS_FOR_A_THREAD) and users_of((*stack,))}
-    for lost in (each for each in stage.of(ThreadsLeftBehind) if each.pid in blocked and not stage.spins):
-        return Harm(
+    for lost in (each for each in run.of(ThreadsLeftBehind) if each.pid in blocked and not run.spins):
+        return Observation(
             "a worker waits here for a thread that stayed behind in the main process at the fork",
-            harm.places,
-            [*harm.evidence, "a fork copies no thread but its own"],
+            observation.places,
+            [*observation.evidence, "a fork copies no thread but its own"],
             remedy="start the thread anew in each process, at first use, or start the workers with `spawn`",
             related=[(users_first(stack)[0], "the thread is started here") for stack in lost.started[:2]],
         )
-    return harm
+    return observation
 
 
-def thread_stacks(stage: Run) -> list[tuple[int, str, list[Frame]]]:
+def thread_stacks(run: Run) -> list[tuple[int, str, list[Frame]]]:
     found = []
-    for pid, lines in stage.stacks.items():
+    for pid, lines in run.stacks.items():
         dumps = [printed_frames(dump) for dump in "\n".join(lines).split("(most recent call first):")[1:]]
         for number, stack in enumerate(reversed(dumps)):
             inherited = next(
@@ -101,7 +105,7 @@ def thread_stacks(stage: Run) -> list[tuple[int, str, list[Frame]]]:
             )
             own = [frame for frame in stack[:inherited] if frame.origin != OURS and not frame.path.startswith("<")]
             if own:
-                found.append((pid, stage.role(pid) + (f", thread {number}" if number else ""), own))
+                found.append((pid, run.role(pid) + (f", thread {number}" if number else ""), own))
     return found
 
 

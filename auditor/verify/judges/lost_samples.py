@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from loadaudit.auditor.ledger import faults
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.verify.accounts import accounts_of
-from loadaudit.auditor.verify.judges.check import Harm, check
+from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import has_ranks, whole_run
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.runtime.events.code import StopInGetitem
@@ -39,16 +39,16 @@ def _ranks_compared(loader: LoaderRecord) -> str:
     remedy="start afresh in each `__iter__`, and make `__len__` tell the truth",
     needs=[whole_run, _whole_epoch, _ranks_compared],
 )
-def lost_samples(run: Recording) -> Iterator[Harm]:
+def lost_samples(recording: Recording) -> Iterator[Observation]:
     """An epoch is shorter than `len()`, later epochs are empty, or the ranks together miss samples.
 
     `drop_last`, a last batch for each worker, and a factory that returns a one-shot generator are healthy.
     """
-    for loader in run.loaders:
-        yield from _short_epochs(run, loader)
+    for loader in recording.loaders:
+        yield from _short_epochs(recording, loader)
         if loader.trains and (result := accounts_of(loader).between_ranks) and result.loses:
             evidence = [result.loses, *filter(None, [result.account.cause])]
-            yield Harm(
+            yield Observation(
                 faults.LOSSES,
                 accounts_of(loader).splitting_places,
                 evidence,
@@ -57,7 +57,7 @@ def lost_samples(run: Recording) -> Iterator[Harm]:
             )
 
 
-def _short_epochs(run: Recording, loader: LoaderRecord) -> Iterator[Harm]:
+def _short_epochs(recording: Recording, loader: LoaderRecord) -> Iterator[Observation]:
     alone, facts = accounts_of(loader).alone, loader.facts
     epochs, length = alone.of(EpochEnded), facts.length
     if not (epochs and epochs[0].complete):
@@ -71,18 +71,20 @@ def _short_epochs(run: Recording, loader: LoaderRecord) -> Iterator[Harm]:
     allowance = max(facts.workers or 0, 1) if facts.is_stream else 0
     shared_out = facts.is_stream and loader.started.world > 1
     # After an epoch that was cut short, a resumable loader rightly gives only the rest, and so does a resumed one.
-    first = [] if run.is_command and (facts.resumable or facts.family == "accelerate") else epochs[:1]
+    first = [] if recording.is_command and (facts.resumable or facts.family == "accelerate") else epochs[:1]
     fresh = [*first, *(later for earlier, later in itertools.pairwise(epochs) if earlier.complete)]
     short = any(each.complete and each.batches + allowance < (each.length or 0) for each in fresh)
     stops, length_at = loader.of(StopInGetitem), alone.inner.sampler.length_at if alone.inner else None
     if counts[0] and 0 in counts[1:]:
-        yield Harm("epochs after the first are empty, with no error", loader.made, [evidence])
+        yield Observation("epochs after the first are empty, with no error", loader.made, [evidence])
     elif short and stops:
         message = "this raises `StopIteration`, which ends the epoch early with no error"
-        yield Harm(message, stops[0].stack, [evidence], remedy="give `next` a default, or raise a real error")
+        yield Observation(message, stops[0].stack, [evidence], remedy="give `next` a default, or raise a real error")
     elif short and not shared_out:
         related = [(length_at, "the length comes from here")] if length_at else []
         remedy = "yield as many batches as `__len__` promises, or make it tell the truth" if length_at else None
-        yield Harm(_ENDS_EARLY, loader.made, [evidence], remedy=remedy, related=related)
+        yield Observation(_ENDS_EARLY, loader.made, [evidence], remedy=remedy, related=related)
     elif not any(counts) and loader.started.world == 1:
-        yield Harm("the loader yields no batch at all", loader.made, [evidence], remedy="check its paths and filters")
+        yield Observation(
+            "the loader yields no batch at all", loader.made, [evidence], remedy="check its paths and filters"
+        )

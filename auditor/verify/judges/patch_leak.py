@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.evidence import (
     breaks_and_errors,
     live_tracer,
@@ -33,17 +33,17 @@ LOADING_PACKAGES = ("torch.utils.data", "torch.multiprocessing")
     needs=[probe("Patches"), live_tracer, whole_run],
     wants=[breaks_and_errors],
 )
-def patch_leak(run: Recording) -> Iterator[Harm]:
+def patch_leak(recording: Recording) -> Iterator[Observation]:
     """A torch attribute or dispatch table differs after the loader has gone.
 
     torch is compared with a snapshot from its import, after the epochs, the breaks and the errors. What torch rebinds
     by itself is left out, and so is what a library patches outside `torch.utils.data` while it is imported.
     """
     first_seen: dict[str, str] = {}
-    for event in sorted(run.of(PatchesCompared), key=lambda each: each.moment == "worker"):
+    for event in sorted(recording.of(PatchesCompared), key=lambda each: each.moment == "worker"):
         for attribute in event.patches:
             first_seen.setdefault(attribute.name, event.moment)
-    for event in run.of(PatchesCompared):
+    for event in recording.of(PatchesCompared):
         if event.moment in ("epoch", "break", "error"):
             continue
         for attribute in event.patches:
@@ -55,12 +55,14 @@ def patch_leak(run: Recording) -> Iterator[Harm]:
             if event.moment == "worker" and first_seen[name] != "worker":
                 continue
             afterwards = ", and still after the loader is dropped" if event.moment == "end" != first_seen[name] else ""
-            yield Harm(
+            yield Observation(
                 f"`{name}` stays replaced, so all later code in the process gets the replacement",
                 places,
                 [f"{name} is {attribute.value} {_WHEN[first_seen[name]]}{afterwards}"],
                 # Mid-run, a patch may still be about to be undone. A new attribute replaces nothing.
                 only_confirms=event.moment != "end" or attribute.added,
                 subject=name,
-                related=[(frame, "the loader is made here") for frame in users_first(run.made_at())[:1] if in_library],
+                related=[
+                    (frame, "the loader is made here") for frame in users_first(recording.made_at())[:1] if in_library
+                ],
             )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loadaudit.auditor.report.escaping import counted
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.evidence import live_tracer, probe, second_epoch, whole_run
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.auditor.verify.worker_state import changes_that_workers_read
@@ -22,7 +22,7 @@ _FEWEST_SEEDINGS = 4
 def _epochs_compared(loader: LoaderRecord) -> str:
     """torch itself gives its workers and its shuffle new seeds in each epoch, so only the user's own need two."""
     own = any(not each.is_global or each.lines for draws in loader.of(Draws) for each in draws.generators)
-    is_unset = any(not each.epoch_set and not each.set_by_us for each in loader.run.of(SamplerUsed))
+    is_unset = any(not each.epoch_set and not each.set_by_us for each in loader.recording.of(SamplerUsed))
     return second_epoch(loader) if own or loader.of(Seeded) or (is_unset and loader.trains) else ""
 
 
@@ -37,23 +37,23 @@ def _shows_its_readers(loader: LoaderRecord) -> str:
     needs=[probe("Randomness"), live_tracer, whole_run, _shows_its_readers, _epochs_compared],
     applies=lambda loader: loader.leads,
 )
-def repeated_randomness(run: Recording) -> Iterator[Harm]:
+def repeated_randomness(recording: Recording) -> Iterator[Observation]:
     """Random draws or shuffles repeat across workers, ranks, epochs or samples.
 
     It compares the state of every generator that is drawn from. Seeding for each index is deliberate, and so is a seed
     that the readers of a stream share. A `DistributedSampler` that a factory's caller can reach is theirs to set.
     """
-    for loader in (each for each in run.loaders if each.trains):
-        yield from _within_a_rank(run, [each for each in loader.of(Draws) if not each.reseeded])
+    for loader in (each for each in recording.loaders if each.trains):
+        yield from _within_a_rank(recording, [each for each in loader.of(Draws) if not each.reseeded])
         yield from _between_ranks(loader)
         yield from _constant_seeds(loader)
         yield from _lost_counters(loader)
         yield from _stale_seeds(loader)
         yield from _same_shuffle(loader)
-    yield from _epoch_not_set(run)
+    yield from _epoch_not_set(recording)
 
 
-def _within_a_rank(run: Recording, draws: list[Draws]) -> Iterator[Harm]:
+def _within_a_rank(recording: Recording, draws: list[Draws]) -> Iterator[Observation]:
     same_state: dict[object, list[tuple[Draws, Drawn]]] = defaultdict(list)
     for event in draws:
         for generator in event.generators:
@@ -68,14 +68,14 @@ def _within_a_rank(run: Recording, draws: list[Draws]) -> Iterator[Harm]:
         across_epochs, across_workers = max(map(len, epochs.values())) > 1, len(epochs) > 1
         if across_epochs or across_workers:
             where = " and ".join([f"in {len(epochs)} workers"] * across_workers + ["in each epoch"] * across_epochs)
-            places = [*generator.lines, *run.made_at(event)]
+            places = [*generator.lines, *recording.made_at(event)]
             deliberate = event.is_stream and not (across_epochs and generator.is_users)
             is_hidden = not generator.is_users and places[0].origin != USER and not across_workers
             remedy = "take this seeding out, or seed with `get_worker_info().seed`" if generator.is_global else None
             if not generator.is_users:
                 # A library keeps one in each of its transforms, and the user's cure for all of them is at the loader.
                 places, remedy = users_first(places), _SEED_IN_WORKERS
-            yield Harm(
+            yield Observation(
                 f"the same random numbers are drawn {where}",
                 places,
                 [f"{generator.path} starts from the same state {where}, and is drawn from"],
@@ -84,14 +84,14 @@ def _within_a_rank(run: Recording, draws: list[Draws]) -> Iterator[Harm]:
             )
 
 
-def _between_ranks(loader: LoaderRecord) -> Iterator[Harm]:
+def _between_ranks(loader: LoaderRecord) -> Iterator[Observation]:
     same_state: dict[tuple[str, str], dict[int, tuple[Draws, Drawn]]] = defaultdict(dict)
-    for event in loader.of(Draws, loader.ranks_stage) if loader.ranks_stage else ():
+    for event in loader.of(Draws, loader.ranks_run) if loader.ranks_run else ():
         for generator in () if event.is_stream or event.reseeded else event.generators:
             same_state[generator.path, generator.start][event.reader.rank] = event, generator
     for ranks in (each for each in same_state.values() if len(each) > 1):
         _, generator = next(iter(ranks.values()))
-        yield Harm(
+        yield Observation(
             f"the same random numbers are drawn on {len(ranks)} ranks, which then augment their samples alike",
             [*(() if generator.is_global else generator.lines), *loader.made],
             [f"{generator.path} starts from the same state on {len(ranks)} ranks, and is drawn from"],
@@ -100,10 +100,10 @@ def _between_ranks(loader: LoaderRecord) -> Iterator[Harm]:
         )
 
 
-def _constant_seeds(loader: LoaderRecord) -> Iterator[Harm]:
+def _constant_seeds(loader: LoaderRecord) -> Iterator[Observation]:
     for event in loader.of(Seeded):
         if event.constant and event.count >= max(_FEWEST_SEEDINGS, event.samples) and event.at.origin == USER:
-            yield Harm(
+            yield Observation(
                 "this sets the same seed for every sample, so all get the same random numbers",
                 [event.at],
                 [f"it ran {counted(event.count, 'time')} for {counted(event.samples, 'sample')}, always with one seed"],
@@ -111,7 +111,7 @@ def _constant_seeds(loader: LoaderRecord) -> Iterator[Harm]:
             )
 
 
-def _lost_counters(loader: LoaderRecord) -> Iterator[Harm]:
+def _lost_counters(loader: LoaderRecord) -> Iterator[Observation]:
     starts: dict[object, list[Counter]] = defaultdict(list)
     for event in (each for each in loader.of(Draws) if each.fetch == 1 and each.is_stream and each.reader.workers):
         for counter in event.counters:
@@ -119,7 +119,7 @@ def _lost_counters(loader: LoaderRecord) -> Iterator[Harm]:
             starts[event.reader[:3], event.reader.worker, counter.name, counter.start, states].append(counter)
     for counter, *again in starts.values():
         if again and counter.lines and counter.lines[0].origin == USER:
-            yield Harm(
+            yield Observation(
                 f"`{counter.name}` advances only on the workers' copies, so every epoch gets the same seed",
                 counter.lines,
                 [f"dataset.{counter.name} is {counter.start} at the start of every epoch, and feeds a seed"],
@@ -127,12 +127,12 @@ def _lost_counters(loader: LoaderRecord) -> Iterator[Harm]:
             )
 
 
-def _stale_seeds(loader: LoaderRecord) -> Iterator[Harm]:
+def _stale_seeds(loader: LoaderRecord) -> Iterator[Observation]:
     kept = {each.reader[:3] for each in loader.of(IterationStarted) if each.persistent}
     for change in (each for each in changes_that_workers_read(loader) if each.reader[:3] in kept):
         path = change.attribute.path
         for seeded in [each for each in loader.of(Seeded) if path.rpartition(".")[2] in each.names][:1]:
-            yield Harm(
+            yield Observation(
                 f"persistent workers seed with the first `{path}` for ever, so every epoch draws the same",
                 users_first([*change.attribute.lines[:1], seeded.at]),
                 [f"{path} is {change.after} in the main process, and still {change.before} in the workers"],
@@ -141,33 +141,37 @@ def _stale_seeds(loader: LoaderRecord) -> Iterator[Harm]:
             )
 
 
-def _same_shuffle(loader: LoaderRecord) -> Iterator[Harm]:
+def _same_shuffle(loader: LoaderRecord) -> Iterator[Observation]:
     for started in (each for each in loader.of(IterationStarted) if each.reader.epoch == 1):
         orders = [each.digest for each in loader.of(Indices) if each.reader[:3] == started.reader[:3] and each.digest]
         if "RandomSampler" in started.sampler.chain and len(orders) > 1 and len(set(orders)) == 1:
             evidence = f"shuffle=True gave the same first indices in {len(orders)} epochs"
-            yield Harm(_SAME_ORDER, loader.run.made_at(started), [evidence], remedy="seed once, before the first epoch")
+            yield Observation(
+                _SAME_ORDER, loader.recording.made_at(started), [evidence], remedy="seed once, before the first epoch"
+            )
 
 
-def _is_mentioned(run: Recording, word: bytes) -> bool:
-    return any(word in Path(path).read_bytes() for path in run.sources.user_files if os.path.isfile(path))
+def _is_mentioned(recording: Recording, word: bytes) -> bool:
+    return any(word in Path(path).read_bytes() for path in recording.sources.user_files if os.path.isfile(path))
 
 
-def _epoch_not_set(run: Recording) -> Iterator[Harm]:
-    for event in (each for each in run.of(SamplerUsed) if not each.epoch_set and run.loader_of(each).trains):
-        loader = run.loader_of(event)
+def _epoch_not_set(recording: Recording) -> Iterator[Observation]:
+    for event in (
+        each for each in recording.of(SamplerUsed) if not each.epoch_set and recording.loader_of(each).trains
+    ):
+        loader = recording.loader_of(event)
         epochs = [each for each in loader.of(IterationStarted) if each.reader[:3] == event.reader[:3]]
         is_theirs = bool(event.stack) and event.stack[0].origin == USER
         if len(epochs) > 1:
             evidence = f"the sampler was iterated in {len(epochs)} epochs, and set_epoch was never called"
             # A factory's caller has the training loop, and can call set_epoch on a loader that shows its sampler.
-            is_certain = is_theirs and (run.is_command or not loader.facts.shows_sampler)
+            is_certain = is_theirs and (recording.is_command or not loader.facts.shows_sampler)
         else:
             evidence = "set_epoch had not been called when the first epoch began, and no code of yours mentions it"
             is_certain = bool(epochs) and epochs[0].loop.is_repeated and loader.facts.family == "DataLoader"
-            if not run.is_command or _is_mentioned(run, b"set_epoch"):
+            if not recording.is_command or _is_mentioned(recording, b"set_epoch"):
                 continue
-        yield Harm(
+        yield Observation(
             _SAME_ORDER,
             users_first(event.stack),
             [evidence],

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.paths import shown_data
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.evidence import (
     live_tracer,
     probe,
@@ -32,30 +32,30 @@ def _first_caller(stack: Stack) -> Stack:
     remedy="keep the path, and open the file at first use in each worker",
     needs=[probe("SharedHandles"), probe("Streams"), live_tracer],
 )
-def shared_handle(run: Recording) -> Iterator[Harm]:
+def shared_handle(recording: Recording) -> Iterator[Observation]:
     """Several workers move one file offset, so they read each other's bytes.
 
     The file was opened before the fork. `os.pread`, memory maps and logs that are appended to are healthy. It also
     confirms forked streams, by a read of one that is already drained or closed.
     """
-    moved = [each for each in run.of(OffsetMoved) if each.reader.workers > 1]
+    moved = [each for each in recording.of(OffsetMoved) if each.reader.workers > 1]
     for holder in dict.fromkeys(each.holder for each in moved):
         event = max((each for each in moved if each.holder == holder), key=lambda each: each.offsets)
         evidence = (
             f"{event.reader.workers} workers inherit {holder} ({shown_data(event.file or '?')}), "
             f"and moved its one offset to {event.offsets - 1} other places"
         )
-        places = users_first(event.stack) or run.made_at(event)
+        places = users_first(event.stack) or recording.made_at(event)
         # The first read, in the main process, is what opens a handle that was meant to be opened in each worker.
         is_lazy = any(frame.function in _FETCHING for frame in event.stack)
-        yield Harm(
+        yield Observation(
             "all workers read through this one handle, so they get each other's bytes",
             places,
             [evidence],
             remedy="open it anew in each process, or read no sample before the workers start" if is_lazy else None,
             related=[(frame, "this read opens it before the fork") for frame in _first_caller(event.stack)],
         )
-    for read in run.of(DrainedStreamRead):
+    for read in recording.of(DrainedStreamRead):
         evidence = f"a stream was already drained or closed when it was read, {counted(read.count, 'time')}"
         related = [(read.stack[0], "it is read here")]
-        yield Harm("two readers share one stream", read.forks, [evidence], only_confirms=True, related=related)
+        yield Observation("two readers share one stream", read.forks, [evidence], only_confirms=True, related=related)

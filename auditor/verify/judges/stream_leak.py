@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.paths import shown_data
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.evidence import (
     breaks_and_errors,
     live_tracer,
@@ -38,46 +38,53 @@ _NOUNS = {
     needs=[probe("Streams"), live_tracer, whole_run, repeated_counts],
     wants=[breaks_and_errors],
 )
-def stream_leak(run: Recording) -> Iterator[Harm]:
+def stream_leak(recording: Recording) -> Iterator[Observation]:
     """Open streams grow in number, or outlive the loader.
 
     It counts files, raw descriptors, sockets, pipes and torch's `StreamWrapper`s by the line that opened them, in every
     process, within an epoch and after each epoch, break and error. One handle for each shard is healthy. A stream that
     only the garbage collector closes is a note.
     """
-    whole_epochs = all(each.complete for each in run.of(EpochEnded))
+    whole_epochs = all(each.complete for each in recording.of(EpochEnded))
     reported: set[tuple[object, ...]] = set()
-    for series in sorted(series_of(run, lambda census: census.streams), key=lambda each: each.moment == "tick"):
+    for series in sorted(
+        series_of(recording, lambda snapshot: snapshot.streams), key=lambda each: each.moment == "tick"
+    ):
         group = series.group
         outlives = series.moment == "drop" and group.stack
         if not (series.keeps_growing or outlives) or (series.moment == "tick" and series.counts[-1] < 4):
             continue
         certain = series.keeps_growing and not group.from_factory and _is_beyond_a_cache(series, whole_epochs)
-        key = group.kind, group.stack[:1], certain, series.moment if series.census.pid in run.probed.consumers else ""
+        key = (
+            group.kind,
+            group.stack[:1],
+            certain,
+            series.moment if series.snapshot.pid in recording.probed.consumers else "",
+        )
         if key in reported or (series.moment == "tick" and any(key[:3] == other[:3] for other in reported)):
             continue
         reported.add(key)
-        yield _harm(run, series, certain)
-    yield from _left_to_the_collector(run)
+        yield _observation(recording, series, certain)
+    yield from _left_to_the_collector(recording)
 
 
-def _harm(run: Recording, series: Series, certain: bool) -> Harm:
+def _observation(recording: Recording, series: Series, certain: bool) -> Observation:
     group = series.group
     example = f", such as {shown_data(group.example)}" if group.kind == "file" and group.example[:1] == "/" else ""
-    evidence = [series.describe(run, _NOUNS[group.kind]) + example]
-    grown = (each for each in series.census.grown or () if each.lines and each.size >= group.size / 8)
+    evidence = [series.describe(recording, _NOUNS[group.kind]) + example]
+    grown = (each for each in series.snapshot.grown or () if each.lines and each.size >= group.size / 8)
     keepers = [(each.lines[0], f"`{each.path}` keeps them here") for each in grown if not each.bounded][:1]
     if group.kind == "shared tensor":
-        return Harm(
+        return Observation(
             "batches are kept, and each holds a descriptor until there are none left",
-            [*(frame for frame, _ in keepers), *run.made_at(series.census)],
+            [*(frame for frame, _ in keepers), *recording.made_at(series.snapshot)],
             evidence,
             remedy="keep `batch.clone()` instead",
             only_confirms=not certain,
         )
-    is_managed = bool(group.stack) and run.sources.line(*group.stack[0][:2]).lstrip().startswith("with ")
+    is_managed = bool(group.stack) and recording.sources.line(*group.stack[0][:2]).lstrip().startswith("with ")
     remedy = "close the generator that is suspended inside this block" if is_managed else None
-    return Harm(
+    return Observation(
         "streams opened here are not closed, and pile up until the process runs out of descriptors",
         users_first(group.stack),
         evidence,
@@ -97,13 +104,13 @@ def _is_beyond_a_cache(series: Series, whole_epochs: bool) -> bool:
     return repeats > 0 or count >= 2 * _MANY or (whole_epochs and series.moment in ("epoch", "break", "drop"))
 
 
-def _left_to_the_collector(run: Recording) -> Iterator[Harm]:
-    events = [each for each in run.of(LeftToCollector) if each.loading]
+def _left_to_the_collector(recording: Recording) -> Iterator[Observation]:
+    events = [each for each in recording.of(LeftToCollector) if each.loading]
     for opener in dict.fromkeys(each.stack[0] for each in events):
         same = [each for each in events if each.stack[0] == opener]
         count = counted(sum(each.count for each in same), "ResourceWarning")
-        evidence = f"{count} in {run.where(each.pid for each in same)}: closed only by the garbage collector"
+        evidence = f"{count} in {recording.where(each.pid for each in same)}: closed only by the garbage collector"
         message = (
             "streams opened here are left to the garbage collector, which closes them only once nothing refers to them"
         )
-        yield Harm(message, same[0].stack, [evidence], severity="note")
+        yield Observation(message, same[0].stack, [evidence], severity="note")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.paths import shown_data
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.evidence import (
     live_tracer,
     probe,
@@ -28,16 +28,16 @@ _ENDLESS = 512
     remedy="catch only the errors that you expect, and log or count each one",
     needs=[probe("Errors"), probe("Futures"), live_tracer],
 )
-def swallowed_exception(run: Recording) -> Iterator[Harm]:
+def swallowed_exception(recording: Recording) -> Iterator[Observation]:
     """Errors were raised while loading, and dropped without a word.
 
     It gives their type, their count and the first message. A narrow handler counts only where it skips a sample or puts
     a blank in its place. Errors that are logged, forwarded or used for control flow do not count.
     A future that fails and is passed over counts too.
     """
-    yield from _failed_futures(run)
+    yield from _failed_futures(recording)
     groups: dict[tuple[str, tuple[int, ...], str], list[ErrorHandled]] = defaultdict(list)
-    for event in run.of(ErrorHandled):
+    for event in recording.of(ErrorHandled):
         groups[event.path, tuple(event.lines), event.bases[0]].append(event)
     for (path, lines, kind), events in groups.items():
         first, count = events[0], sum(each.count for each in events)
@@ -48,13 +48,13 @@ def swallowed_exception(run: Recording) -> Iterator[Harm]:
         is_signal = bool(_SIGNALS.intersection(first.bases))
         loading = any(each.loading for each in events)
         if not is_users and (
-            is_signal or not loading or not (from_user or first.inert_callback or _continues(run, path, lines))
+            is_signal or not loading or not (from_user or first.inert_callback or _continues(recording, path, lines))
         ):
             continue
-        handler = run.sources.swallowing_at(path, list(lines))
+        handler = recording.sources.swallowing_at(path, list(lines))
         handler_lines = [handler.line] if handler else []
-        evidence = f"{kind} swallowed {counted(count, 'time')} in {run.where(each.pid for each in events)}"
-        yield Harm(
+        evidence = f"{kind} swallowed {counted(count, 'time')} in {recording.where(each.pid for each in events)}"
+        yield Observation(
             "errors here are swallowed, so samples are dropped or replaced without a word",
             [*(stack[0]._replace(line=line) for line in (handler_lines or lines)), *stack[1:]],
             [evidence + (f'; first: "{first.message}"' if first.message else "") + _sample(first)],
@@ -71,10 +71,10 @@ def _sample(event: ErrorHandled) -> str:
     return f" ({', '.join(names)})" if names else ""
 
 
-def _failed_futures(run: Recording) -> Iterator[Harm]:
-    for event in run.of(FutureDropped):
+def _failed_futures(recording: Recording) -> Iterator[Observation]:
+    for event in recording.of(FutureDropped):
         if event.error.type not in _SIGNALS and users_of((*event.passed_over[:1], *event.error.stack)):
-            yield Harm(
+            yield Observation(
                 "futures that failed are passed over, so samples are dropped without a word",
                 users_first([*event.passed_over, *event.error.stack]),
                 [f"{counted(event.count, 'future')} failed; first: {event.error.last_line}"],
@@ -83,8 +83,8 @@ def _failed_futures(run: Recording) -> Iterator[Harm]:
             )
 
 
-def _continues(run: Recording, path: str, lines: tuple[int, ...]) -> bool:
-    return any(run.sources.line(path, line).strip().startswith("continue") for line in lines)
+def _continues(recording: Recording, path: str, lines: tuple[int, ...]) -> bool:
+    return any(recording.sources.line(path, line).strip().startswith("continue") for line in lines)
 
 
 def _loses_samples(handler: Swallowing, event: ErrorHandled, involves_user: bool) -> bool:

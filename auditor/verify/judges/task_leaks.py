@@ -3,7 +3,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.evidence import (
     breaks_and_errors,
     live_tracer,
@@ -25,12 +25,12 @@ _NEEDS = (probe("Tasks"), live_tracer, whole_run, repeated_counts)
     needs=_NEEDS,
     wants=[breaks_and_errors],
 )
-def thread_leak(run: Recording) -> Iterator[Harm]:
+def thread_leak(recording: Recording) -> Iterator[Observation]:
     """Threads grow in number with each epoch, break or error.
 
     It gives the line that started them. A steady set, such as a progress bar's monitor or a pool, is healthy.
     """
-    return _leaks(run, "threads", "threads started here never end, and pile up with all that they hold")
+    return _leaks(recording, "threads", "threads started here never end, and pile up with all that they hold")
 
 
 @check(
@@ -41,16 +41,16 @@ def thread_leak(run: Recording) -> Iterator[Harm]:
     needs=_NEEDS,
     wants=[breaks_and_errors],
 )
-def process_leak(run: Recording) -> Iterator[Harm]:
+def process_leak(recording: Recording) -> Iterator[Observation]:
     """Child processes grow in number with each epoch, break or error.
 
     It gives the line that started them. Persistent workers and the resource tracker are healthy.
     """
-    return _leaks(run, "processes", "processes started here never end, and pile up")
+    return _leaks(recording, "processes", "processes started here never end, and pile up")
 
 
-def _leaks(run: Recording, field: str, message: str) -> Iterator[Harm]:
-    for series in series_of(run, operator.attrgetter(field)):
+def _leaks(recording: Recording, field: str, message: str) -> Iterator[Observation]:
+    for series in series_of(recording, operator.attrgetter(field)):
         if series.keeps_growing and (series.moment != "tick" or series.counts[-1] >= _MANY):
             noun = f"pools of {field}" if series.group.kind == "pool" else field
-            yield Harm(message, users_first(series.group.stack), [series.describe(run, f"live {noun}")])
+            yield Observation(message, users_first(series.group.stack), [series.describe(recording, f"live {noun}")])

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.auditor.verify.judges.check import Harm, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check, users_first
 from loadaudit.auditor.verify.judges.evidence import (
     surveyed,
 )
@@ -24,7 +24,7 @@ def _could_be_spawned(loader: LoaderRecord) -> bool:
     needs=[surveyed("pickling", "pickling the dataset")],
     applies=_could_be_spawned,
 )
-def unpicklable(run: Recording) -> Iterator[Harm]:
+def unpicklable(recording: Recording) -> Iterator[Observation]:
     """Spawned workers could not start, as on macOS, on Windows, and on Linux from Python 3.14.
 
     It names the attribute that cannot be pickled, or loaded again, and says whether dill could send it. It is tried as
@@ -32,8 +32,8 @@ def unpicklable(run: Recording) -> Iterator[Harm]:
     what only a library holds is a note.
     """
     groups: dict[object, list[Unpicklable]] = {}
-    for event in run.of(Unpicklable):
-        places = users_first([*event.lines, *run.made_at(event)])
+    for event in recording.of(Unpicklable):
+        places = users_first([*event.lines, *recording.made_at(event)])
         groups.setdefault((places[0], event.holder.partition(".")[0]), []).append(event)
     for first, *others in groups.values():
         fails = "pickles but cannot be loaded" if first.loads else "cannot be pickled"
@@ -41,12 +41,12 @@ def unpicklable(run: Recording) -> Iterator[Harm]:
         likewise = f"likewise {', '.join(more[:4])}" if more else ""
         is_users = any(each.is_users for each in (first, *others))
         remedy = "make it loadable from its module alone, by pickle" if first.loads else None
-        yield Harm(
+        yield Observation(
             f"`{first.holder}` {fails}, so spawned workers cannot start (macOS, Windows, Python 3.14)",
-            users_first([*first.lines, *run.made_at(first)]),
+            users_first([*first.lines, *recording.made_at(first)]),
             [f"{first.holder}: {first.error}", *filter(None, [first.dill, likewise])],
             severity=None if is_users else "note",
             remedy=remedy if is_users else 'a library holds it; there, pass `multiprocessing_context="fork"`',
             subject=first.holder,
-            related=[(frame, "the loader is made here") for frame in run.made_at(first)[:1]],
+            related=[(frame, "the loader is made here") for frame in recording.made_at(first)[:1]],
         )

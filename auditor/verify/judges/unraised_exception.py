@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
-from loadaudit.auditor.verify.judges.check import Harm, check
+from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import (
     live_tracer,
     probe,
@@ -20,14 +20,14 @@ from loadaudit.runtime.tracing.tracer import COUNTED_RUNS
     remedy="put `raise` in front of it",
     needs=[probe("Lines"), live_tracer],
 )
-def unraised_exception(run: Recording) -> Iterator[Harm]:
+def unraised_exception(recording: Recording) -> Iterator[Observation]:
     """A line that builds an exception and drops it has run.
 
     So the condition that it guards against occurs in your data, and the loader carries on.
     """
-    for linted in run.sources.user_findings("LA201"):
+    for linted in recording.sources.user_findings("LA201"):
         path, line = linted.path, linted.diagnostic.start[0]
-        if runs := run.runs(path, line, linted.diagnostic.end[0]):
+        if runs := recording.times_run(path, line, linted.diagnostic.end[0]):
             least = "at least " if max(runs.values()) >= COUNTED_RUNS else ""
-            evidence = f"the line ran {least}{counted(runs.total(), 'time')} in {run.where(runs)}"
-            yield Harm(linted.finding.message, [Frame(path, line, "", USER)], [evidence], only_confirms=True)
+            evidence = f"the line ran {least}{counted(runs.total(), 'time')} in {recording.where(runs)}"
+            yield Observation(linted.finding.message, [Frame(path, line, "", USER)], [evidence], only_confirms=True)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
-from loadaudit.auditor.verify.judges.check import Harm, check
+from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import (
     live_tracer,
     probe,
@@ -20,13 +20,13 @@ from loadaudit.runtime.events.code import ThreadWrote
     remedy="keep it in a `threading.local()`, or pass it to the code that needs it",
     needs=[probe("WorkerIdentity"), live_tracer],
 )
-def worker_info_race(run: Recording) -> Iterator[Harm]:
+def worker_info_race(recording: Recording) -> Iterator[Observation]:
     """Threads overwrite torch's worker identity, which is one for the whole process.
 
     `get_worker_info()` then gives several threads the same answer, so they read the same shard.
     """
     writers: dict[object, list[ThreadWrote]] = defaultdict(list)
-    for event in run.of(ThreadWrote):
+    for event in recording.of(ThreadWrote):
         writers[event.pid, event.round, event.what].append(event)
     for events in writers.values():
         threads, is_identity = {each.thread for each in events}, events[0].what == "identity"
@@ -39,4 +39,4 @@ def worker_info_race(run: Recording) -> Iterator[Harm]:
                 *events[0].stack[1:],
             ]
             message = "threads overwrite each other's worker identity, so several read the same shard"
-            yield Harm(message, places or run.made_at(), [evidence], only_confirms=not is_identity)
+            yield Observation(message, places or recording.made_at(), [evidence], only_confirms=not is_identity)

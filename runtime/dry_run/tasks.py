@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..events.survey import Surveyed
+from ..events.dry_run import DryRunEnded
 from ..families.creations import Creations
 from ..inspection.description import has_fork_context
 from ..inspection.digests import digest_sample
@@ -32,7 +32,7 @@ _TRIAL_SAMPLES = 64
 _SECONDS, _COMPARES = range(2)
 
 
-class Surveys:
+class DryRuns:
     def __init__(self, session: Session, creations: Creations, tracer: Tracer) -> None:
         self._session, self._creations, self._tracer = session, creations, tracer
         self._parked: dict[tuple[Stack, str], int] = {}
@@ -98,13 +98,13 @@ class _Survey:
             try:
                 part()
             except BaseException as error:
-                self._log.write(Surveyed(name, describe_error(error, with_ours=True).last_line))
+                self._log.write(DryRunEnded(name, describe_error(error, with_ours=True).last_line))
             else:
-                self._log.write(Surveyed(name))
+                self._log.write(DryRunEnded(name))
 
         pids = [forks.fork(self._session, functools.partial(work, part)) for part in parts]
         if not (in_time := forks.wait_for(self._session, pids, seconds + _GRACE)):
-            self._log.write(Surveyed(name, f"it took over {seconds + _GRACE:.0f} s"))
+            self._log.write(DryRunEnded(name, f"it took over {seconds + _GRACE:.0f} s"))
         return in_time
 
     def _batches(self) -> Iterator[list[Any]]:

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..events.dry_run import DatasetFingerprint, SamplesRead
 from ..events.log import EventLog
 from ..events.samples import Sample
-from ..events.survey import DatasetFingerprint, SamplesRead
 from ..inspection.description import beneath_subsets
 from ..inspection.digests import digest, digest_sample
 from ..inspection.generators import is_generator, pinned

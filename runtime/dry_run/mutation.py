@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from ..events.survey import StoredSampleChanged
+from ..events.dry_run import StoredSampleChanged
 from ..inspection.description import beneath_subsets
 from ..inspection.digests import digest_sample
 from ..inspection.reach import Held, is_array

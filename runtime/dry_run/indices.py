@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..events.survey import SamplerAsked
+from ..events.dry_run import SamplerAsked
 from ..inspection.description import beneath_subsets, length_of
 
 MAX_WATCHED = 2**25

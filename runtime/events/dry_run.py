@@ -10,7 +10,7 @@ from .samples import Sample
 
 
 @dataclass
-class Surveyed(Event):
+class DryRunEnded(Event):
     """One task of the survey has ended."""
 
     task: str

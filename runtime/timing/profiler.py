@@ -14,7 +14,7 @@ from types import FrameType
 
 from .. import board
 from ..events.base import Reader
-from ..events.timing import PipelineStage, Spot, StackSamples, StageTime
+from ..events.timing import PipelineStage, ProfileTicks, Spot, StageTime
 from ..origins import LIBRARY, OURS, STDLIB, TORCH, USER, Frame, outward
 from ..session import Session, worker_info
 from .stages import Stages, transfer_stage
@@ -22,7 +22,7 @@ from .stages import Stages, transfer_stage
 _INTERVALS = {board.MEASURING: 0.01, board.PROFILING: 0.002}
 # Each tick takes the GIL from the training step, so a process that is seldom loading is sampled less often.
 _RESTING_INTERVAL, _MISSES_BEFORE_REST = 0.06, 10
-# How long a busy thread keeps the GIL from the sampler. At the default 5 ms, short bursts of CPU would never be seen.
+# How long a busy thread keeps the GIL from the profiler. At the default 5 ms, short bursts of CPU would never be seen.
 _SWITCH_INTERVAL = 0.0005
 _LATE = 0.002
 _FLUSH_EVERY = 1.0
@@ -44,7 +44,7 @@ class _Totals:
         self.stages: dict[tuple[PipelineStage, bool], list[float]] = defaultdict(lambda: [0.0, 0.0])
 
 
-class Sampler:
+class StackProfiler:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._totals: dict[Reader, _Totals] = defaultdict(_Totals)
@@ -78,7 +78,7 @@ class Sampler:
                 StageTime(*key, ticks=int(ticks), seconds=spent) for key, (ticks, spent) in list(own.stages.items())
             ]
             samples = session.measured_samples.pop(reader, 0)
-            session.log.write(StackSamples(list(own.spots.items()), stages, samples, in_helper, reader=reader))
+            session.log.write(ProfileTicks(list(own.spots.items()), stages, samples, in_helper, reader=reader))
 
     def _run(self) -> None:
         session, jitter = self._session, random.Random()
@@ -95,7 +95,7 @@ class Sampler:
                 due += interval * jitter.uniform(0.5, 1.5)
             self._load = (time.process_time() - cpu) / max(now - before, 1e-6)
             cpu, before = time.process_time(), now
-            with session.own_work("sampler"):
+            with session.own_work("profiler"):
                 self.on_tick()
                 if ticks and (mode in _INTERVALS or session.is_fetch_measured):
                     misses = 0 if self._sample(ticks, seconds, now - first_due) else misses + 1
