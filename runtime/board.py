@@ -21,10 +21,12 @@ ENDING = 4
 _RANKS, _LOADERS, _WORKERS = 64, 509, 32
 WAITING = slice(8, 8 + _RANKS)
 """A cell for each rank, set while it is inside its loader."""
-_SIZE = WAITING.stop + _LOADERS * (1 + _WORKERS)
+_ITERATORS = WAITING.stop + _LOADERS * (1 + _WORKERS)
+_DATA_LOADERS = 4093
+_SIZE = _ITERATORS + 2 * _DATA_LOADERS
 
-CHECKING, RESTING, MEASURING, PROFILING, PINNING = range(5)
-"""What a loader's workers should do: run the probes, nothing, be sampled lightly or closely, or pin each sample."""
+CHECKING, RESTING, MEASURING, PROFILING, FIXED_SEED = range(5)
+"""What a loader's workers should do: run the probes, nothing, be sampled lightly or closely, or fix the seed."""
 
 
 def waiting_cell(rank: int) -> int:
@@ -39,6 +41,11 @@ def mode_cell(reader: Reader) -> int:
 def fetching_cells(reader: Reader) -> range:
     """A cell for each worker of the loader, set while it fetches."""
     return range(mode_cell(reader) + 1, mode_cell(reader) + 1 + _WORKERS)
+
+
+def iterator_cell(reader: Reader) -> int:
+    """This cell and the next tell a DataLoader's persistent workers the number of its iteration and of its epoch."""
+    return _ITERATORS + 2 * (zlib.crc32(ascii(reader.inner).encode()) % _DATA_LOADERS)
 
 
 def create_board(folder: str) -> None:

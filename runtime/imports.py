@@ -14,17 +14,29 @@ Around = Callable[[ModuleSpec], "contextlib.AbstractContextManager[None] | None"
 
 
 class ImportWatcher:
-    def __init__(self, on_any: Callable[[], None]) -> None:
-        self._on_any = on_any
+    def __init__(self, on_any: Callable[[], None], on_failure: Callable[[Exception], None]) -> None:
+        self._on_any, self._on_failure = on_any, on_failure
         self._callbacks: dict[str, list[Callable[[Any], None]]] = defaultdict(list)
         self.around: Around | None = None
         sys.meta_path.insert(0, self)
 
     def when_imported(self, name: str, callback: Callable[[Any], None]) -> None:
+        """An error of the callback fails the import. That suits what keeps the run harmless, and nothing else."""
         if name in sys.modules:
             callback(sys.modules[name])
         else:
             self._callbacks[name].append(callback)
+
+    def hook(self, name: str, install: Callable[[Any], None]) -> None:
+        """A hook may name something private that this release lacks. That is our fault, and not the import's."""
+
+        def guarded(module: Any) -> None:
+            try:
+                install(module)
+            except Exception as error:
+                self._on_failure(error)
+
+        self.when_imported(name, guarded)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         self._on_any()

@@ -21,7 +21,13 @@ _ANY_STDLIB = re.compile(r"/lib(64)?/python3\.\d+t?/")
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/]+)")
 _PRINTED_FRAME = re.compile(r'File "(.+)", line (\d+),? in (.+)')
 _FORKED_AT = {"_bootstrap": "process.py", "become": "verify/launch.py"}
-_KEPT = {USER: 6, LIBRARY: 2}
+_TOOLBOX = "toolbox"
+_TOOLBOXES = {
+    "numpy", "scipy", "pandas", "pyarrow", "polars", "PIL", "cv2", "av", "soundfile", "h5py", "lmdb", "safetensors",
+    "fsspec", "zstandard",
+}  # fmt: skip
+_KEPT = {USER: 6, LIBRARY: 2, _TOOLBOX: 2}
+_CALL_THE_USER = ("pull", "_next", "_build", "load", "exec_module", "sample_at", "with_other_draws", "with_fixed_seed")
 _START = real_path(os.getcwd())
 
 
@@ -100,12 +106,19 @@ def outward(frame: FrameType | None) -> Iterator[Frame]:
         frame = frame.f_back
 
 
+@cache
+def is_toolbox(path: str) -> bool:
+    """Such a package opens, decodes or computes what it is asked to. A fault there is first of all its caller's."""
+    return installed_package(path) in _TOOLBOXES
+
+
 def blamable(frames: Iterable[Frame]) -> Stack:
     """The innermost few frames of the user's and of libraries."""
     room, kept = dict(_KEPT), []
     for frame in frames:
-        if room.get(frame.origin):
-            room[frame.origin] -= 1
+        kind = _TOOLBOX if frame.origin == LIBRARY and is_toolbox(frame.path) else frame.origin
+        if room.get(kind):
+            room[kind] -= 1
             kept.append(frame)
     return tuple(kept)
 
@@ -135,6 +148,18 @@ def raised_through(error: BaseException) -> list[Frame]:
     """Outermost first."""
     walked = traceback.walk_tb(error.__traceback__)
     return [frame_at(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in walked]
+
+
+def is_own_error(error: BaseException) -> bool:
+    """Whether our code raised it, or called into the standard library, which did."""
+    origins = [frame.origin for frame in raised_through(error) if frame.origin != STDLIB]
+    return origins[-1:] == [OURS] and not _is_users_call(raised_through(error))
+
+
+def _is_users_call(frames: list[Frame]) -> bool:
+    """A container or a native class of the user's has no frame, so its error comes out of the line that called it."""
+    own = next(frame for frame in reversed(frames) if frame.origin == OURS)
+    return own.function in _CALL_THE_USER
 
 
 def reports_dead_worker(error: BaseException) -> bool:

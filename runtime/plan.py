@@ -1,7 +1,8 @@
-"""What the supervisor asks of a run."""
+"""What the supervisor asks of a run: its passes, its probes and its dry run's tasks."""
 
 from __future__ import annotations
 
+import enum
 import json
 import os
 from typing import Any, NamedTuple
@@ -10,29 +11,68 @@ RUN_VARIABLE = "LOADAUDIT_RUN"
 """Names the run's folder. It also marks every process of the run."""
 
 
+class Pass(str, enum.Enum):
+    """A way of going through a loader."""
+
+    CHECKS = "checks"
+    """Epochs under the probes."""
+    BREAKS = "breaks"
+    """Early breaks, errors in the consumer, and dropping the loader."""
+    TIMING = "timing"
+    REPLAY = "replay"
+    PROFILE = "profile"
+    DRAW_ON = "draw-on"
+    """The rest of the epoch, with the model idle."""
+    RESUME = "resume"
+    SCAN = "scan"
+
+
+class Task(str, enum.Enum):
+    """A question for the dry run."""
+
+    PICKLING = "pickling"
+    MUTATION = "mutation"
+    SAMPLER = "sampler"
+    ONE_READER = "one-reader"
+    FIXED_SEED = "fixed-seed"
+    TWO_WORKERS = "two-workers"
+
+
+LEDGER = "Ledger"
+"""Among the probes, this stands for recording the samples."""
+
+
 class Plan(NamedTuple):
-    stage: str
-    """A factory goes through `timing`, `checks` and `ranks`, each in processes of its own; a `command` is one stage."""
     batches: int
     root: str
+    passes: tuple[Pass, ...] = ()
+    probes: tuple[str, ...] = ()
+    """By the names of their classes."""
+    tasks: tuple[Task, ...] = ()
     target: str = ""
+    """Empty for a command."""
     step: str = ""
     sources: tuple[str, ...] = ()
-    replay: bool = False
     guarded: tuple[str, ...] = ("torch",)
     timeout: float = 60
     loader: tuple[str, int] | None = None
     """The file and line at which the loader to audit is made."""
     world: int = 0
     """For a factory: the size of the process group to make, or 0 for none."""
-    scans: bool = False
-    trial: str = ""
-    """For `tune`: `speed` only times the loader, and `data` only checks it."""
+    epochs: int | None = 3
+    """How many of a factory's epochs are enough for a pass. With None, only `batches` bounds the timing."""
     tuned: tuple[tuple[str, int], ...] = ()
     """The user's lines that make the loader to tune, innermost first."""
     settings: dict[str, Any] | None = None
     trains: bool = True
     """False if an earlier run has shown that no training is to be waited for."""
+    shows_samples: bool = False
+    scan_from: dict[str, int | None] | None = None
+    """For each loader, the position at which to go on with a scan that a sample has ended. None if it is done."""
+
+    @property
+    def is_command(self) -> bool:
+        return not self.target
 
     def save(self, folder: str) -> None:
         with open(os.path.join(folder, "plan.json"), "w", encoding="ascii") as file:

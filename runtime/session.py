@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import os
 import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from time import perf_counter
 from typing import Any
 
 from . import board
 from .events.base import Reader
 from .events.log import EventLog
 from .events.run import OwnFault, ProcessStarted, UserFiles
+from .events.samples import Delivery
 from .imports import ImportWatcher
 from .origins import USER, describe_error, locate, reports_dead_worker
-from .plan import Plan
+from .plan import LEDGER, Plan
 
 _INHERITED = "loadaudit-reader"
+DRIVER, HOOKS, TRACER, PROFILER, DRY_RUN, SCAN = "driver", "hooks", "tracer", "profiler", "dry run", "scan"
+"""The parts of ours that can fail, beside the probes and the dry run's tasks."""
 
 
 class Session:
@@ -28,7 +33,8 @@ class Session:
         self.plan = Plan.load(folder)
         self.board = board.open_board(folder)
         self.log = EventLog(folder, lambda: self.reader)
-        self.imports = ImportWatcher(self.beat)
+        self.failed_parts: set[str] = set()
+        self.imports = ImportWatcher(self.beat, functools.partial(self.fail, HOOKS))
         self.is_child = "--multiprocessing-fork" in sys.orig_argv
         """Whether multiprocessing or a fork made this process."""
         self.is_throwaway = False
@@ -43,12 +49,20 @@ class Session:
         self.measured_samples: Counter[Reader] = Counter()
         self.own_seconds = 0.0
         """What our looks at a loader have added to the starts of its epochs."""
+        self.recording_seconds = 0.0
+        """What recording samples has taken, which is no part of the loader's time."""
+        self.is_recording = False
+        self.deliveries: list[tuple[Delivery, int]] = []
+        """The batches that DataLoaders have delivered and the loop has not yet received, each with its `id`."""
+        self.writers: list[Callable[[], None]] = []
+        """These write what the recorders still hold."""
+        self.opened_files: dict[str, None] | None = None
+        """While a fetch is watched, the files that it has opened, in their order."""
         self.is_building = False
         """Whether the factory is running."""
         self.on_fork: list[Callable[[], None]] = []
         self.on_flush: list[Callable[[], None]] = []
         self.on_exit: list[Callable[[], None]] = []
-        self.failed_parts: set[str] = set()
         self._reader: Reader | None = None
         self._mode_cell = board.mode_cell(Reader())
         self._audited: dict[str, list[Callable[..., None]]] = {}
@@ -63,10 +77,17 @@ class Session:
                     callback(*arguments)
 
         sys.addaudithook(hook)
+        self.on_audit("open", self._file_opened)
         os.register_at_fork(after_in_child=self._forked)
         atexit.register(self._exiting)
         self.imports.when_imported("multiprocessing.util", self._notice_when_workers_end)
         self.log.write(ProcessStarted(os.getppid()))
+
+    def _file_opened(self, path: Any, mode: Any, flags: Any) -> None:
+        if self.opened_files is not None and not self.is_recording and isinstance(path, (str, os.PathLike)):
+            name = str(path)
+            if not name.endswith((".py", ".pyc")) and not name.startswith(("/proc/", self.folder)):
+                self.opened_files[name] = None
 
     def _notice_when_workers_end(self, util: Any) -> None:
         # A forked worker runs no atexit handler, and drops the finalizers made before this point.
@@ -75,16 +96,19 @@ class Session:
     def _forked(self) -> None:
         self.serves_loader |= self.consumer is not None
         self.is_child, self.consumer, self.has_consumed = True, None, False
+        self.deliveries, self.writers, self.opened_files = [], [], None
         self.log.forked()
         if not self.is_throwaway:
             self.log.write(ProcessStarted(os.getppid()))
             for callback in self.on_fork:
-                callback()
+                with self.own_work(HOOKS):
+                    callback()
 
     def _exiting(self) -> None:
         if not self.is_throwaway:
             for callback in self.on_exit:
-                callback()
+                with self.own_work(HOOKS):
+                    callback()
             self.flush()
 
     @property
@@ -145,6 +169,22 @@ class Session:
         except Exception as error:
             self.fail(part, error)
 
+    def record(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Run the ledger's own work, whose time is not the loader's. It runs for every batch, so it is kept lean."""
+        began, self.is_recording = perf_counter(), True
+        trace = sys.gettrace()
+        if trace:
+            sys.settrace(None)
+        try:
+            function(*arguments)
+        except Exception as error:
+            self.fail(LEDGER, error)
+        finally:
+            if trace:
+                sys.settrace(trace)
+            self.is_recording = False
+            self.recording_seconds += perf_counter() - began
+
     def fail(self, part: str, error: BaseException) -> None:
         # torch finds a dead worker again when it next waits for a batch.
         if part not in self.failed_parts and not reports_dead_worker(error):
@@ -152,8 +192,11 @@ class Session:
             self.log.write(OwnFault(part, describe_error(error, with_ours=True)))
 
     def flush(self) -> None:
+        for write in self.writers:
+            self.record(write)
         for callback in self.on_flush:
-            callback()
+            with self.own_work(HOOKS):
+                callback()
 
     def list_user_files(self) -> None:
         self.log.write(UserFiles(user_files()))

@@ -1,4 +1,4 @@
-"""Put together what the plan's stage needs, in each process as it starts."""
+"""Put together what the plan lists, in each process as it starts."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .drivers.command import Command
+from .drivers.command_scan import CommandScan
 from .drivers.factory import Factory
 from .families.creations import Creations
 from .families.fetching import Fetching
+from .families.iterations import Iterations
 from .isolation import hooks as isolation
 from .origins import Frame
-from .plan import RUN_VARIABLE
+from .plan import RUN_VARIABLE, Pass
 from .probes.probe_set import ProbeSet
 from .session import Session
 from .timing.profiler import StackProfiler
@@ -26,13 +28,19 @@ def start() -> None:
     session = Session(os.environ[RUN_VARIABLE])
     isolation.install(session.imports.when_imported, session.on_audit)
     creations = Creations(session)
-    probes = ProbeSet(session, creations) if session.plan.stage not in ("timing", "scan") else None
-    Fetching(session, creations, probes)
-    if probes and session.plan.stage == "command":
+    plan = session.plan
+    is_command_scan = plan.is_command and Pass.SCAN in plan.passes
+    has_probes = Pass.CHECKS in plan.passes or (plan.is_command and not is_command_scan)
+    probes = ProbeSet(session, creations) if has_probes else None
+    Iterations(session, creations, probes)
+    Fetching(session, probes)
+    if is_command_scan:
+        CommandScan(session, creations)
+    elif probes and plan.is_command:
         Command(session, creations, probes, StackProfiler(session))
     else:
         _factories.append(Factory(session, creations, probes or StackProfiler(session)))
-    if probes and session.plan.trial != "speed":
+    if probes and (Pass.CHECKS in plan.passes or plan.sources):
         probes.start()
 
 

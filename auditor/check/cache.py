@@ -61,6 +61,6 @@ class Cache:
 
 def _code_stamp() -> str:
     package = glob.escape(os.path.dirname(loadaudit.__file__))
-    patterns = ("rules/*.py", "rules/*/*.py", "auditor/check/*.py", "auditor/config/*.py", "auditor/system/*.py")
-    sources = sorted(path for pattern in patterns for path in glob.glob(os.path.join(package, pattern)))
+    folders = ("rules", "rules/*", "auditor/catalogue", "auditor/check", "auditor/config", "auditor/system")
+    sources = sorted(path for folder in folders for path in glob.glob(os.path.join(package, folder, "*.py")))
     return digest(ascii((loadaudit.__version__, sys.version, [os.stat(path).st_mtime_ns for path in sources])).encode())

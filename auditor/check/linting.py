@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from loadaudit.auditor.catalogue.entries import codes_for, static_entries
 from loadaudit.auditor.check.suppressions import Suppression, suppressions_in
-from loadaudit.auditor.config.catalogue import codes_for, static_entries
 from loadaudit.auditor.report.model import Finding, Related
 from loadaudit.auditor.system.paths import fingerprint, shown
 from loadaudit.rules.lint import Diagnostic, lint

@@ -14,10 +14,10 @@ from loadaudit.auditor.errors import Refusal
 @click.option("--compare", metavar="OLD.json", help="Show what is new, what is fixed, and how the timing changed.")
 def report(runs: tuple[str, ...], compare: str | None, **options: Any) -> None:
     """Merge saved JSON reports, and render them in any format."""
-    from loadaudit.auditor.ledger.merging import settle_across_machines
     from loadaudit.auditor.report.compare import compare_reports
     from loadaudit.auditor.report.loading import load_report
     from loadaudit.auditor.report.merge import merge
+    from loadaudit.auditor.verify.accounts.machines import settle_across_machines
 
     output = Output(**options)
     if "slower" in output.fail_on and not compare:

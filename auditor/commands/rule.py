@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import click
 
-from loadaudit.auditor.config.catalogue import entries, expand
+from loadaudit.auditor.catalogue.entries import entries, expand
 
 
 @click.command()
@@ -10,7 +10,7 @@ from loadaudit.auditor.config.catalogue import entries, expand
 @click.option("--markdown", is_flag=True, hidden=True)
 def rule(code: str | None, markdown: bool) -> None:
     """List the rules and checks, or explain one by its code or name."""
-    from loadaudit.auditor.config import manual
+    from loadaudit.auditor.catalogue import manual
 
     if markdown:
         click.echo(manual.page(), nl=False)

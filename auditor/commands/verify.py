@@ -26,8 +26,11 @@ from loadaudit.auditor.report.model import Finding
     help="For a factory: run it as N ranks too.  [default: 3 if it asks for its rank]",
 )
 @click.option("--scan", is_flag=True, help="Only read every sample once, and list the ones that fail.")
+@click.option("--show-samples", is_flag=True, help="Put the text of samples into the examples of findings.")
 @output_options
-def verify(replay: bool, sources: tuple[str, ...], ranks: int | None, scan: bool, **options: Any) -> None:
+def verify(
+    replay: bool, sources: tuple[str, ...], ranks: int | None, scan: bool, show_samples: bool, **options: Any
+) -> None:
     """Run a loader, or an unmodified training command, and measure what it does.
 
     \b
@@ -46,7 +49,9 @@ def verify(replay: bool, sources: tuple[str, ...], ranks: int | None, scan: bool
 
     output = Output(**options)
     own = output.here
-    request = running.request(own, own.batches, sources=sources, replay=replay, ranks=ranks or 0, scans=scan)
+    request = running.request(
+        own, own.batches, sources=sources, replay=replay, ranks=ranks or 0, scans=scan, shows_samples=show_samples
+    )
     with progress_display(not running.show_output) as on_progress:
         report = runner.verify(request, running.watch(own, on_progress), output.settings)
 

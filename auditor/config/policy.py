@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from loadaudit.auditor.config.catalogue import expand
+from loadaudit.auditor.catalogue.entries import expand
 from loadaudit.auditor.report.model import Finding, Report
 
 _LEVELS = ("note", "warning", "error", "never")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from loadaudit.auditor.config.catalogue import expand
+from loadaudit.auditor.catalogue.entries import expand
 from loadaudit.auditor.config.policy import FailOn
 from loadaudit.auditor.errors import Refusal
 

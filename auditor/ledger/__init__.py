@@ -1,1 +1,1 @@
-"""Which sample went to which worker and rank: the arithmetic, apart from any recording."""
+"""Which sample reached which reader, and `compare`, which answers every question about that. It knows no report."""

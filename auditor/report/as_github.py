@@ -11,8 +11,11 @@ _MAX_MESSAGE = 4096
 
 
 def render(report: Report) -> str:
+    lines = [_command("notice", {"title": "loadaudit"}, own) for _, own in phrases.question_lines(report)]
+    for fault in report.own_faults:
+        lines.append(_command("warning", {"title": "loadaudit internal error"}, [phrases.own_fault(fault)]))
     # Only the first ten of each level are shown, so what fails the run comes first.
-    lines = [_annotation(finding) for finding in sorted(report.findings, key=lambda finding: not finding.failing)]
+    lines += [_annotation(finding) for finding in sorted(report.findings, key=lambda finding: not finding.failing)]
     if report.failure:
         lines.insert(0, _command("error", {"title": "loadaudit"}, report.failure.split("\n")))
     if skipped := [f"{checks} ({reason})" for checks, reason in phrases.skipped(report)]:

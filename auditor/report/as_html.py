@@ -7,7 +7,7 @@ from collections import Counter
 
 import jinja2
 
-from loadaudit.auditor.report import charts, phrases
+from loadaudit.auditor.report import charts, phrases, questions
 from loadaudit.auditor.report.escaping import plain_lines
 from loadaudit.auditor.report.model import VERDICTS, Report
 
@@ -23,7 +23,5 @@ def render(report: Report) -> str:
     )
     counts = Counter(finding.verdict for finding in report.findings)
     verdicts = [(verdict, counts[verdict]) for verdict in VERDICTS if counts[verdict]]
-    return (
-        environment.get_template("page.html").render(report=report, verdicts=verdicts, phrases=phrases, charts=charts)
-        + "\n"
-    )
+    page = environment.get_template("page.html")
+    return page.render(report=report, verdicts=verdicts, phrases=phrases, questions=questions, charts=charts) + "\n"

@@ -5,6 +5,7 @@ import json
 import re
 
 from loadaudit.auditor.report.model import Report
+from loadaudit.auditor.report.questions import answers_for
 
 _NUMBER_LIST = re.compile(r"\[\n[\s\d.,e+-]+\]")
 
@@ -16,4 +17,6 @@ def dumps(data: object) -> str:
 
 
 def render(report: Report) -> str:
-    return dumps(dataclasses.asdict(report))
+    """The questions are worked out from the outcomes, so reading a report ignores them."""
+    asked = [{"loader": loader.name, **vars(each)} for loader in report.loaders for each in answers_for(loader)]
+    return dumps({"schema_version": report.schema_version, "questions": asked, **dataclasses.asdict(report)})

@@ -1,11 +1,11 @@
-"""JUnit XML: a test case for each finding, each check that was skipped, and the run itself."""
+"""JUnit XML: a test case for each question, each finding, each check that was skipped, and the run itself."""
 
 from __future__ import annotations
 
 from collections import Counter
 from xml.etree import ElementTree
 
-from loadaudit.auditor.report import phrases
+from loadaudit.auditor.report import phrases, questions
 from loadaudit.auditor.report.escaping import plain, plain_lines
 from loadaudit.auditor.report.model import Report
 
@@ -21,6 +21,14 @@ def render(report: Report) -> str:
         detail = ElementTree.SubElement(case, outcome, {} if outcome == "system-out" else {"message": plain(message)})
         detail.text = plain_lines("\n".join(body))
 
+    for fault in report.own_faults:
+        add("internal", fault.part, "skipped", phrases.own_fault(fault), [fault.traceback])
+    for loaders, answers in questions.grouped(report):
+        for answered in answers:
+            # The finding behind a NO is the case that fails.
+            outcome = "skipped" if answered.answer == questions.UNKNOWN else "system-out"
+            name = f"{loaders[0].name} {answered.question}"
+            add("questions", name, outcome, answered.detail, [answered.line, phrases.group_heading(loaders)])
     for finding in report.findings:
         body = [finding.place, finding.source.strip(), *phrases.full_text(finding)]
         outcome = "failure" if finding.failing else "system-out"

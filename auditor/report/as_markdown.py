@@ -5,19 +5,27 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from loadaudit.auditor.report import phrases
+from loadaudit.auditor.report import phrases, questions
 from loadaudit.auditor.report.escaping import counted, plain, plain_lines
 from loadaudit.auditor.report.model import Finding, Loader, Report
 
 # A pull request comment holds 65,536 characters.
 _MAX_CHARACTERS = 60_000
-_MAX_ROWS = 50
+_MAX_ROWS, _MAX_LOADERS, _MAX_FAULTS = 50, 8, 3
 
 
 def render(report: Report) -> str:
     head = [f"## loadaudit: {phrases.headline(report)}", _text(phrases.scope(report))]
     head += [_block(report.failure[:4000])] if report.failure else []
-    head += [part for loader in report.loaders for part in _loader(loader)]
+    for fault in report.own_faults[:_MAX_FAULTS]:
+        head += [f"**Internal error.** {_text(phrases.own_fault(fault)[:500])}", _block(fault.traceback[-2000:])]
+    groups = questions.grouped(report)
+    head += [part for loaders, answers in groups[:_MAX_LOADERS] for part in _questions(loaders, answers)]
+    alike = [id(loader) for loaders, _ in groups for loader in loaders[1:]]
+    unlike = [loader for loader in report.loaders if id(loader) not in alike]
+    head += [part for loader in unlike[:_MAX_LOADERS] for part in _loader(loader)]
+    if left_out := len(unlike[_MAX_LOADERS:]):
+        head.append(f"{counted(left_out, 'more loader')} did not fit. The HTML report has all.")
     tail = [*_section("Changes", phrases.changes(report)), *_section("Not checked", phrases.skipped(report))]
     tail += map(_text, report.messages[:_MAX_ROWS])
     room = _MAX_CHARACTERS - sum(map(len, head + tail))
@@ -63,6 +71,15 @@ def _section(title: str, rows: list[tuple[str, str]]) -> Iterator[str]:
         yield f"### {title}"
         more = [f"- and {len(rows) - _MAX_ROWS} more"] if len(rows) > _MAX_ROWS else []
         yield "\n".join([*(f"- {_text(label)}: {_text(text[:300])}" for label, text in rows[:_MAX_ROWS]), *more])
+
+
+def _questions(loaders: list[Loader], answers: list[questions.Answered]) -> Iterator[str]:
+    yield f"{_code(loaders[0].name)} {_text(phrases.group_heading(loaders))}"
+    rows = []
+    for each in answers:
+        detail = _text(" ".join([each.detail[:300], *each.codes]))
+        rows.append(f"- {each.question}: **{each.answer}** {detail}".rstrip())
+    yield "\n".join(rows)
 
 
 def _loader(loader: Loader) -> Iterator[str]:

@@ -6,7 +6,7 @@ import os
 from typing import Any
 from urllib.parse import quote
 
-from loadaudit.auditor.config.catalogue import Entry, entries
+from loadaudit.auditor.catalogue.entries import Entry, entries
 from loadaudit.auditor.report import phrases
 from loadaudit.auditor.report.as_json import dumps
 from loadaudit.auditor.report.escaping import plain
@@ -23,7 +23,9 @@ def render(report: Report) -> str:
         each.code: Entry(each.code, each.name, each.severity, each.remedy, each.name) for each in findings
     } | entries()
     codes = sorted(known)
-    notices = [("warning", f"Not checked: {checks} ({reason})") for checks, reason in phrases.skipped(report)]
+    notices = [("note", "; ".join(lines)) for _, lines in phrases.question_lines(report)]
+    notices += [("error", phrases.own_fault(fault)) for fault in report.own_faults]
+    notices += [("warning", f"Not checked: {checks} ({reason})") for checks, reason in phrases.skipped(report)]
     notices += [("error", report.failure)] if report.failure else []
     notices += [("note", f"{label}: {text}") for label, text in phrases.changes(report)]
     if left_out := len(report.findings) - len(findings):

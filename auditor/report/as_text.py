@@ -6,17 +6,25 @@ from collections.abc import Iterator
 
 from click import style
 
-from loadaudit.auditor.report import phrases
+from loadaudit.auditor.report import phrases, questions
 from loadaudit.auditor.report.escaping import plain, plain_lines
-from loadaudit.auditor.report.model import Finding, Loader, Report, Tuning
+from loadaudit.auditor.report.model import Finding, Loader, OwnError, Report, Tuning
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "input-bound": "yellow", "not-input-bound": "green"}
+_ANSWER_COLOURS = {questions.YES: "green", questions.NO: "red", questions.NOTE: "cyan", questions.UNKNOWN: "yellow"}
 _LABEL_WIDTH = 16
-_SHOWN_READERS, _SHOWN_STAGES = 12, 10
+_SHOWN_READERS, _SHOWN_STAGES, _SHOWN_TRACEBACK = 12, 10, 12
 
 
 def render(report: Report) -> str:
-    blocks = [list(_loader(loader)) for loader in report.loaders]
+    blocks = [list(_own_fault(fault)) for fault in report.own_faults]
+    groups = questions.grouped(report)
+    blocks += [list(_questions(loaders, answers)) for loaders, answers in groups]
+    alike = [id(loader) for loaders, _ in groups for loader in loaders[1:]]
+    for loader in report.loaders:
+        if id(loader) not in alike:
+            is_named = len(groups) == 1 and groups[0][0][0] is loader and loader is report.loaders[0]
+            blocks.append(list(_loader(loader))[is_named:])
     # The timing verdict and the next step already say all that a data-bound note would.
     standing = [each for each in report.findings if each.stands and (each.failing or each.name != "data-bound")]
     blocks += [list(_finding(finding)) for finding in standing]
@@ -38,6 +46,18 @@ def render(report: Report) -> str:
 
 def _row(label: str, text: str, colour: str | None = None) -> str:
     return style(plain(label).upper().ljust(_LABEL_WIDTH - 1), fg=colour, bold=True) + " " + plain(text)
+
+
+def _own_fault(fault: OwnError) -> Iterator[str]:
+    yield style("INTERNAL ERROR ", fg="magenta", bold=True) + plain(phrases.own_fault(fault))
+    yield from (f"  | {line}" for line in plain_lines(fault.traceback).split("\n")[-_SHOWN_TRACEBACK:])
+
+
+def _questions(loaders: list[Loader], answers: list[questions.Answered]) -> Iterator[str]:
+    yield style(plain(loaders[0].name), bold=True) + "  " + plain(phrases.group_heading(loaders))
+    for each in answers:
+        answer = style(each.answer.ljust(5), fg=_ANSWER_COLOURS[each.answer], bold=True)
+        yield f"  {each.question:<20} {answer} {plain(each.detail)}  {plain(' '.join(each.codes))}".rstrip()
 
 
 def _loader(loader: Loader) -> Iterator[str]:
@@ -105,7 +125,8 @@ def _finding(finding: Finding) -> Iterator[str]:
 
 
 def _summary(report: Report) -> Iterator[str]:
-    yield style(phrases.summary(report), fg="green" if report.passed else "red", bold=True)
+    colour = "green" if questions.is_green(report) else "yellow"
+    yield style(phrases.summary(report), fg=colour if report.passed else "red", bold=True)
     safe, unsafe = (
         sum(finding.fix == kind and finding.from_check for finding in report.findings) for kind in ("safe", "unsafe")
     )

@@ -20,5 +20,7 @@ def plain_lines(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    plural = noun[:-1] + "ies" if noun.endswith("ry") else noun + ("es" if noun.endswith(("ch", "ss")) else "s")
+    plural = noun + ("es" if noun.endswith(("tch", "ss")) else "s")
+    if noun.endswith("ry"):
+        plural = noun[:-1] + "ies"
     return f"{count:,} {noun if count == 1 else plural}"

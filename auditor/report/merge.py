@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from loadaudit.auditor.report.model import VERDICTS, Finding, Loader, NotChecked, Report
+from loadaudit.auditor.report.model import VERDICTS, Finding, Loader, NotChecked, Outcome, Report, Status
+
+_WORST_FIRST = (Status.FAILED, Status.UNDECIDED, Status.PASSED, Status.NOT_APPLICABLE)
 
 
 def merge(reports: Sequence[Report]) -> Report:
@@ -28,6 +30,7 @@ def merge(reports: Sequence[Report]) -> Report:
         baselined=[finding for finding in baselined if finding.fingerprint in accepted],
         stale=_findings(finding for report in reports for finding in report.stale),
         messages=list(dict.fromkeys(message for report in reports for message in report.messages)),
+        own_faults=list(dict.fromkeys(fault for report in reports for fault in report.own_faults)),
         output="\n".join(dict.fromkeys(report.output for report in reports if report.output)),
     )
 
@@ -56,7 +59,15 @@ def _loaders(loaders: Iterable[Loader]) -> list[Loader]:
             ranks = sorted([*whole.ranks, *loader.ranks], key=lambda rank: rank.rank)
             usage = [*whole.series.usage, *loader.series.usage]
             combined = replace(loader if slower else whole, ranks=ranks, account=None)
+            combined.outcomes = _outcomes(whole, loader)
             merged[merged.index(whole)] = replace(combined, series=replace(combined.series, usage=usage))
         elif loader not in merged:
             merged.append(loader)
+    return merged
+
+
+def _outcomes(first: Loader, second: Loader) -> dict[str, Outcome]:
+    merged = dict(first.outcomes)
+    for check, outcome in second.outcomes.items():
+        merged[check] = min(merged.get(check, outcome), outcome, key=lambda each: _WORST_FIRST.index(each.outcome))
     return merged

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import enum
 from dataclasses import dataclass, field
+from typing import Any
 
 from loadaudit import __version__
 
@@ -10,6 +12,7 @@ SCHEMA_VERSION = 1
 SEVERITIES = ("error", "warning", "note")
 VERDICTS = ("confirmed", "observed", "ran-clean", "untested", "not-reached", "static")
 """Strongest first."""
+Interval = tuple[float, float]
 
 
 @dataclass
@@ -47,6 +50,10 @@ class Finding:
     from_check: bool = False
     failing: bool = False
 
+    def __post_init__(self) -> None:
+        if self.severity not in SEVERITIES or self.verdict not in VERDICTS:
+            raise ValueError("unknown severity or verdict")
+
     @property
     def place(self) -> str:
         return f"{Related(self.path, self.line, '', self.cell).place}:{self.column}"
@@ -76,10 +83,10 @@ class Wait:
 @dataclass
 class Timing:
     log_ms: float | None = None
-    log_interval: list[float] | None = None
+    log_interval: Interval | None = None
     replay_ms: float | None = None
     speedup: float | None = None
-    speedup_interval: list[float] | None = None
+    speedup_interval: Interval | None = None
     verdict: str | None = None
     first_batch_ms: float | None = None
     epoch_start_ms: float | None = None
@@ -147,43 +154,12 @@ class Tuning:
     settings: dict[str, int | bool] = field(default_factory=dict)
     """Only those that change."""
     speedup: float | None = None
-    speedup_interval: list[float] | None = None
+    speedup_interval: Interval | None = None
     ceiling: float | None = None
     trials: list[Trial] = field(default_factory=list)
     conclusion: str = ""
     changes: list[str] = field(default_factory=list)
     """Where each setting is decided, and what to do there."""
-
-
-@dataclass
-class Contents:
-    """Digests of a reader's samples in their order, under one way of telling samples apart."""
-
-    view: str
-    digests: list[str]
-    complete: bool
-
-
-@dataclass
-class Share:
-    """What one rank gets in an epoch."""
-
-    batches: int | None = None
-    """None unless the whole epoch is known, and so is `samples`."""
-    samples: int | None = None
-    widest_batch: int = 1
-    readers: int = 1
-    contents: list[Contents] = field(default_factory=list)
-    size: int | None = None
-    """Of a map-style dataset. `seen` is a hexadecimal bit set over `watched` of its indices."""
-    seen: str = ""
-    watched: int = 0
-    watched_samples: int = 0
-    fingerprints: list[str] = field(default_factory=list)
-    """If any one of these agrees between ranks, an index means the same sample on both."""
-    sampler_splits: bool = False
-    resamples: bool = False
-    shards: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -210,6 +186,10 @@ class Account:
     readers: list[ReaderAccount] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)
     cause: str = ""
+    first_pass: bool = False
+    """It is of a stream that has no end, up to where that starts again."""
+    natural: int = 0
+    """Rows that equal another in the data itself, or by design. They are not among `repeated`."""
 
 
 @dataclass
@@ -219,8 +199,9 @@ class Rank:
     wait_ms: float | None = None
     timing: Timing = field(default_factory=Timing)
     samples: list[str] = field(default_factory=list)
-    """Digests of its first samples, by which merged reports find ranks that read the same data."""
-    share: Share | None = None
+    """Digests of its first samples."""
+    share: dict[str, Any] | None = None
+    """Its part of the ledger, where other ranks run elsewhere. Only `ledger.sharing` reads it."""
 
 
 @dataclass
@@ -241,10 +222,32 @@ class Series:
     usage: list[Usage] = field(default_factory=list)
 
 
+class Status(str, enum.Enum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNDECIDED = "undecided"
+    NOT_APPLICABLE = "not-applicable"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one check on one loader."""
+
+    outcome: Status
+    detail: str = ""
+    """What was found, why nothing could be decided, or how far the check went."""
+    code: str = ""
+    """Of the finding, and so is `severity`."""
+    severity: str = ""
+
+
 @dataclass
 class Loader:
     name: str
     batches: int = 0
+    """Those that were timed."""
+    delivered: int | None = None
+    """All that the loop received. Reports before 0.3.0 lack it."""
     timing: Timing = field(default_factory=Timing)
     hot_lines: list[HotLine] = field(default_factory=list)
     kind: str = ""
@@ -261,12 +264,23 @@ class Loader:
     stages: list[StageShare] = field(default_factory=list)
     scan: Scan | None = None
     tuning: Tuning | None = None
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    """By the name of the check."""
 
 
 @dataclass
 class NotChecked:
     check: str
     reason: str
+
+
+@dataclass(frozen=True)
+class OwnError:
+    """loadaudit's own code raised."""
+
+    part: str
+    error: str
+    traceback: str
 
 
 @dataclass
@@ -304,6 +318,7 @@ class Report:
     comparison: Comparison | None = None
     messages: list[str] = field(default_factory=list)
     output: str = ""
+    own_faults: list[OwnError] = field(default_factory=list)
 
     @property
     def undecided(self) -> list[str]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from loadaudit.auditor.report import questions
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.report.model import (
     SEVERITIES,
@@ -12,6 +13,7 @@ from loadaudit.auditor.report.model import (
     Finding,
     HotLine,
     Loader,
+    OwnError,
     Rank,
     ReaderAccount,
     Report,
@@ -42,7 +44,7 @@ def headline(report: Report) -> str:
         return f"Found {counts}"
     if not (report.files_checked or report.loaders or report.checks):
         return "Nothing was checked"
-    partly = " in what was checked" if report.not_checked else ""
+    partly = " in what was checked" if report.not_checked or report.own_faults else ""
     what = "faults measured" if report.command == "verify" else "findings"
     return f"No {'new ' if report.baselined else ''}{what}{partly}"
 
@@ -55,6 +57,7 @@ def scope(report: Report) -> str:
         (len(report.checks), f"{counted(len(report.checks), 'runtime check')} run"),
         (undecided := sum(each not in _NO_CHECKS for each in report.undecided), f"{undecided} could not decide"),
         (unconfirmed := sum(not finding.stands for finding in report.findings), f"{unconfirmed} not confirmed"),
+        (len(report.own_faults), f"{counted(len(report.own_faults), 'fault')} of loadaudit's own"),
         (report.suppressed, f"{report.suppressed} suppressed"),
         (len(report.baselined), f"{len(report.baselined)} in the baseline"),
     ]
@@ -71,8 +74,26 @@ def loader_facts(loader: Loader) -> str:
         parts.append(counted(loader.workers, "worker"))
     if loader.world_size > 1:
         parts.append(f"{len(loader.ranks)} of {loader.world_size} ranks")
-    parts += [] if loader.scan else [counted(loader.batches, "batch")]
+    parts += [] if loader.scan else [counted(loader.batches if loader.delivered is None else loader.delivered, "batch")]
     return ", ".join([*parts, *([] if loader.training else ["no training seen"])])
+
+
+def group_heading(loaders: Sequence[Loader]) -> str:
+    """What follows the first loader's name above its questions."""
+    alike = f"; and {counted(len(loaders) - 1, 'more loader')} with the same answers" if loaders[1:] else ""
+    return loader_facts(loaders[0]) + alike
+
+
+def question_lines(report: Report) -> list[tuple[Loader, list[str]]]:
+    """For formats that have one text field: a heading, and a line for each question."""
+    found = []
+    for loaders, answers in questions.grouped(report):
+        found.append((loaders[0], [f"{loaders[0].name}: {group_heading(loaders)}", *(each.line for each in answers)]))
+    return found
+
+
+def own_fault(fault: OwnError) -> str:
+    return f"loadaudit itself failed ({fault.part}), which is not your code's fault. Please report it: {fault.error}"
 
 
 def timing_label(loader: Loader) -> str:
@@ -122,7 +143,11 @@ def rank_summary(loader: Loader, rank: Rank) -> str:
 def account_summary(account: Account) -> str:
     figures = {name: getattr(account, name) for name in ("expected", "delivered", "distinct", "repeated", "missing")}
     known = ", ".join(f"{count:,} {name}" for name, count in figures.items() if count is not None)
+    if account.natural:
+        known += f", {account.natural:,} equal in the data or by design"
     extent = "an epoch" if account.whole_epoch else "the start of an epoch"
+    if account.first_pass:
+        extent = "the first pass of an endless stream"
     return f"{known} (in {extent}, by {account.method}{', estimated from a sample' if account.sampled else ''})"
 
 

@@ -6,7 +6,6 @@ import math
 import statistics
 import time
 from dataclasses import dataclass, field
-from typing import Any
 
 from loadaudit.auditor.report.model import Trial
 from loadaudit.auditor.report.phrases import settings_summary
@@ -16,6 +15,7 @@ from loadaudit.auditor.verify.runner import Runner
 from loadaudit.runtime.events.run import EpochEnded, Raised
 from loadaudit.runtime.events.timing import FirstBatch, TimingRestarted, Window
 from loadaudit.runtime.origins import users_of
+from loadaudit.runtime.plan import Pass, Plan
 from loadaudit.runtime.timing import speedup
 
 _SECONDS, _FEWEST_BATCHES, _MOST_BATCHES = 1.5, 30, 2000
@@ -53,25 +53,26 @@ class Trials:
         """How many runs must still fit into the budget after the next, and how much longer than a trial each is."""
         self._since_baseline = _TRIALS_BETWEEN_BASELINES
 
-    def run(self, settings: Settings, trial: str, batches: int) -> Run:
+    def run(self, settings: Settings, plan: Plan, batches: int) -> Run:
         runs, longer = self.reserve
         if time.monotonic() + self.longest_run + runs * (self.longest_run + longer) * bool(self.tried) > self._deadline:
             raise OutOfTime
         subject, began = self._subject, time.monotonic()
-        self._runner.announce(f"{'timing' if trial == 'speed' else 'checking'} {settings_summary(settings)}")
-        changes: dict[str, Any] = {"trial": trial, "batches": batches, "replay": False, "trains": subject.trains}
-        changes["settings"] = {name: value for name, value in settings.items() if name != THREADS}
-        changes["tuned"] = tuple(frame[:2] for frame in users_of(subject.made))
-        if not subject.record.recording.is_command:
-            changes["stage"] = "timing" if trial == "speed" else "checks"
+        self._runner.announce(f"{'timing' if Pass.TIMING in plan.passes else 'checking'} {settings_summary(settings)}")
+        plan = plan._replace(
+            batches=batches,
+            trains=subject.trains,
+            settings={name: value for name, value in settings.items() if name != THREADS},
+            tuned=tuple(frame[:2] for frame in users_of(subject.made)),
+        )
         variables = dict.fromkeys(THREAD_VARIABLES, "1") if THREADS in settings else None
         # A setting under which the loader needs far longer than it ever has is no cure.
-        patience = min(self._runner.plan.timeout, max(10, 20 * subject.record.recording.timed.longest_gap))
-        stage = self._runner.supervise(patience, variables, **changes)
-        if stage.was_interrupted:
+        patience = min(plan.timeout, max(10, 20 * subject.record.recording.timed.longest_gap))
+        run = self._runner.supervise(plan, patience, variables)
+        if run.was_interrupted:
             raise OutOfTime
-        self.longest_run = max(self.longest_run, time.monotonic() - began) if stage.ran_to_its_end else self.longest_run
-        return stage
+        self.longest_run = max(self.longest_run, time.monotonic() - began) if run.ran_to_its_end else self.longest_run
+        return run
 
     def measure(self, settings: Settings, again: bool = False) -> Measured:
         known = next((each for each in self.tried if each.settings == settings), None) if settings else self.baseline
@@ -80,12 +81,12 @@ class Trials:
         if settings and not again and self._since_baseline >= _TRIALS_BETWEEN_BASELINES:
             self.measure({}, again=True)
         own = known or Measured(settings)
-        stage = self.run(settings, "speed", self._batches(settings))
+        run = self.run(settings, self._runner.plans.speed_trial(), self._batches(settings))
         self._since_baseline = self._since_baseline + 1 if settings else 0
-        if seconds := _epoch_seconds(stage, self._subject) if stage.ran_to_its_end else None:
+        if seconds := _epoch_seconds(run, self._subject) if run.ran_to_its_end else None:
             own.runs.append(seconds)
         else:
-            own.rejected = failure_of(stage)
+            own.rejected = failure_of(run)
         if own is not known:
             self.tried.append(own)
         return own
@@ -119,38 +120,36 @@ class Trials:
         ]
 
 
-def failure_of(stage: Run) -> str:
-    if stage.stalled_for:
-        return f"it made no progress for {stage.stalled_for:.0f} s"
-    if raised := stage.of(Raised):
+def failure_of(run: Run) -> str:
+    if run.stalled_for:
+        return f"it made no progress for {run.stalled_for:.0f} s"
+    if raised := run.of(Raised):
         return f"it raised {raised[-1].error.last_line}"
-    return "it gave too few batches to time" if stage.ran_to_its_end else "it crashed"
+    return "it gave too few batches to time" if run.ran_to_its_end else "it crashed"
 
 
-def _epoch_seconds(stage: Run, subject: Subject) -> speedup.Estimate | None:
+def _epoch_seconds(run: Run, subject: Subject) -> speedup.Estimate | None:
     """Of the slowest rank."""
-    ranks = [_of_rank(stage, pid, subject) for pid in stage.consumers]
+    ranks = [_of_rank(run, pid, subject) for pid in run.consumers]
     return max((each for each in ranks if each), default=None)
 
 
-def _of_rank(stage: Run, pid: int, subject: Subject) -> speedup.Estimate | None:
-    since = max((each.time for each in stage.of(TimingRestarted) if each.pid == pid), default=0)
-    windows = [each for each in stage.of(Window) if each.pid == pid and each.time > since]
+def _of_rank(run: Run, pid: int, subject: Subject) -> speedup.Estimate | None:
+    since = max((each.time for each in run.of(TimingRestarted) if each.pid == pid), default=0)
+    windows = [each for each in run.of(Window) if each.pid == pid and each.time > since]
     steps = speedup.usable([s for e in windows for s in e.steps], [s for e in windows for s in e.early_steps])
     if len(steps) < speedup.MIN_STEPS:
         return None
     key, epochs = windows[0].reader.loader, subject.started.loop.epochs
     whole = [
-        each.seconds
-        for each in stage.of(EpochEnded)
-        if (each.pid, each.reader.loader, each.complete) == (pid, key, True)
+        each.seconds for each in run.of(EpochEnded) if (each.pid, each.reader.loader, each.complete) == (pid, key, True)
     ]
     if whole[1:] or (whole and epochs == 1):
-        # Kept workers start only once, so the first epoch counts for as much as it does in the script.
+        # Persistent workers start only once, so the first epoch counts for as much as it does in the script.
         later = whole[1:] or whole
         mean = statistics.fmean(later)
         error = (max(later) - min(later)) / mean
         return speedup.Estimate(mean + (whole[0] - mean) / epochs if epochs else mean, max(error, 0.02))
     step = speedup.mean_step([each.seconds / each.batches for each in steps], windows[0].reader.workers)
-    start = next((each.seconds for each in stage.of(FirstBatch) if (each.pid, each.reader.loader) == (pid, key)), 0)
+    start = next((each.seconds for each in run.of(FirstBatch) if (each.pid, each.reader.loader) == (pid, key)), 0)
     return step._replace(value=step.value * (subject.length - 1) + start) if subject.length else step

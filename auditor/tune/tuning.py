@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import math
 import time
+from dataclasses import replace
 
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.model import Report, Tuning
 from loadaudit.auditor.report.phrases import settings_summary
-from loadaudit.auditor.tune.proof import PROOF_RUNS, Checked, checked_batches, objection
+from loadaudit.auditor.tune.proof import PROOF_RUNS, Checked, Objection, checked_batches, objection
 from loadaudit.auditor.tune.search import WORTH_IT, Search, limits_for
 from loadaudit.auditor.tune.subject import Settings, Subject
 from loadaudit.auditor.tune.trials import Measured, OutOfTime, Trials, failure_of
@@ -22,23 +23,27 @@ _PROOF_SHARE = 0.4
 
 def tune(request: Request, watch: Watch, settings: SettingsFinder, budget: float) -> tuple[Report, Subject | None]:
     watch.deadline = time.monotonic() + budget
-    report, runner = Report(command="tune", target=request.label), Runner(request, watch, settings)
-    stages = runner.run()
-    if any(each.was_interrupted for each in stages):
+    report, runner = (
+        Report(command="tune", target=request.label),
+        Runner(replace(request, advises_tune=False), watch, settings),
+    )
+    runs = runner.run()
+    if any(each.was_interrupted for each in runs):
         raise Refusal(f"the first run did not fit into {budget:.0f} s; raise --budget, or lower --batches")
-    run = runner.judge(stages, report)
+    recording = runner.judge(runs, report)
     report.messages, report.not_checked = [], []
-    if report.failure or not all(each.ran_to_its_end or each.is_guess for each in stages):
+    if report.failure or not all(each.ran_to_its_end or each.is_guess for each in runs):
         report.failure = report.failure or "the loader does not run to its end as it is; fix that first"
         return report, None
     if not report.loaders[0].timing.log_ms:
         raise Refusal("the loader gave too few batches to time")
-    subject = Subject.of(run, report.loaders[0])
+    subject = Subject.of(recording, report.loaders[0])
     oversubscribed = any(each.check == "thread-oversubscription" and each.measured for each in report.findings)
     report.loaders[0].tuning = _Tuner(runner, subject, watch.deadline, oversubscribed).run()
-    report.loaders[0].next_step = (
-        "" if report.loaders[0].tuning.settings else report.loaders[0].next_step.partition("; `loadaudit tune")[0]
-    )
+    if report.loaders[0].tuning.settings:
+        report.loaders[0].next_step = ""
+    for loader in report.loaders:
+        loader.outcomes = {}  # The questions are those of `verify`.
     report.findings = [each for each in report.findings if each.measured and each.check != "data-bound"]
     report.messages += runner.isolation.messages()
     return report, subject
@@ -77,9 +82,10 @@ class _Tuner:
             best = search.best()
             if not best or (self._proven and not self._is_as_good(best, self._proven)):
                 return
-            best.rejected, idle = self._compare(best.settings)
-            if best.rejected:
-                self._tighten(best)
+            objected, idle = self._compare(best.settings)
+            if objected:
+                best.rejected = objected.reason
+                self._tighten(best, objected)
                 continue
             self._proven, present = best, self._subject.current["num_workers"]
             if not idle or (workers := best.settings.get("num_workers", 0)) <= present:
@@ -97,10 +103,9 @@ class _Tuner:
             for settings in (self._proven.settings, {}) if self._proven else ():
                 self._trials.measure(settings, again=True)
 
-    def _tighten(self, refused: Measured) -> None:
+    def _tighten(self, refused: Measured, objected: Objection) -> None:
         limits, settings = self._search.limits, refused.settings
-        blames_keeping = "kept workers" in refused.rejected or "persistent" in refused.rejected
-        if settings.get("persistent_workers") and (blames_keeping or "num_workers" not in settings):
+        if settings.get("persistent_workers") and (objected.blames_persistence or "num_workers" not in settings):
             limits.may_persist = False
         elif (workers := settings.get("num_workers", 0)) > (present := self._subject.current["num_workers"]):
             limits.workers = 1 if not present and workers > 1 else present
@@ -114,24 +119,24 @@ class _Tuner:
             length, subject.record.facts.is_stream, self._step_ms, self._seconds_for_proof, must_span
         )
 
-    def _compare(self, settings: Settings) -> tuple[str, int]:
+    def _compare(self, settings: Settings) -> tuple[Objection | None, int]:
         """The objection, if there is one, and how many workers were idle."""
         batches = self._checked_batches(settings)
         if batches not in self._baselines:
             before = self._check({}, batches)
             if isinstance(before, str):
-                return f"the present settings could not be checked: {before}", 0
+                return Objection(f"the present settings could not be checked: {before}"), 0
             self._baselines[batches] = before
         after = self._check(settings, batches)
         if isinstance(after, str):
-            return after, 0
+            return Objection(after), 0
         return objection(self._baselines[batches], after, settings), after.idle_workers
 
     def _check(self, settings: Settings, batches: int) -> Checked | str:
-        stage, report = self._trials.run(settings, "data", batches), Report()
-        if not stage.ran_to_its_end:
-            return failure_of(stage)
-        return Checked(self._runner.judge([stage], report).loaders[0], report)
+        run, report = self._trials.run(settings, self._runner.plans.data_trial(), batches), Report()
+        if not run.ran_to_its_end:
+            return failure_of(run)
+        return Checked(self._runner.judge([run], report).loaders[0], report)
 
     def _result(self) -> Tuning:
         trials, proven, ceiling = self._trials, self._proven, self._search.ceiling
@@ -145,7 +150,7 @@ class _Tuner:
         if proven:
             gain = trials.gain(proven)
             tuning.settings, tuning.speedup = proven.settings, round(gain.value, 3)
-            tuning.speedup_interval = [round(each, 3) for each in gain.interval]
+            tuning.speedup_interval = round(gain.interval[0], 3), round(gain.interval[1], 3)
             tuning.conclusion = f"{settings_summary(proven.settings)} gives the same data"
             if self._subject.record.facts.is_stream and proven.settings.get("num_workers", 0) > 1:
                 tuning.conclusion += ", though its workers take turns in another order"

@@ -50,14 +50,14 @@ class Completion:
     @property
     def may_hang(self) -> bool:
         """Once a process has finished, only ranks that we started are still waited for."""
-        return not self.finished or self._plan.stage == "ranks"
+        return not self.finished or self._plan.world > 1
 
     def is_over(self, since_first: float, stalled: float) -> bool:
         """Takes the seconds since the first process finished, and since anything advanced."""
-        if self._plan.stage == "ranks":
+        if self._plan.world > 1:
             return self.has_failed or len(self.finished) >= self._plan.world
-        if self._plan.stage != "command" or self._plan.scans:
-            return self._plan.scans or since_first > _EXIT_GRACE
+        if not self._plan.is_command:
+            return since_first > _EXIT_GRACE
         # A rank on another machine may still be in the last step's collective call.
         grace = 2 if self.has_ranks_elsewhere else 0
         return (len(self.finished) >= self.local_ranks and since_first > grace) or stalled > _RANK_GRACE

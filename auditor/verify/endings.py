@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from loadaudit.auditor.report.model import Report
+from loadaudit.auditor.report.model import NotChecked, Report
 from loadaudit.auditor.verify.judges.crash import has_crashed
-from loadaudit.auditor.verify.loaders import summary_of
+from loadaudit.auditor.verify.loaders import name_of
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.auditor.verify.run import Run
 from loadaudit.runtime.events.run import Exited, Finished, Raised, TargetFailed
+from loadaudit.runtime.events.scan import ScanEnded
 
 _ENDED_AT = {
     "measured": "The command was ended at {}, once that had been measured.",
@@ -20,13 +21,19 @@ _ENDED_AT = {
 
 
 def explain_ending(recording: Recording, report: Report) -> None:
+    run = recording.probed
+    if recording.is_scan and recording.is_command and run.has(ScanEnded) and not run.own_fault:
+        if run.exit_code or run.stalled_for:
+            reason = "the command failed before it came to its training, so any loader that it makes later was not read"
+            report.not_checked.append(NotChecked("loader", reason))
+        return
     for run in (each for each in recording.runs if not (each.ran_to_its_end or each.is_guess or each.was_interrupted)):
         report.output = "" if run.of(Raised) and not recording.is_command else run.output.strip()[-3000:]
         report.failure = report.failure or _failure(run)
     for finished in recording.of(Finished)[:1] if recording.is_command else ():
         if finished.why in _ENDED_AT:
             is_audited = any(each.key == finished.reader.loader for each in recording.loaders)
-            name = summary_of(recording.loader_of(finished)).name if is_audited else "another loader"
+            name = name_of(recording.loader_of(finished)) if is_audited else "another loader"
             report.messages.append(_ENDED_AT[finished.why].format(name))
 
 

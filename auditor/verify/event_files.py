@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import json
 import os
-import types
-import typing
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
-from typing import Any
+
+import msgspec
 
 from loadaudit.runtime.events import code, dry_run, resources, resume, run, samples, scan, state, timing  # noqa: F401
 from loadaudit.runtime.events.base import KINDS, Event
 from loadaudit.runtime.events.log import SUFFIX
+from loadaudit.runtime.origins import describe_error
 
-Decoder = Callable[[Any], Any]
+EVENTS = "events"
+"""The part of ours that has failed where an event does not fit its class."""
 
 
 class EventFiles:
@@ -41,48 +41,16 @@ class EventFiles:
         return self.events[known:]
 
     def _add(self, pid: int, line: str) -> None:
-        try:
-            event = decode({**json.loads(line), "pid": pid})
-        except (ValueError, TypeError):
+        if not line.startswith("@"):
             self.stacks[pid].append(line.encode().decode("unicode_escape", errors="replace"))
             return
-        place = len(self.events)
+        kind, _, fields = line[1:].partition(" ")
+        try:
+            # msgspec's own parser refuses the lone surrogates of a file name that is not UTF-8.
+            event = msgspec.convert(json.loads(fields), KINDS[kind])
+        except (ValueError, KeyError, msgspec.ValidationError) as error:
+            event = run.OwnFault(EVENTS, describe_error(ValueError(f"{kind[:40]}: {error}")))
+        event.pid, place = pid, len(self.events)
         if event.revises is not None:
             place = self._places.setdefault((pid, type(event), event.revises), place)
         self.events[place : place + 1] = [event]
-
-
-def decode(fields: dict[str, Any]) -> Event:
-    kind: Any = KINDS[fields.pop("event")]
-    decoders = _field_decoders(kind)
-    event: Event = kind(**{name: decoders[name](value) for name, value in fields.items()})
-    return event
-
-
-@cache
-def _field_decoders(kind: Any) -> dict[str, Decoder]:
-    return {name: _decoder(hint) for name, hint in typing.get_type_hints(kind).items()}
-
-
-def _decoder(hint: Any) -> Decoder:
-    """JSON has only lists, where events have tuples and named tuples."""
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (types.UnionType, typing.Union):
-        inner = _decoder(arguments[0])
-        return lambda value: None if value is None else inner(value)
-    if origin is list or arguments[-1:] == (...,):
-        item = _decoder(arguments[0])
-        return _same if item is _same and origin is list else lambda value: origin(map(item, value))
-    parts = list(map(_decoder, arguments)) if origin is tuple else None
-    if hasattr(hint, "_fields"):
-        parts = list(_field_decoders(hint).values())
-        if all(part is _same for part in parts):
-            return typing.cast(Decoder, hint._make)
-    if parts is None:
-        return _same
-    make = getattr(hint, "_make", tuple)
-    return lambda value: make(part(each) for part, each in zip(parts, value, strict=True))
-
-
-def _same(value: Any) -> Any:
-    return value

@@ -1,30 +1,25 @@
-"""Each loader's part of the report: its timing, its ranks, its account and its use of resources."""
+"""Each loader's part of the report: its timing and its use of resources."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from loadaudit.auditor.ledger.faults import find_straggler
-from loadaudit.auditor.ledger.merging import thinned
-from loadaudit.auditor.report.model import Loader, Rank, Scan, Series, Usage
+from loadaudit.auditor.report.model import Loader, Series, Usage
 from loadaudit.auditor.system.paths import shown
 from loadaudit.auditor.verify import safety
-from loadaudit.auditor.verify.accounts import accounts_of
 from loadaudit.auditor.verify.advice import Situation, next_step
 from loadaudit.auditor.verify.hot_lines import hot_lines, spots_of
-from loadaudit.auditor.verify.judges.check import users_first
+from loadaudit.auditor.verify.places import place_name, users_first
 from loadaudit.auditor.verify.recording import LoaderRecord
-from loadaudit.auditor.verify.scans import causes_of
+from loadaudit.auditor.verify.scans import scan_of
 from loadaudit.auditor.verify.stage_times import stage_times
 from loadaudit.auditor.verify.timing import RankTiming, explain_gain, rounded
 from loadaudit.runtime.events.resources import ResourceSnapshot
 from loadaudit.runtime.events.run import LoaderStarted
-from loadaudit.runtime.events.scan import ScanStarted
-from loadaudit.runtime.origins import USER, Stack
+from loadaudit.runtime.origins import USER
 
 _MAX_POINTS = 400
 _MAX_PROCESSES = 8
-_SHARED_SAMPLES = 256
 _BUSY = 0.25
 
 
@@ -32,11 +27,7 @@ def summary_of(loader: LoaderRecord) -> Loader:
     return loader.derived(_summarise)
 
 
-def place_name(made: Stack) -> str:
-    return next((f"{shown(each.path)}:{each.line}" for each in users_first(made)), "a loader")
-
-
-def _name(loader: LoaderRecord) -> str:
+def name_of(loader: LoaderRecord) -> str:
     """Loaders that one line makes are told apart by the first caller in which they differ."""
     recording, name = loader.recording, place_name(loader.made)
     twins = [each for each in recording.loaders if place_name(each.made) == name]
@@ -59,8 +50,9 @@ def _summarise(loader: LoaderRecord) -> Loader:
         busy = f"the machine was busy: other programs used {recording.timed.busy_share:.0%} of its cores"
         slowest.timing.caveat = "; ".join(filter(None, (slowest.timing.caveat, busy)))
     summary = Loader(
-        name=_name(loader),
+        name=name_of(loader),
         batches=slowest.batches,
+        delivered=loader.delivered or slowest.batches,
         timing=slowest.timing,
         hot_lines=hot_lines(loader),
         kind=facts.kind,
@@ -74,11 +66,9 @@ def _summarise(loader: LoaderRecord) -> Loader:
             _thinned(slowest.per_batch("replay")),
             _usage(loader),
         ),
-        account=accounts_of(loader).account,
         stages=stage_times(loader),
-        scan=_scan(loader),
+        scan=scan_of(loader),
     )
-    _add_ranks(summary, loader, timings)
     if recording.timed.ran_to_its_end and loader.leads:
         situation = Situation(
             facts,
@@ -93,28 +83,6 @@ def _summarise(loader: LoaderRecord) -> Loader:
         )
         summary.next_step = next_step(summary, situation)
     return summary
-
-
-def _scan(loader: LoaderRecord) -> Scan | None:
-    causes = [cause for cause, _ in causes_of(loader)]
-    return next((Scan(loader.recording.probed.batches, each.size, causes) for each in loader.of(ScanStarted)), None)
-
-
-def _add_ranks(summary: Loader, loader: LoaderRecord, timings: dict[int, RankTiming]) -> None:
-    accounts = accounts_of(loader)
-    if not accounts.ranks:
-        return
-    summary.world_size = loader.of(LoaderStarted, loader.ranks_run)[0].world
-    for record in accounts.ranks:
-        share = record.share
-        rank = Rank(record.rank, share.batches or 0, samples=share.contents[0].digests[:_SHARED_SAMPLES])
-        if loader.recording.is_command:
-            own = timings[record.rank]
-            rank.batches, rank.timing = own.batches, own.timing
-            rank.wait_ms = own.timing.wait_ms.mean if own.timing.wait_ms else None
-            rank.share = thinned(share) if len(accounts.ranks) < summary.world_size else None
-        summary.ranks.append(rank)
-    summary.straggler = find_straggler(summary.ranks)
 
 
 def _thinned(seconds: Sequence[float]) -> list[float]:

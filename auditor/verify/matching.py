@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from loadaudit.auditor.catalogue.entries import static_entries
 from loadaudit.auditor.check.linting import Linted
-from loadaudit.auditor.config.catalogue import static_entries
 from loadaudit.auditor.verify.judges.check import Check, Observation
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.runtime.origins import USER
 
 # A setter pair is an LA102 too, and a handle that spawned workers cannot get is LA303's other half.
-_ALSO_CONFIRMS = {"global-state": "LA102", "unpicklable": "LA303"}
+ALSO_CONFIRMS = {"global-state": "LA102", "unpicklable": "LA303"}
 # For these, the library's own line is the one to blame, so its file is linted too.
 _BLAME_LIBRARIES = ("patch-leak", "swallowed-exception", "worker-info-race")
 
@@ -24,7 +24,7 @@ def foreseen(recording: Recording, check: Check, observation: Observation) -> It
     for path in dict.fromkeys(paths):
         for linted in recording.sources.findings_in(path):
             code = linted.finding.code
-            confirms = static_entries()[code].check == check.name or code == _ALSO_CONFIRMS.get(check.name)
+            confirms = static_entries()[code].check == check.name or code == ALSO_CONFIRMS.get(check.name)
             if confirms and _is_about(recording, linted, observation):
                 yield linted
 

@@ -6,18 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from loadaudit.auditor.verify.run import E, Run
+from loadaudit.auditor.verify.sources import Sources
 from loadaudit.runtime.events.base import Event
 from loadaudit.runtime.events.code import LineCounts, LineRan
-from loadaudit.runtime.events.run import LoaderFacts, LoaderStarted, TrainingSeen
+from loadaudit.runtime.events.run import EpochEnded, LoaderFacts, LoaderMade, LoaderStarted, TrainingSeen
 from loadaudit.runtime.events.samples import IterationStarted
-from loadaudit.runtime.events.scan import ScanStarted
 from loadaudit.runtime.origins import USER, Stack, users_of
-
-if TYPE_CHECKING:
-    from loadaudit.auditor.verify.sources import Sources
+from loadaudit.runtime.plan import Pass
 
 T = TypeVar("T")
 
@@ -32,12 +30,9 @@ class Recording:
     machine_cores: float = 1
     tune_command: str = ""
 
-    def run(self, *names: str) -> Run | None:
-        return next((each for each in self.runs if each.name in names), None)
-
     @cached_property
     def probed(self) -> Run:
-        return self.run("checks", "command") or self.runs[0]
+        return next((each for each in self.runs if Pass.CHECKS in each.plan.passes), self.runs[0])
 
     @cached_property
     def timed(self) -> Run:
@@ -45,11 +40,11 @@ class Recording:
 
     @property
     def is_command(self) -> bool:
-        return self.probed.name == "command"
+        return self.probed.plan.is_command
 
     @property
     def is_scan(self) -> bool:
-        return self.probed.has(ScanStarted)
+        return Pass.SCAN in self.probed.plan.passes
 
     @property
     def cores(self) -> float:
@@ -65,12 +60,20 @@ class Recording:
         keys = dict.fromkeys(each.reader.loader for each in self.timed.of(LoaderStarted) if each.is_wanted)
         return sorted((LoaderRecord(self, key) for key in keys), key=lambda each: not each.trains)
 
+    @cached_property
+    def never_ran(self) -> list[Stack]:
+        """Where the user's code made the loaders that were never iterated."""
+        ran = {each.made for each in self.of(IterationStarted)} | {each.made for each in self.of(LoaderStarted)}
+        if self.is_scan and not self.is_command:
+            return []
+        return [each.made for each in self.of(LoaderMade) if each.made not in ran and users_of(each.made)]
+
     def loader_of(self, event: Event) -> LoaderRecord:
         return next((each for each in self.loaders if each.key == event.reader.loader), self.loaders[0])
 
     def made_at(self, event: Event | None = None) -> Stack:
         """Where a loader was made: the place for a finding that has no better one."""
-        own = (each.made for each in self.of(IterationStarted) if event and each.reader[:3] == event.reader[:3])
+        own = (each.made for each in self.of(IterationStarted) if event and each.reader.inner == event.reader.inner)
         made = next(own, ()) or (self.loader_of(event) if event else self.loaders[0]).made
         return users_of(made) or made
 
@@ -127,6 +130,23 @@ class LoaderRecord:
     def facts(self) -> LoaderFacts:
         return self.started.facts
 
+    @property
+    def is_resumable(self) -> bool:
+        """An iterator's own state shows only once there is an iterator."""
+        return any(each.facts.resumable for each in self.of(LoaderStarted))
+
+    @property
+    def may_be_resumed(self) -> bool:
+        """Whether the command may have begun it in the middle of an epoch."""
+        return self.recording.is_command and (self.facts.resumable or self.facts.family == "accelerate")
+
+    @cached_property
+    def delivered(self) -> int:
+        """The batches that one rank's loop has received in its epochs."""
+        if self.recording.is_command:
+            return max((each.delivered for each in self.of(TrainingSeen)), default=0)
+        return sum(each.batches for each in self.of(EpochEnded))
+
     @cached_property
     def made(self) -> Stack:
         inner = (
@@ -152,7 +172,7 @@ class LoaderRecord:
 
     @cached_property
     def ranks_run(self) -> Run | None:
-        """The stage in which it ran as several ranks."""
+        """The run in which it ran as several ranks."""
         if self.recording.is_command:
             return self.recording.probed if self.started.world > 1 else None
-        return self.recording.run("ranks")
+        return next((each for each in self.recording.runs if each.plan.world > 1), None)

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 from loadaudit.runtime.events.base import Event
 from loadaudit.runtime.events.run import Exited, Finished, LoaderStarted, OwnFault, Raised, TargetFailed
+from loadaudit.runtime.events.samples import IterationDropped, IterationStarted, ReaderStarted, Shuffled
+from loadaudit.runtime.events.state import Draws
 from loadaudit.runtime.plan import Plan
+from loadaudit.runtime.session import DRIVER
 
 E = TypeVar("E", bound=Event)
+_OF_AN_EPOCH = (IterationStarted, ReaderStarted, Draws, Shuffled)
 
 
 @dataclass
@@ -35,15 +39,18 @@ class Run:
     is_guess: bool = False
     """Ranks that nobody asked for. What goes wrong for them alone is no finding."""
 
-    @property
-    def name(self) -> str:
-        return self.plan.stage
+    def with_events(self, events: list[Event]) -> Run:
+        return replace(self, events=events)
 
     @cached_property
     def _by_kind(self) -> dict[type, list[Any]]:
+        """Without what the workers of an iterator did that was dropped unread, which is no epoch."""
+        dropped = {each.reader.iterator for each in self.events if isinstance(each, IterationDropped)}
         found = defaultdict(list)
         for event in sorted(self.events, key=lambda each: each.time):
-            found[type(event)].append(event)
+            is_of_an_epoch = isinstance(event, _OF_AN_EPOCH)
+            if not (is_of_an_epoch and event.reader.iterator in dropped):
+                found[type(event)].append(event)
         return found
 
     def of(self, kind: type[E]) -> list[E]:
@@ -59,14 +66,14 @@ class Run:
     @property
     def own_fault(self) -> OwnFault | None:
         """One that ended the run."""
-        return next((each for each in self.of(OwnFault) if each.part == "driver"), None)
+        return next((each for each in self.of(OwnFault) if each.part == DRIVER), None)
 
     @property
     def ran_to_its_end(self) -> bool:
         finished = {each.pid for each in self.of(Finished)}
         if self.own_fault:
             return False
-        if self.name != "command":
+        if not self.plan.is_command:
             return finished >= self.consumers > set() and not self.has(Raised, TargetFailed)
         exited = {each.pid for each in self.of(Exited) if not each.failure}
         return bool(finished) or (self.exit_code == 0 and exited >= self.consumers > set())

@@ -8,30 +8,32 @@ import shlex
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.model import Report
 from loadaudit.auditor.verify.isolation.views import Isolation, IsolationOptions
 from loadaudit.auditor.verify.launch import Program
-from loadaudit.auditor.verify.loaders import place_name
+from loadaudit.auditor.verify.places import place_name
+from loadaudit.auditor.verify.plans import Plans
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.auditor.verify.run import Run
+from loadaudit.auditor.verify.scanning import run_scan
 from loadaudit.auditor.verify.sources import on_deep_stack
 from loadaudit.auditor.verify.supervisor import Watch, supervise
-from loadaudit.auditor.verify.verdicts import judge, recording_of
+from loadaudit.auditor.verify.verdicts import judge, recording_of, selected_checks
 from loadaudit.runtime.events.run import (
     EpochEnded,
     LoaderMade,
     LoaderStarted,
+    OwnFault,
     ProcessStarted,
     Raised,
     RankAsked,
     TargetFailed,
 )
 from loadaudit.runtime.events.scan import ScanStarted
-from loadaudit.runtime.plan import Plan
+from loadaudit.runtime.plan import LEDGER, Plan
 
 _ENTRY = "import _loadaudit_runtime.startup as startup; startup.run_named_target()"
 GUESSED_RANKS = 3
@@ -60,6 +62,12 @@ class Request:
     loader: str = ""
     ranks: int = 0
     scans: bool = False
+    shows_samples: bool = False
+    advises_tune: bool = True
+
+    @property
+    def replays(self) -> bool:
+        return bool(self.step or self.replay)
 
     @property
     def label(self) -> str:
@@ -69,14 +77,14 @@ class Request:
 def verify(request: Request, watch: Watch, settings: SettingsFinder) -> Report:
     report = Report(command="verify", target=request.label)
     runner = Runner(request, watch, settings)
-    stages = runner.run()
+    runs = runner.run()
     report.messages += runner.isolation.messages()
-    runner.judge(stages, report)
+    runner.judge(runs, report)
     return report
 
 
 class Runner:
-    """Runs a request's stages, and refuses where there is nothing to judge."""
+    """Carries out a request's runs, and refuses where there is nothing to judge."""
 
     def __init__(self, request: Request, watch: Watch, settings: SettingsFinder) -> None:
         for spec in () if request.forked else filter(None, (request.target, request.step, *request.sources)):
@@ -84,54 +92,61 @@ class Runner:
         self._request, self._watch, self._settings = request, watch, settings
         self._program: Program = request.forked or request.command or [request.python, "-c", _ENTRY]
         self.isolation = Isolation(request.isolation, request.command)
-        self.plan = Plan(
-            "command",
+        base = Plan(
             request.batches,
             os.getcwd(),
-            request.target,
-            request.step,
-            request.sources,
-            request.replay,
-            settings.for_folder(os.getcwd()).guarded_packages,
-            watch.timeout,
-            _parse_place(request.loader) if request.loader else None,
+            target=request.target,
+            step=request.step,
+            sources=request.sources,
+            guarded=settings.for_folder(os.getcwd()).guarded_packages,
+            timeout=watch.timeout,
+            loader=_parse_place(request.loader) if request.loader else None,
             world=1 if request.ranks else 0,
-            scans=request.scans,
+            shows_samples=request.shows_samples,
         )
+        self.plans = Plans(base, selected_checks(settings), request.replays)
 
     def run(self) -> list[Run]:
+        if self._request.scans:
+            return [self._scan()]
         return [self._run_command()] if self._request.command else self._run_factory()
 
-    def supervise(
-        self, patience: float | None = None, variables: Mapping[str, str] | None = None, **changes: Any
-    ) -> Run:
-        return supervise(self.isolation, self._program, self.plan._replace(**changes), self._watch, patience, variables)
+    def supervise(self, plan: Plan, patience: float | None = None, variables: Mapping[str, str] | None = None) -> Run:
+        return supervise(self.isolation, self._program, plan, self._watch, patience, variables)
 
     def announce(self, words: str) -> None:
         """What the progress display says during the next runs."""
         self._watch.heading = words
 
-    def judge(self, stages: list[Run], report: Report) -> Recording:
+    def judge(self, runs: list[Run], report: Report) -> Recording:
         request = self._request
-        run = recording_of(stages, self._settings, request.label, replays=bool(request.step or request.replay))
-        target = ["--", *request.command] if request.command else [request.target, "--step", request.step]
-        run.tune_command = "" if request.forked else shlex.join(["loadaudit", "tune", *target])
-        on_deep_stack(lambda: judge(run, report, self._settings))
+        recording = recording_of(runs, self._settings, request.label, request.replays)
+        if request.advises_tune and not request.forked:
+            target = ["--", *request.command] if request.command else [request.target, "--step", request.step]
+            recording.tune_command = shlex.join(["loadaudit", "tune", *target])
+        on_deep_stack(lambda: judge(recording, report, self._settings))
+        return recording
+
+    def _first_run(self, start: Callable[[], Run]) -> Run:
+        """A factory that turns out to need a process group is given one."""
+        run = start()
+        if not self.plans.base.world and not self._request.command and _needs_a_group(run):
+            self.plans.base = self.plans.base._replace(world=1)
+            return start()
+        return run
+
+    def _scan(self) -> Run:
+        run = self._first_run(lambda: run_scan(self.plans.scan(), self.supervise))
+        (require_loader if self._request.command else require_target)(self._request, run)
         return run
 
     def _run_factory(self) -> list[Run]:
         """Timing comes first, in a process without probes, while the page cache is as cold as it will get."""
         request, timeout = self._request, self._watch.timeout
-        first = "scan" if request.scans else "timing"
-        timing = self.supervise(stage=first)
-        if not self.plan.world and _needs_a_group(timing):
-            self.plan = self.plan._replace(world=1)
-            timing = self.supervise(stage=first)
-        if timing.was_interrupted and not request.scans:
+        timing = self._first_run(lambda: self.supervise(self.plans.factory_timing()))
+        if timing.was_interrupted:
             return [timing]
         require_target(request, timing)
-        if request.scans:
-            return [timing]
         for raised in (each for each in timing.of(Raised) if each.in_step):
             raise Refusal(f"the step {request.step} raised:\n{raised.error.text}")
         if timing.stalled_for and not timing.ended_in_loader:
@@ -143,25 +158,25 @@ class Runner:
         patience = min(timeout, max(3, 2 * timing.longest_gap)) if timing.stalled_for else None
         # Traced Python runs several times slower, and that is no hang.
         patience = patience or max(timeout, 10 * timing.longest_gap)
-        checks = self.supervise(patience, stage="checks")
+        checks = self.supervise(self.plans.factory_checks(), patience)
         if not checks.was_interrupted:
             require_target(request, checks)
-        world = request.ranks or (GUESSED_RANKS if self.plan.world or checks.of(RankAsked) else 1)
-        if world == 1 or not checks.ran_to_its_end:
+        world = request.ranks or (GUESSED_RANKS if self.plans.base.world or checks.of(RankAsked) else 1)
+        if world == 1 or not checks.ran_to_its_end or LEDGER not in checks.plan.probes:
             return [timing, checks]
         if request.ranks:
-            return [timing, checks, self.supervise(patience, stage="ranks", world=world, step="")]
+            return [timing, checks, self.supervise(self.plans.factory_ranks(world), patience)]
         # Ranks that nobody asked for are not worth a long wait.
         brief = replace(self._watch, timeout=min(timeout, max(_GUESS_PATIENCE, 3 * checks.longest_gap)))
-        guess = supervise(self.isolation, self._program, self.plan._replace(stage="ranks", world=world, step=""), brief)
+        guess = supervise(self.isolation, self._program, self.plans.factory_ranks(world), brief)
         guess.is_guess = True
         return [timing, checks, guess]
 
     def _run_command(self) -> Run:
-        request, stage = self._request, self.supervise()
-        if request.scans or not stage.was_interrupted:
-            require_loader(request, stage)
-        return stage
+        run = self.supervise(self.plans.command())
+        if not run.was_interrupted:
+            require_loader(self._request, run)
+        return run
 
 
 def _parse_place(place: str) -> tuple[str, int]:
@@ -171,8 +186,8 @@ def _parse_place(place: str) -> tuple[str, int]:
     return os.path.realpath(path), int(line)
 
 
-def _needs_a_group(stage: Run) -> bool:
-    errors = [*(each.text for each in stage.of(TargetFailed)), *(each.error.text for each in stage.of(Raised))]
+def _needs_a_group(run: Run) -> bool:
+    errors = [*(each.text for each in run.of(TargetFailed)), *(each.error.text for each in run.of(Raised))]
     return any(map(_LACKS_A_RANK.search, errors))
 
 
@@ -187,42 +202,50 @@ def _check_spec(spec: str) -> None:
         raise Refusal(f"no such file: {location}")
 
 
-def _with_output(message: str, stage: Run) -> Refusal:
-    return Refusal(message + (f"\nIts last output:\n{stage.output.strip()[-3000:]}" if stage.output.strip() else ""))
+def _with_output(message: str, run: Run) -> Refusal:
+    return Refusal(message + (f"\nIts last output:\n{run.output.strip()[-3000:]}" if run.output.strip() else ""))
 
 
-def require_target(request: Request, stage: Run) -> None:
-    for event in stage.of(TargetFailed):
+def _refuse_for_own_fault(run: Run) -> None:
+    """One that has kept us from seeing any loader."""
+    for fault in run.of(OwnFault):
+        raise Refusal(f"loadaudit itself failed ({fault.part}), and your code is not to blame:\n{fault.error.text}")
+
+
+def require_target(request: Request, run: Run) -> None:
+    for event in run.of(TargetFailed):
         raise Refusal(f"cannot load {event.spec}: {event.text}")
-    if not stage.of(ProcessStarted):
+    if not run.of(ProcessStarted):
         raise _with_output(
             f"{request.python} did not start the probes; it must be Python 3.10 or later, run without -I, -E or -S",
-            stage,
+            run,
         )
-    if not stage.consumers:
-        stalled = f"it made no progress for {stage.stalled_for:.0f} s; if it is only slow, raise --timeout"
-        cause = stalled if stage.stalled_for else f"the process ended with status {stage.exit_code}"
-        raise _with_output(f"cannot load {request.target}: {cause}", stage)
+    if not run.consumers:
+        _refuse_for_own_fault(run)
+        stalled = f"it made no progress for {run.stalled_for:.0f} s; if it is only slow, raise --timeout"
+        cause = stalled if run.stalled_for else f"the process ended with status {run.exit_code}"
+        raise _with_output(f"cannot load {request.target}: {cause}", run)
 
 
-def require_loader(request: Request, stage: Run) -> None:
-    started = stage.of(LoaderStarted)
-    has_run = stage.batches or stage.ended_in_loader or stage.has(Raised, EpochEnded, ScanStarted)
+def require_loader(request: Request, run: Run) -> None:
+    started = run.of(LoaderStarted)
+    has_run = run.batches or run.ended_in_loader or run.has(Raised, EpochEnded, ScanStarted)
     if has_run and any(each.is_wanted for each in started):
         return
+    _refuse_for_own_fault(run)
     made = ", ".join(
-        dict.fromkeys(map(place_name, [each.made for each in started] + [each.made for each in stage.of(LoaderMade)]))
+        dict.fromkeys(map(place_name, [each.made for each in started] + [each.made for each in run.of(LoaderMade)]))
     )
     if request.loader and made:
-        raise _with_output(f"no loader that {request.loader} makes has run; loaders were made at {made}", stage)
-    if stage.exit_code:
-        raise _with_output(f"the command failed with status {stage.exit_code} before any loader was seen", stage)
-    if stage.stalled_for:
+        raise _with_output(f"no loader that {request.loader} makes has run; loaders were made at {made}", run)
+    if run.exit_code:
+        raise _with_output(f"the command failed with status {run.exit_code} before any loader was seen", run)
+    if run.stalled_for:
         hint = (
-            f"in {stage.stalled_for:.0f} s without progress. If it starts slowly, raise --timeout; "
+            f"in {run.stalled_for:.0f} s without progress. If it starts slowly, raise --timeout; "
             "if it has no DataLoader, name its batch function with --source module:function"
         )
-    elif not stage.of(ProcessStarted):
+    elif not run.of(ProcessStarted):
         hint = "because the command started no Python 3.10 or later that reads PYTHONPATH (-I, -E and -S do not)"
     elif made:
         hint = f"to run before the command ended; one was made at {made}"
@@ -231,4 +254,4 @@ def require_loader(request: Request, stage: Run) -> None:
             "before the command ended. For anything but a DataLoader or a torchdata Loader, "
             "name the function that returns a batch with --source module:function"
         )
-    raise _with_output(f"no loader was seen {hint}", stage)
+    raise _with_output(f"no loader was seen {hint}", run)

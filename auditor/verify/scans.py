@@ -2,57 +2,87 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
-from loadaudit.auditor.report.model import BadSample, Cause
+from loadaudit.auditor.report.model import BadSample, Cause, Scan
 from loadaudit.auditor.system.paths import shown_data
 from loadaudit.auditor.verify.recording import LoaderRecord
-from loadaudit.runtime.events.scan import Scanned
+from loadaudit.runtime.events.scan import ScanEnded, Scanned, ScanStarted
 from loadaudit.runtime.origins import Stack
-from loadaudit.runtime.scan.scanner import LISTED
+from loadaudit.runtime.scan.reader import LISTED
 
 _USUAL = 0.9
 _SIGNALS = ("StopIteration", "GeneratorExit", "ImportError", "ModuleNotFoundError", "EOFError", "Empty")
 
 
-def causes_of(loader: LoaderRecord) -> list[tuple[Cause, Stack]]:
-    return list(_causes(loader))
+class Found(NamedTuple):
+    cause: Cause
+    stack: Stack = ()
+    error: str = ""
 
 
-def _causes(loader: LoaderRecord) -> Iterator[tuple[Cause, Stack]]:
-    groups: dict[tuple[str, object], list[Scanned]] = defaultdict(list)
+def samples_read(loader: LoaderRecord) -> int:
+    if ended := loader.of(ScanEnded):
+        return sum(each.read for each in ended)
+    return sum(
+        each.first + loader.recording.probed.batches - each.counted_before for each in loader.of(ScanStarted)[-1:]
+    )
+
+
+def scan_of(loader: LoaderRecord) -> Scan | None:
+    if not (started := loader.of(ScanStarted)):
+        return None
+    return Scan(samples_read(loader), started[0].size, [each.cause for each in causes_of(loader)])
+
+
+def causes_of(loader: LoaderRecord) -> list[Found]:
+    groups: dict[object, list[Scanned]] = defaultdict(list)
     for event in loader.of(Scanned):
-        groups[event.kind, (event.what.partition(":")[0], event.stack[:1]) if event.stack else event.what].append(event)
+        groups[event.kind, (event.error, event.stack[:1]) if event.error else (event.what, *event.parts)].append(event)
     causes = [(_cause(events), events[0]) for events in groups.values()]
-    odd_structure: set[int] = set()
-    for cause, first in sorted(causes, key=lambda pair: (pair[0].kind == "shape", pair[0].samples[0].index)):
-        stack = first.stack
-        if cause.kind in ("structure", "shape"):
-            forms = [each for each, _ in causes if each.kind == cause.kind]
-            usual = max(forms, key=lambda each: each.count)
-            is_known = all(each.index in odd_structure for each in cause.samples)
-            if cause is usual or not usual.what or usual.count < _USUAL * sum(e.count for e in forms) or is_known:
-                continue
-            odd_structure.update(each.index for each in cause.samples)
-            cause = Cause(cause.kind, _difference(cause.what, usual.what), cause.count, cause.samples)  # noqa: PLW2901
-        elif cause.kind == "swallowed":
-            handler = loader.recording.sources.swallowing_at(stack[0].path, first.handler_lines)
-            loses = handler and (handler.is_broad or handler.skips_sample or handler.gives_blank)
-            if not handler or not loses or handler.is_harmless or cause.what.startswith(_SIGNALS):
-                continue
-            stack = (stack[0]._replace(line=handler.line), *stack[1:])
-        yield cause, stack
+    causes.sort(key=lambda pair: [each.index for each in pair[0].samples[:1]])
+    found = list(_odd_forms(causes, "structure", set()))
+    found += _odd_forms(causes, "shape", {sample.index for each in found for sample in each.cause.samples})
+    for cause, first in causes:
+        if cause.kind == "swallowed":
+            found += _swallowed(loader, cause, first)
+        elif cause.kind not in ("structure", "shape"):
+            found.append(Found(cause, first.stack, first.error))
+    return sorted(found, key=lambda each: (each.cause.kind == "shape", [one.index for one in each.cause.samples[:1]]))
 
 
 def _cause(events: list[Scanned]) -> Cause:
     samples = sorted(each for event in events for each in event.samples)[:LISTED]
-    listed = [BadSample(each.position, shown_data(each.file) if each.file else "") for each in samples]
+    listed = [BadSample(each.position, shown_data(os.path.abspath(each.file)) if each.file else "") for each in samples]
     first = min(events, key=lambda event: min(event.samples, default=(float("inf"),)))
     return Cause(first.kind, first.what, sum(each.count for each in events), listed)
 
 
-def _difference(own: str, usual: str) -> str:
-    ours, theirs = (each.replace(", sample", "\0sample").split("\0") for each in (own, usual))
-    has, lacks = [each for each in ours if each not in theirs], [each for each in theirs if each not in ours]
+def _odd_forms(causes: list[tuple[Cause, Scanned]], kind: str, known: set[int]) -> Iterator[Found]:
+    forms = [(cause, event) for cause, event in causes if cause.kind == kind]
+    if not forms:
+        return
+    usual, usual_event = max(forms, key=lambda pair: pair[0].count)
+    if not usual_event.parts or usual.count < _USUAL * sum(cause.count for cause, _ in forms):
+        return
+    for cause, event in forms:
+        if cause is not usual and not all(each.index in known for each in cause.samples):
+            yield Found(replace(cause, what=_difference(event.parts, usual_event.parts)))
+
+
+def _swallowed(loader: LoaderRecord, cause: Cause, event: Scanned) -> Iterator[Found]:
+    stack = event.stack
+    handler = loader.recording.sources.swallowing_at(stack[0].path, event.handler_lines)
+    if handler is None or handler.is_harmless or event.error in _SIGNALS:
+        return
+    if handler.is_broad or handler.skips_sample or handler.gives_blank:
+        yield Found(cause, (stack[0]._replace(line=handler.line), *stack[1:]), event.error)
+
+
+def _difference(own: list[str], usual: list[str]) -> str:
+    has, lacks = [each for each in own if each not in usual], [each for each in usual if each not in own]
     return f"{', '.join(has[:4]) or 'less'}, where the rest have {', '.join(lacks[:4]) or 'no such part'}"

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 
+from loadaudit.auditor.catalogue.entries import codes_for
 from loadaudit.auditor.check.linting import Linted, lint_file, readable_source, shown_line
 from loadaudit.auditor.check.selection import one_code_per_line
 from loadaudit.auditor.check.suppressions import suppressions_in
-from loadaudit.auditor.config.catalogue import codes_for
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.rules.engine.tree import canonical
 from loadaudit.rules.errors import stakes

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from loadaudit.auditor.report.model import Timing, Wait
+from loadaudit.auditor.report.model import Interval, Timing, Wait
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.runtime.events.timing import FirstBatch, ReplayImpossible, Step, TimingRestarted, Window
 from loadaudit.runtime.timing import speedup
@@ -17,6 +17,10 @@ _FEWEST_PAIRS = 4
 
 def rounded(value: float) -> float:
     return float(f"{value:.4g}")
+
+
+def _scaled(interval: Interval, factor: float) -> Interval:
+    return rounded(interval[0] * factor), rounded(interval[1] * factor)
 
 
 @dataclass
@@ -66,7 +70,7 @@ class RankTiming:
         if len(steps := self.per_batch("log")) < speedup.MIN_STEPS:
             return timing
         real = speedup.mean_step(steps, self.loader.facts.workers or 0)
-        timing.log_ms, timing.log_interval = rounded(real.value * 1000), [rounded(end * 1000) for end in real.interval]
+        timing.log_ms, timing.log_interval = rounded(real.value * 1000), _scaled(real.interval, 1000)
         waits = sorted(each * 1000 for each in self.waits)
         figures = statistics.fmean(waits), statistics.median(waits), waits[int(len(waits) * 0.95)], waits[-1]
         timing.wait_ms, timing.batches_per_s = Wait(*map(rounded, figures)), rounded(1 / real.value)
@@ -76,7 +80,7 @@ class RankTiming:
             ideal = speedup.mean_step(replayed)
             ratio = self._ratio(real, ideal)
             timing.replay_ms, timing.speedup = rounded(ideal.value * 1000), rounded(ratio.value)
-            timing.speedup_interval, timing.verdict = [rounded(end) for end in ratio.interval], speedup.verdict(ratio)
+            timing.speedup_interval, timing.verdict = _scaled(ratio.interval, 1), speedup.verdict(ratio)
         return timing
 
     def _ratio(self, real: speedup.Estimate, ideal: speedup.Estimate) -> speedup.Estimate:

@@ -7,14 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import board
+from ..dry_run.orders import Orders, orders_after
 from ..events.base import Reader
 from ..events.run import LoaderFacts, TrainingSeen
 from ..events.timing import TimingRestarted
-from ..passes.checks import ChecksPass
 from ..passes.epoch import Epoch
 from ..passes.timed import TimedPass
-from ..plan import Plan
+from ..plan import Pass, Plan
+from ..probes.checks_pass import ChecksPass
 from ..probes.probe_set import ProbeSet
+from ..samples.recorder import RECORDED_EPOCHS
 
 _FEWEST_CHECKED = 20
 # More batches than this with no backward pass are being skipped or evaluated, and are no step.
@@ -26,12 +28,14 @@ class AuditedLoader:
         self._probes, self._session = probes, probes.session
         self.reader, self.facts, self.is_wanted = reader, facts, is_wanted
         self.seen = TrainingSeen(trains=False, with_gradients=False, has_model=False, reader=reader)
-        self.epochs = self.delivered = 0
+        self.epochs = self._read_epochs = self.delivered = self._drawn_before = 0
+        self._latest: Epoch | None = None
+        self._recorded: list[Epoch] = []
         self.unstepped = 0
         """Batches since the last backward pass."""
         self.steps_in_a_row = 0
-        self.delivered_at = self.done_at = self.whole_epoch_seconds = 0.0
-        self._checks = ChecksPass(probes, facts)
+        self.delivered_at = self.done_at = 0.0
+        self._checks = ChecksPass(probes)
         self._checks_quota = _checked_batches(self._session.plan, facts.length)
         self._attested = probes.attest(0)
         self._attested.reader = reader
@@ -45,17 +49,38 @@ class AuditedLoader:
 
     @property
     def is_done(self) -> bool:
-        if self._session.plan.trial == "data":
+        if Pass.TIMING not in self._session.plan.passes:
             return not self.is_checking
         return bool(self._timed and self._timed.is_done and not self._must_restart)
 
     def begin_epoch(self, length: int | None) -> Epoch:
-        self.epochs += 1
-        if self.is_checking and self._checks.batches:
+        was_dropped = self._latest is not None and not self._latest.was_read
+        self.epochs, self._drawn_before = self.epochs + 1, self._drawn()
+        self._read_epochs += not was_dropped
+        if self.is_checking and self._checks.batches and not was_dropped:
             self._probes.snapshot("epoch")
         elif not self.is_checking:
             self._traced_in_queue, self._session.mode = 0, board.RESTING
-        return Epoch(self._session, self.epochs, length)
+        is_recorded = self.is_wanted and self._read_epochs <= RECORDED_EPOCHS
+        self._latest = Epoch(self._session, self.epochs, length, is_recorded, self.facts.batch_size)
+        if is_recorded:
+            self._recorded.append(self._latest)
+        return self._latest
+
+    def lacks_whole_epoch(self, current: Epoch) -> bool:
+        """Whether drawing on would show the ledger more. A stream may go on past its `len()`."""
+        for epoch in self._recorded:
+            is_counted_out = epoch.drawn == epoch.length and epoch is not current
+            if epoch.ran_out or is_counted_out or (epoch.has_ended and not self.facts.is_stream):
+                return False
+        return current.recorder is not None
+
+    def _drawn(self) -> int:
+        return self._drawn_before + (self._latest.drawn if self._latest else 0)
+
+    def orders(self, compares: bool) -> Orders:
+        longest = max(self._recorded, key=lambda epoch: epoch.drawn, default=None)
+        return orders_after(longest, self.facts, compares) if longest else Orders(0, 0, compares)
 
     def stepped(self) -> None:
         """A backward pass has followed its batches. Twice running, that is training."""
@@ -76,7 +101,7 @@ class AuditedLoader:
             self._session.log.write(TimingRestarted())
             self._timed, self._must_restart, self.done_at = None, False, 0
         plan = self._session.plan
-        self._timed = self._timed or TimedPass(self._session, self.facts, plan.batches, plan.replay)
+        self._timed = self._timed or TimedPass(self._session, self.facts, plan.batches, Pass.REPLAY in plan.passes)
         self._timed.replays &= may_replay
         if self.unstepped >= _LARGEST_GROUP:
             self._timed.discard_step()
@@ -103,7 +128,6 @@ class AuditedLoader:
         finally:
             if epoch.drawn == epoch.length:
                 epoch.end(complete=True)  # Lightning counts, and never asks for the batch after the last.
-            self.whole_epoch_seconds = self.whole_epoch_seconds or epoch.seconds
         self.delivered, self.unstepped, self.delivered_at = self.delivered + 1, self.unstepped + 1, time.monotonic()
         return batch
 
@@ -115,7 +139,7 @@ class AuditedLoader:
         return batch
 
     def record(self, closing: bool = False) -> None:
-        self._attested.batches = self._checks.batches
+        self._attested.batches, self.seen.delivered = self._checks.batches, self._drawn()
         self._session.log.revise(self._attested)
         self._session.log.revise(self.seen)
         if closing and self._timed:
@@ -124,9 +148,11 @@ class AuditedLoader:
 
 def _checked_batches(plan: Plan, length: int | None) -> int:
     """The script may run a single epoch, so where that is short the checks leave most of it to the timing."""
-    wanted, replays = plan.batches, plan.replay
-    if plan.trial:
-        return wanted if plan.trial == "data" else 0
+    wanted, replays = plan.batches, Pass.REPLAY in plan.passes
+    if Pass.CHECKS not in plan.passes:
+        return 0
+    if Pass.TIMING not in plan.passes:
+        return wanted
     if length is None or length <= wanted // 2:
         return wanted
     for_timing = wanted * (3 if replays else 2) // 2

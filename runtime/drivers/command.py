@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
+import signal
 import sys
 import threading
 import time
@@ -13,19 +13,19 @@ from typing import Any, NoReturn
 
 from .. import board
 from ..events.base import Reader
-from ..events.run import Ending, Exited, Finished, LoaderFacts, LoaderStarted, Raised
+from ..events.run import Activity, DrawnOn, Ending, Exited, Finished, LoaderFacts, LoaderStarted, Raised
 from ..families.creations import Creations
 from ..families.registry import FAMILIES
 from ..families.source_function import hook_source
-from ..inspection.syntax import statements_at
-from ..origins import OURS, Stack, describe_error, raised_through
-from ..overrides import is_tuned
+from ..origins import Stack, describe_error, is_own_error, raised_through
+from ..passes.draw_on import draw_on, seconds_to_draw
 from ..passes.epoch import Epoch
+from ..plan import Pass
 from ..probes.probe_set import ProbeSet
-from ..scan.scanner import scan
-from ..session import Session, rank_and_world, worker_info
+from ..session import DRIVER, Session, rank_and_world, worker_info
 from ..timing.profiler import StackProfiler
 from .audited_loader import AuditedLoader
+from .choice import is_wanted
 from .ending import flush_output, wait_to_be_ended
 from .patience import LONG_WAIT, Patience
 from .training import TrainingWatch, gradients_are_on
@@ -41,7 +41,7 @@ class Command:
         session.on_exit.append(self._exited)
         profiler.on_tick = self._rest_if_helper
         for family in filter(lambda each: each.module, FAMILIES):
-            session.imports.when_imported(family.module, functools.partial(family.hook, audit=self))
+            session.imports.hook(family.module, functools.partial(family.hook, audit=self))
         for spec in session.plan.sources:
             hook_source(spec, self, probes.tracer)
         self._hook_exit()
@@ -83,36 +83,15 @@ class Command:
         session.has_consumed, self._world = True, max(world, self._world)
         if key not in self._loaders:
             session.reader = Reader(key, rank)
-            self._loaders[key] = AuditedLoader(self._probes, session.reader, facts, self._is_wanted(made))
-            local = os.environ.get("LOCAL_WORLD_SIZE", "")
-            started = LoaderStarted(facts, made, world, int(local) if local.isdigit() else None)
-            started.is_wanted = self._loaders[key].is_wanted
-            session.log.write(started)
+            self._loaders[key] = AuditedLoader(self._probes, session.reader, facts, is_wanted(session.plan, made))
+            session.log.write(LoaderStarted.here(facts, made, world, self._loaders[key].is_wanted))
             session.list_user_files()
         audited = self._loaders[key]
-        if session.plan.scans and audited.is_wanted and loader is not None:
-            self._scan(loader)
         self._switch_to(audited)
         self._profiler.start()
         epoch = audited.begin_epoch(facts.length)
         self._owners[epoch] = audited
         return epoch
-
-    def _scan(self, loader: object) -> NoReturn:
-        self._probes.stop()
-        if not self.session.reader.rank:
-            scan(self.session, loader)
-            self.session.log.write(Finished())
-        wait_to_be_ended(self.session)
-
-    def _is_wanted(self, made: Stack) -> bool:
-        if self.session.plan.tuned:
-            return is_tuned(self.session.plan, made)
-        if not self.session.plan.loader:
-            return True
-        path, line = self.session.plan.loader
-        own = statements_at(path, line)[-1:]
-        return any(each.path == path and statements_at(path, each.line)[-1:] == own for each in made)
 
     def _switch_to(self, loader: AuditedLoader) -> None:
         if self.session.reader.loader != loader.reader.loader:
@@ -169,6 +148,9 @@ class Command:
         leads = loader.seen.trains or bool(self.session.plan.loader) or not any(each.seen.trains for each in others)
         loader.advance(epoch, fetch, may_replay=leads)
         if ending := self._ending(loader, epoch, others):
+            self.session.board[board.ENDING] |= ending != "measured"
+            if Pass.DRAW_ON in self.session.plan.passes and loader.lacks_whole_epoch(epoch):
+                self._draw_on(loader, epoch, fetch, ending)
             self._finish(ending)
         batch = loader.next(epoch, fetch)
         loader.seen.with_gradients |= gradients_are_on()
@@ -177,6 +159,25 @@ class Command:
         self.session.board[board.BATCHES] += 1
         self.session.beat()
         return batch
+
+    def _draw_on(self, loader: AuditedLoader, epoch: Epoch, fetch: Callable[[], Any], ending: Ending) -> None:
+        """A loader may wait for the model, as one of rollouts does. With the model idle, that is no hang."""
+
+        def give_up(*_: object) -> None:
+            self.session.log.write(DrawnOn("stall"))
+            self.session.leave_loader()
+            self._finish(ending)
+
+        self._probes.stop()
+        can_interrupt = threading.current_thread() is threading.main_thread()
+        if can_interrupt:
+            signal.signal(signal.SIGALRM, give_up)
+            signal.setitimer(signal.ITIMER_REAL, 2 * seconds_to_draw(self.session.plan))
+        try:
+            draw_on(self.session, epoch, fetch, loader.facts)
+        finally:
+            if can_interrupt:
+                signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _ending(self, loader: AuditedLoader, epoch: Epoch, others: list[AuditedLoader]) -> Ending | None:
         if self.session.board[board.ENDING]:
@@ -189,24 +190,23 @@ class Command:
         if loader.seen.trains:
             along = (each for each in others if each.is_wanted and each.seen.trains and each.steps_in_a_row)
             return "measured" if all(each.is_done for each in along) else None
-        if self.session.plan.trial == "data" or not self.session.plan.trains:
+        if Pass.TIMING not in self.session.plan.passes or not self.session.plan.trains:
             return "measured"
         if self.session.plan.loader and (not loader.seen.with_gradients or any(each.seen.trains for each in others)):
             return "measured"
         return "untrained" if self._patience.has_run_out(loader, epoch, others) else None
 
     def _record_error(self, error: Exception) -> None:
-        frames = raised_through(error)
-        if all(each.origin == OURS for each in frames) and not any(each.function == "pull" for each in frames):
-            self.session.fail("driver", error)
+        if is_own_error(error) and not any(frame.function == "pull" for frame in raised_through(error)):
+            self.session.fail(DRIVER, error)
             self._finish("own-fault")
         self.session.log.write(Raised(describe_error(error)))
         self._probes.snapshot("crash")
         for loader in self._loaders.values():
             loader.record()
 
-    def _wrap_up(self, moment: str, surveys: bool) -> None:
-        with self.session.own_work("driver"):
+    def _wrap_up(self, moment: str, runs_dry: bool) -> None:
+        with self.session.own_work(DRIVER):
             if self._training.has_stepped:
                 self._credit_step()
             self._probes.compare(moment)
@@ -215,22 +215,23 @@ class Command:
                 loader.record(closing=True)
             self.session.list_user_files()
             self.session.flush()
-            if surveys:
-                seconds = max(each.whole_epoch_seconds for each in self._loaders.values())
-                self._probes.dry_runs.run(seconds, compares=self._world > 1)
+            if runs_dry:
+                self.session.log.write(Activity("dry-run"))
+                compares = self._world > 1 or bool(self.session.plan.tuned)
+                self._probes.dry_runs.run({key: each.orders(compares) for key, each in self._loaders.items()})
 
     def _exited(self) -> None:
         if not self._loaders:
             return
         error, status = getattr(sys, "last_value", None), self._exit_status
         failure = describe_error(error).last_line if error else f"sys.exit({status!r})" if status else ""
-        self._wrap_up("end", surveys=not failure)
+        self._wrap_up("end", runs_dry=not failure)
         self.session.log.write(Exited(failure))
 
     def _finish(self, ending: Ending) -> NoReturn:
         """Every rank comes here at the same batch, so none is left alone in a collective call."""
         self.session.board[board.ENDING] |= ending != "measured"
-        self._wrap_up("stop", surveys=ending != "own-fault")
+        self._wrap_up("stop", runs_dry=ending != "own-fault")
         flush_output()
         self.session.log.write(Finished(ending))
         wait_to_be_ended(self.session)

@@ -12,10 +12,11 @@ from typing import Any, NoReturn
 from ..events.base import Reader
 from ..events.run import Finished, Raised, TargetFailed
 from ..families.creations import Creations
-from ..origins import Frame, describe_error, reports_dead_worker
+from ..origins import Frame, describe_error, is_own_error, reports_dead_worker
+from ..plan import Pass
 from ..probes.probe_set import ProbeSet
 from ..scan.scanner import scan
-from ..session import Session, rank_and_world
+from ..session import DRIVER, Session, rank_and_world
 from ..targets import BadTarget, load, module_name, place_of
 from ..timing.profiler import StackProfiler
 from . import world
@@ -34,7 +35,7 @@ class Factory:
         world.prepare(self.session, None)
         sys.argv[:] = [plan.target.rpartition(":")[0]]
         if sys.version_info >= (3, 14):
-            self.session.imports.when_imported("multiprocessing.forkserver", self._preload_target)
+            self.session.imports.hook("multiprocessing.forkserver", self._preload_target)
         self._run(lambda: load(plan.target, plan.root), lambda: load(plan.step, plan.root), None)
 
     def run_in_fork(self, get_target: Callable[[], Any], get_step: Callable[[], Any], place: Frame | None) -> NoReturn:
@@ -62,7 +63,10 @@ class Factory:
             session.log.write(TargetFailed(spec, str(error)))
             self._exit()
         except BaseException as error:
-            session.log.write(TargetFailed(spec, "\n" + describe_error(error).text))
+            if is_own_error(error):
+                session.fail(DRIVER, error)
+            else:
+                session.log.write(TargetFailed(spec, "\n" + describe_error(error).text))
             self._exit()
         session.list_user_files()
         try:
@@ -75,7 +79,7 @@ class Factory:
     def _measure(self, loader: FactoryLoader, step: Step | None) -> None:
         if isinstance(self._instrument, ProbeSet):
             Scenarios(self._instrument, loader, step).run()
-        elif self.session.plan.scans:
+        elif Pass.SCAN in self.session.plan.passes:
             scan(self.session, loader.loader)
         else:
             self._instrument.start()
@@ -84,7 +88,7 @@ class Factory:
     def _record(self, failure: Exception) -> None:
         cause = failure if reports_dead_worker(failure) else failure.__cause__
         if cause is None or not (cause is failure or isinstance(failure, (LoaderFailed, StepFailed))):
-            self.session.fail("driver", failure)
+            self.session.fail(DRIVER, failure)
             return
         in_step = isinstance(failure, StepFailed) and not reports_dead_worker(cause)
         self.session.log.write(Raised(describe_error(cause), in_step))

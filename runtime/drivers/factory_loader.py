@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from .. import board
 from ..events.run import LoaderStarted
+from ..events.samples import EpochTold
 from ..families.creations import Creations
 from ..families.registry import describe
 from ..inspection.bytecode import definition_of
-from ..inspection.description import epoch_keepers
+from ..inspection.description import epoch_keepers, has_methods, has_other_epoch_setting, takes_one_argument
 from ..origins import USER, Frame
 from ..passes.epoch import Epoch
 from ..session import Session, rank_and_world
 from ..targets import BadTarget
+
+Fetch = functools.partial[Any]
 
 
 class LoaderFailed(Exception):
@@ -36,10 +39,16 @@ class FactoryLoader:
             self.facts.length is None or type(self.loader).__name__.endswith("LoaderIter")
         )
         self._epochs = 0
+        self.saves_in_iterator = False
+        """As Grain's, whose iterator has `get_state` and `set_state`."""
+        self._iterator_state: list[Any] = []
         written = definition_of(target)
         made = written if written and written.origin == USER else place
         world = rank_and_world()[1]
-        session.log.write(LoaderStarted(self.facts, (made,), world, world, self.can_repeat, self.can_rebuild))
+        self._started = LoaderStarted(self.facts, (made,), world, world, self.can_repeat, self.can_rebuild)
+        session.log.revise(self._started)
+        has_set_epoch = any(hasattr(each, "set_epoch") for each in epoch_keepers(self.loader))
+        session.log.write(EpochTold(has_set_epoch, self._is_one_shot or has_other_epoch_setting(self.loader)))
 
     @property
     def can_repeat(self) -> bool:
@@ -84,20 +93,40 @@ class FactoryLoader:
         if self.loader is None:
             self.rebuild()
         for keeper in epoch_keepers(self.loader):
-            if _takes_one_argument(method := getattr(keeper, "set_epoch", None)):
+            if takes_one_argument(method := getattr(keeper, "set_epoch", None)):
                 self.call(method, number)
 
-    def begin(self) -> tuple[Epoch, Callable[[], Any]]:
-        """An epoch, and the function that fetches its batches. Dropping that frees the iterator."""
+    def begin(self, is_true_epoch: bool = True, is_recorded: bool = False) -> tuple[Epoch, Fetch]:
+        """An epoch, and the function that fetches its batches. Dropping that frees the iterator.
+
+        An early break is no true epoch, and neither is a pass of a resume. Only true ones are announced.
+        """
         self._session.board[board.ROUND] += 1
         self._epochs += 1
-        epoch = Epoch(self._session, self._epochs, self.facts.length)
+        epoch = Epoch(self._session, self._epochs, self.facts.length, is_recorded, self.facts.batch_size)
+        epoch.has_ended = not is_true_epoch
         return epoch, self.iterate()
 
-    def iterate(self) -> Callable[[], Any]:
+    def iterate(self) -> Fetch:
         if self.loader is None:
             self.rebuild()
-        return functools.partial(_next, self.call(iter, self.loader))
+        iterator = self.call(iter, self.loader)
+        if not self.facts.resumable and has_methods(iterator, "get_state", "set_state"):
+            self.saves_in_iterator, self.facts = True, self.facts._replace(resumable=True)
+            self._started.facts = self.facts
+            self._session.log.revise(self._started)
+        if self._iterator_state:
+            self.call(iterator.set_state, self._iterator_state.pop())
+        return functools.partial(_next, iterator)
+
+    def save_state(self, fetch: Fetch) -> Any:
+        return self.call(fetch.args[0].get_state if self.saves_in_iterator else self.loader.state_dict)
+
+    def load_state(self, state: Any) -> None:
+        if self.saves_in_iterator:
+            self._iterator_state = [state]
+        else:
+            self.call(self.loader.load_state_dict, state)
 
     def call(self, function: Any, *arguments: Any) -> Any:
         try:
@@ -118,11 +147,3 @@ def _next(iterator: Iterator[Any]) -> Any:
 def _is_iterable(value: object) -> bool:
     is_text = isinstance(value, (str, bytes))
     return not is_text and (hasattr(type(value), "__iter__") or hasattr(type(value), "__getitem__"))
-
-
-def _takes_one_argument(function: Any) -> bool:
-    try:
-        inspect.signature(function).bind(0)
-    except (TypeError, ValueError):
-        return False
-    return True

@@ -7,16 +7,18 @@ import gc
 import time
 
 from .. import board
+from ..dry_run.orders import orders_after
 from ..events.run import Activity
-from ..passes.checks import ChecksPass
+from ..passes.draw_on import draw_on
 from ..passes.epoch import Epoch
+from ..plan import Pass
+from ..probes.checks_pass import ChecksPass
 from ..probes.probe_set import ProbeSet
-from .factory_loader import FactoryLoader
+from .factory_loader import FactoryLoader, Fetch
 from .resume import ResumePass
 from .timing import Step
 
-_REPEATS = {"epoch": 3, "break": 3, "error": 2}
-_BRIEF_REPEATS = {"epoch": 2}
+_BREAKS, _ERRORS = 3, 2
 _EARLY_STOP = 2
 _SHORT_EPOCH = 16
 _STEPPED_BATCHES = 3
@@ -32,32 +34,34 @@ class _ConsumerError(Exception):
 class Scenarios:
     def __init__(self, probes: ProbeSet, loader: FactoryLoader, step: Step | None) -> None:
         self._session, self._probes, self._loader, self._step = probes.session, probes, loader, step
-        self._checks = ChecksPass(probes, loader.facts)
+        self._checks = ChecksPass(probes)
         self._limit = self._session.plan.batches + 1  # One more, to see an epoch of just that length end.
         self._first: Epoch | None = None
-        self._saw_whole_epoch = False
 
     def run(self) -> None:
-        session, probes, loader = self._session, self._probes, self._loader
-        is_brief = session.plan.stage == "ranks" or bool(session.plan.trial)
+        session, probes, loader, plan = self._session, self._probes, self._loader, self._session.plan
         probes.target = lambda: loader.loader
         probes.snapshot("built")
-        repeats = {"epoch": 1} if not loader.can_repeat else _BRIEF_REPEATS if is_brief else _REPEATS
-        for scenario, count in repeats.items():
-            self._repeat(scenario, count)
+        self._repeat("epoch", (plan.epochs or 1) if loader.can_repeat else 1)
+        if Pass.BREAKS in plan.passes and loader.can_repeat:
+            self._repeat("break", _BREAKS)
+            self._repeat("error", _ERRORS)
         session.log.write(Activity("drop"))
-        if loader.can_rebuild and not is_brief:
+        if Pass.BREAKS in plan.passes and loader.can_rebuild:
             self._outlive()
         probes.compare("end")
         session.log.write(probes.attest(self._checks.batches))
         probes.stop()
-        assert self._first
-        seconds = self._first.seconds if self._saw_whole_epoch else 0
-        session.log.write(Activity("survey"))
-        probes.dry_runs.run(seconds, compares=bool(session.plan.world) or session.rank_was_asked)
-        if loader.facts.resumable and loader.can_rebuild and not session.plan.trial:
-            is_short = self._saw_whole_epoch and seconds < max(_RESUMED_EPOCH_SECONDS, session.plan.timeout / 10)
-            ResumePass(session, loader, self._first.drawn if is_short else None).run()
+        session.flush()
+        first = self._first
+        assert first
+        session.log.write(Activity("dry-run"))
+        compares = bool(plan.world or plan.tuned) or session.rank_was_asked
+        probes.dry_runs.run({"": orders_after(first, loader.facts, compares)})
+        if Pass.RESUME in plan.passes and loader.facts.resumable and loader.can_rebuild:
+            is_quick = first.seconds < max(_RESUMED_EPOCH_SECONDS, plan.timeout / 10)
+            is_short = first.ran_out and first.drawn <= plan.batches and is_quick
+            ResumePass(session, loader, first.drawn if is_short else None).run()
 
     def _repeat(self, scenario: str, count: int) -> None:
         self._session.log.write(Activity(scenario))
@@ -93,27 +97,34 @@ class Scenarios:
     def _consume(self, scenario: str) -> None:
         first_length = self._first.drawn if self._first else 0
         limit = self._limit if scenario == "epoch" else min(_EARLY_STOP, max(first_length - 1, 1))
-        epoch, fetch = self._loader.begin()
-        epoch.has_ended, complete = scenario != "epoch", False  # Only true epochs are recorded.
+        epoch, fetch = self._loader.begin(is_true_epoch=scenario == "epoch", is_recorded=scenario == "epoch")
         while epoch.drawn < limit:
             try:
                 batch = self._checks.next(epoch, fetch)
             except StopIteration:
-                complete = True
                 break
             self._session.board[board.BATCHES] += 1
             if self._step and not self._first and epoch.drawn <= _STEPPED_BATCHES:
                 self._step(batch)
             del batch
             self._probes.tick(epoch.drawn)
-        epoch.end(complete)
-        self._probes.epoch_ended(complete)
+        self._probes.epoch_ended(epoch.ran_out)
         if not self._first:
-            self._first, self._saw_whole_epoch = epoch, complete
-            self._limit = 2 * self._limit if complete else min(self._limit, _SHORT_EPOCH)
+            self._first = epoch
+            self._limit = 2 * self._limit if epoch.ran_out else min(self._limit, _SHORT_EPOCH)
+            if not epoch.ran_out and Pass.DRAW_ON in self._session.plan.passes:
+                self._draw_on(epoch, fetch)
+        epoch.end(epoch.ran_out)
         self._session.enter_loader()  # Its clean-up may hang, or swallow an error.
         if scenario == "error":
             raise _ConsumerError
+
+    def _draw_on(self, epoch: Epoch, fetch: Fetch) -> None:
+        self._probes.stop()
+        draw_on(self._session, epoch, fetch, self._loader.facts)
+        self._session.mode = board.CHECKING
+        self._probes.start()
+        self._session.log.write(Activity("epoch"))
 
     def _settle(self, expected: int, patience: float) -> int:
         """Wait for threads, processes and streams to come down to `expected`, and return how many there are."""

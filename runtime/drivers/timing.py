@@ -1,4 +1,4 @@
-"""A factory's timing stage. No probe is on."""
+"""A factory's timing run. No probe is on."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from .. import board
 from ..events.timing import ReplayImpossible
 from ..origins import describe_error
 from ..passes.timed import TimedPass
+from ..plan import Pass
 from ..session import Session
 from .factory_loader import FactoryLoader
 
@@ -25,9 +26,11 @@ class StepFailed(Exception):
 
 
 def time_loader(session: Session, loader: FactoryLoader, step: Step | None) -> None:
-    length, wanted = loader.facts.length, session.plan.batches
-    batches = min(wanted, max(3 * length, _ENOUGH_BATCHES)) if length and not session.plan.trial else wanted
-    timed = TimedPass(session, loader.facts, batches, replays=step is not None and not session.plan.trial)
+    plan, length = session.plan, loader.facts.length
+    batches = plan.batches
+    if length and plan.epochs:
+        batches = min(batches, max(plan.epochs * length, _ENOUGH_BATCHES))
+    timed = TimedPass(session, loader.facts, batches, replays=Pass.REPLAY in plan.passes)
     try:
         for number in range(_TINY_EPOCHS if loader.can_repeat else 1):
             loader.set_epoch(number)
@@ -45,7 +48,7 @@ def time_loader(session: Session, loader: FactoryLoader, step: Step | None) -> N
     finally:
         timed.close()
         session.mode = board.RESTING
-    if loader.can_repeat and not session.plan.trial and timed.waited > _WORTH_PROFILING:
+    if loader.can_repeat and Pass.PROFILE in plan.passes and timed.waited > _WORTH_PROFILING:
         _profile(session, loader, min(timed.waited, _PROFILING_SECONDS))
 
 

@@ -17,8 +17,8 @@ class TrainingWatch:
         self.has_stepped = False
         """Since it was last cleared."""
         self._session = session
-        session.imports.when_imported("torch.autograd", self._hook_backward)
-        session.imports.when_imported("torch.optim.optimizer", self._hook_optimizers)
+        session.imports.hook("torch.autograd", self._hook_backward)
+        session.imports.hook("torch.optim.optimizer", self._hook_optimizers)
 
     def _note(self, *arguments: Any) -> None:
         if self._session.consumer != threading.get_ident():  # A loader may use gradients to make its samples.

@@ -13,8 +13,8 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from ..inspection.generators import global_generators
 from ..session import Session
+from ..state.generators import global_generators
 
 LAUNCHED_VARIABLE = "LOADAUDIT_IS_RANK"
 

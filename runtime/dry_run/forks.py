@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..inspection.descriptors import descriptors
-from ..session import Session
+from ..session import DRY_RUN, Session
 
 
 def fork(session: Session, main: Callable[[], object]) -> int:
@@ -32,7 +32,7 @@ def fork(session: Session, main: Callable[[], object]) -> int:
             _detach_descriptors(session.log.descriptor)
             main()
         except Exception as error:
-            session.fail("survey", error)
+            session.fail(DRY_RUN, error)
         finally:
             os._exit(0)
     session.is_throwaway = was_throwaway

@@ -10,23 +10,23 @@ from types import FrameType
 from typing import Any
 
 from ..events.dry_run import StoredSampleChanged
-from ..inspection.description import beneath_subsets
-from ..inspection.digests import digest_sample
-from ..inspection.reach import Held, is_array
+from ..inspection.description import beneath_subsets, length_of
+from ..inspection.reach import Held, is_array, reachable
 from ..origins import USER, Stack, frame_at, locate
-from .contents import PinnedReader
+from ..samples.digests import short_digest
+from .reading import FixedSeedReader
 
 _INDICES, _FIRST_ITEMS, _MAX_STORES = 4, 8, 64
 
 
 def find_drift(loader: Any, seconds: float) -> StoredSampleChanged | None:
     """A cache changes only at the first fetch, and a counter does not change the sample."""
-    reader, deadline = PinnedReader(beneath_subsets(loader.dataset)[0]), time.monotonic() + seconds
-    stores = [each for each in reader.held if _is_store(each.value)][:_MAX_STORES]
-    for index in range(min(_INDICES, len(reader.dataset))) if stores else ():
+    reader, deadline = FixedSeedReader(beneath_subsets(loader.dataset)[0]), time.monotonic() + seconds
+    stores = [each for each in reachable({"dataset": reader.dataset}) if _is_store(each.value)][:_MAX_STORES]
+    for index in range(min(_INDICES, length_of(reader.dataset) or 0)) if stores else ():
         states, samples = [_states(stores)], []
         for _ in range(3):
-            samples.append(reader.read(index, seed=index))
+            samples.append(short_digest(reader.read(index, seed=index)))
             states.append(_states(stores))
             if states[-1] == states[-2]:
                 break
@@ -56,10 +56,10 @@ def _items(store: Any) -> Iterator[str]:
     items = store[:_FIRST_ITEMS] if is_array(store) else store.values() if type(store) is dict else store
     kept = [each for each in itertools.islice(items, _FIRST_ITEMS) if not isinstance(each, (int, float, str))]
     is_counters = is_array(store) and store.ndim == 1 and "int" in str(store.dtype)
-    return iter(()) if is_counters else (digest_sample(each).whole for each in kept[:_INDICES])
+    return iter(()) if is_counters else (short_digest(each) for each in kept[:_INDICES])
 
 
-def _writer(reader: PinnedReader, store: Held, index: int) -> Stack:
+def _writer(reader: FixedSeedReader, store: Held, index: int) -> Stack:
     """The last line of the user's that began before the store changed."""
     before = list(_items(store.value))
     latest: list[Any] = []

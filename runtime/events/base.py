@@ -18,6 +18,17 @@ class Reader(NamedTuple):
     """Of that DataLoader, from 1."""
     worker: int | None = None
     workers: int = 0
+    iteration: int = 0
+    """Counts that DataLoader's iterators, also those that were dropped unread and so are no epoch."""
+
+    @property
+    def inner(self) -> tuple[str, int, str]:
+        """Names the DataLoader on its rank."""
+        return self.loader, self.rank, self.data_loader
+
+    @property
+    def iterator(self) -> tuple[str, int, str, int]:
+        return self.loader, self.rank, self.data_loader, self.iteration
 
 
 @dataclass(kw_only=True)

@@ -66,6 +66,16 @@ class StopInGetitem(Event):
 
 
 @dataclass
+class NonFinite(Event):
+    """A field of `count` batches held NaN or infinity."""
+
+    field: str
+    what: str
+    spoils_loss: bool | None = None
+    """Whether the loss that followed was not finite either. None if no backward pass followed."""
+
+
+@dataclass
 class ThreadDied(Event):
     """An error ended a thread."""
 

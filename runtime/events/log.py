@@ -1,10 +1,11 @@
-"""One append-only file per process, one JSON object per line, written at once.
+"""One append-only file per process, written at once. A line holds `@`, the event's kind, and its fields as JSON.
 
 faulthandler writes its stacks into the same file, as plain text.
 """
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import faulthandler
 import itertools
@@ -13,12 +14,21 @@ import os
 import signal
 import time
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from .base import Event, Reader
 
 SUFFIX = ".events"
 STACKS_SIGNAL = getattr(signal, "SIGURG", signal.SIGTERM)
 """Ignored by default, so it cannot hurt a process that has no handler."""
+
+
+def _plain(value: Any) -> object:
+    """A user's setting may be a number of numpy's or torch's."""
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else value.item()
+
+
+_encode = json.JSONEncoder(default=_plain, separators=(",", ":")).encode
 
 
 class EventLog:
@@ -59,7 +69,7 @@ class EventLog:
 
     def write(self, event: Event) -> None:
         self.stamp(event)
-        line = json.dumps({"event": type(event).__name__, **vars(event)})
+        line = f"@{type(event).__name__} {_encode(vars(event))}"
         with contextlib.suppress(OSError):
             if not self._is_ours():
                 self._open()

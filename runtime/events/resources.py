@@ -86,6 +86,8 @@ class ThreadsLeftBehind(Event):
     """The parent had these threads when it forked, and this process has not."""
 
     started: list[Stack]
+    native: int = 0
+    """How many were a native library's."""
 
 
 @dataclass

@@ -1,42 +1,50 @@
-"""Cutting a loader, and resuming it from its state."""
+"""Saving a loader's state at a checkpoint, and resuming a fresh loader from it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import enum
+from dataclasses import dataclass, field
 
 from ..origins import ErrorText, Stack
 from .base import Event
-from .samples import Sample
 
 
-class Drawn(NamedTuple):
-    batches: list[list[Sample]]
-    complete: bool
+class Checkpoint(str, enum.Enum):
+    MID_EPOCH = "mid-epoch"
+    LAST_BATCH = "last-batch"
+    AFTER_LOOP = "after-loop"
+    EPOCH_TWO = "epoch-two"
+    TWICE = "twice"
 
 
 @dataclass
 class Uninterrupted(Event):
     """A fresh loader's first epochs. The first such run gives the states; a second shows what is left to chance."""
 
-    epochs: list[Drawn]
+    passes: list[int]
+    """The number that the ledger knows each epoch by."""
     state_at: Stack
     """The `state_dict` methods that the user wrote."""
-    has_set_epoch: bool
+    is_told_epoch: bool
+    """Whether we call `set_epoch`, as the program would have to."""
+    shuffle_buffer: int = 0
+    """How many samples the shuffle buffers of one reader can hold."""
 
 
 @dataclass
 class Resumed(Event):
-    """What a fresh loader gave after it was handed a state."""
+    """A fresh loader was handed a state."""
 
-    cut: str
+    checkpoint: Checkpoint
     epoch: int
-    """Of the cut, from 0."""
+    """Of the checkpoint, from 0."""
     batch: int
     """How many batches of that epoch had been delivered."""
-    epochs: list[Drawn]
+    passes: list[int] = field(default_factory=list)
     error: ErrorText | None = None
     pickles: bool = True
+    is_last_batch_state: bool = False
+    """The state after the loop equals the one at the last batch, so it does not claim that the epoch is over."""
 
 
 @dataclass

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ..origins import ErrorText, Stack
 from .base import Event
 
-Ending = Literal["measured", "untrained", "not-named", "own-fault"]
+Ending = Literal["measured", "untrained", "not-named", "own-fault", "scanned"]
 
 
 @dataclass
@@ -78,6 +79,12 @@ class LoaderStarted(Event):
     is_wanted: bool = True
     """False where `--loader` names another."""
 
+    @classmethod
+    def here(cls, facts: LoaderFacts, made: Stack, world: int, is_wanted: bool) -> LoaderStarted:
+        """For a command, whose launcher says how many ranks this machine has."""
+        local = os.environ.get("LOCAL_WORLD_SIZE", "")
+        return cls(facts, made, world, int(local) if local.isdigit() else None, is_wanted=is_wanted)
+
 
 @dataclass
 class TrainingSeen(Event):
@@ -88,6 +95,8 @@ class TrainingSeen(Event):
     with_gradients: bool
     has_model: bool
     batches_per_step: int = 1
+    delivered: int = 0
+    """The batches that the loop has received, without replayed ones."""
 
 
 @dataclass
@@ -98,6 +107,16 @@ class EpochEnded(Event):
     complete: bool
     length: int | None
     seconds: float = 0.0
+    number: int = 0
+    """Of the pass, as the ledger knows it."""
+
+
+@dataclass
+class DrawnOn(Event):
+    """Drawing on stopped before the epoch's end, at one of its bounds."""
+
+    bound: Literal["batches", "seconds", "stall", "sampler"]
+    """`sampler` means that it was given up, since the sampler shows the rest."""
 
 
 @dataclass
@@ -105,7 +124,6 @@ class ChecksRan(Event):
     """The probes have watched this many batches of a loader."""
 
     batches: int
-    probes: list[str]
 
 
 @dataclass
@@ -127,6 +145,16 @@ class Raised(Event):
 
     error: ErrorText
     in_step: bool = False
+
+
+@dataclass
+class FetchFailed(Event):
+    """The sample that a DataLoader's reader was at when an error came, as far as that is known."""
+
+    error: str
+    """Its class."""
+    index: int | None
+    file: str
 
 
 @dataclass

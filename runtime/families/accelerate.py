@@ -9,6 +9,7 @@ from typing import Any
 from ..events.run import LoaderFacts
 from ..inspection.reach import is_a
 from ..passes.epoch import Epoch
+from ..session import HOOKS
 from .data_loader import DataLoaders
 from .family import Audit, audited
 
@@ -40,9 +41,10 @@ class Accelerate(DataLoaders):
 
         @functools.wraps(original)
         def __iter__(loader: Any) -> Iterator[Any]:
-            if audit.is_nested:
-                yield from original(loader)
-            else:
-                yield from audited(audit, self.begin_epoch(loader, audit), original(loader))
+            epoch = None
+            if not audit.is_nested:
+                with audit.session.own_work(HOOKS):
+                    epoch = self.begin_epoch(loader, audit)
+            yield from original(loader) if epoch is None else audited(audit, epoch, original(loader))
 
         cls.__iter__ = __iter__

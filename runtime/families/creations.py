@@ -53,6 +53,10 @@ class Creations:
     def of(self, loader: Any) -> Stack:
         return self._creation(loader).made
 
+    def alive(self) -> list[Any]:
+        loaders = (each.loader() for each in list(self._by_loader.values()))
+        return [each for each in loaders if each is not None]
+
     def key_of(self, loader: Any) -> str:
         """The same for a loader that is made anew each epoch, and different for two that one line makes together."""
         creation = self._creation(loader)

@@ -7,8 +7,9 @@ import weakref
 from typing import Any
 
 from ..events.run import LoaderFacts
-from ..inspection.description import inner_data_loader, is_data_loader, is_stream
+from ..inspection.description import as_integer, inner_data_loader, is_data_loader, is_stream
 from ..passes.epoch import Epoch
+from ..session import Session
 from .family import Audit, Family, call_before
 
 
@@ -21,17 +22,16 @@ class DataLoaders(Family):
 
     def describe(self, loader: Any) -> LoaderFacts:
         inner = inner_data_loader(loader)
-        batch_size = inner.batch_size or getattr(inner.batch_sampler, "batch_size", None)
-        return (
-            super()
-            .describe(loader)
-            ._replace(
-                workers=inner.num_workers,
-                prefetched=inner.num_workers * (inner.prefetch_factor or 0),
-                persistent=bool(inner.persistent_workers),
-                is_stream=is_stream(inner.dataset),
-                batch_size=None if inner.batch_sampler is None else batch_size if type(batch_size) is int else 0,
-            )
+        workers, batch_size = int(inner.num_workers), None
+        if inner.batch_sampler is not None:
+            batch_size = as_integer(inner.batch_size or getattr(inner.batch_sampler, "batch_size", None)) or 0
+        facts = super().describe(loader)
+        return facts._replace(
+            workers=workers,
+            prefetched=workers * int(inner.prefetch_factor or 0),
+            persistent=bool(inner.persistent_workers),
+            is_stream=is_stream(inner.dataset),
+            batch_size=batch_size,
         )
 
     def hook(self, module: Any, audit: Audit) -> None:
@@ -42,7 +42,7 @@ class DataLoaders(Family):
             if not audit.is_nested:
                 epochs[iterator] = self.begin_epoch(loader, audit)
 
-        on_each_epoch(module, begin)
+        on_each_epoch(module, begin, audit.session)
         route_next(module._BaseDataLoaderIter, epochs, audit)
 
 
@@ -54,13 +54,13 @@ class Wrappers(DataLoaders):
         return inner_data_loader(loader) is not None
 
 
-def on_each_epoch(module: Any, action: Any) -> None:
+def on_each_epoch(module: Any, action: Any, session: Session) -> None:
     def reset(iterator: Any, loader: Any, first_iter: bool = False) -> None:
         if not first_iter:
             action(iterator, loader)
 
-    call_before(module._BaseDataLoaderIter, "__init__", action)
-    call_before(module._BaseDataLoaderIter, "_reset", reset)
+    call_before(module._BaseDataLoaderIter, "__init__", action, session)
+    call_before(module._BaseDataLoaderIter, "_reset", reset, session)
 
 
 def route_next(cls: Any, epochs: weakref.WeakKeyDictionary[Any, Epoch], audit: Audit) -> None:

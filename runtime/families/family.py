@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from ..events.run import LoaderFacts
-from ..inspection.description import length_of
+from ..inspection.description import has_methods, length_of
 from ..origins import Stack
 from ..passes.epoch import Epoch
-from ..session import Session
+from ..session import HOOKS, Session
 from .creations import Creations
 
 
@@ -45,7 +45,7 @@ class Family:
             kind=type(loader).__name__,
             length=length_of(loader),
             shows_sampler=any(hasattr(loader, name) for name in ("sampler", "set_epoch")),
-            resumable=all(callable(getattr(loader, name, None)) for name in ("state_dict", "load_state_dict")),
+            resumable=has_methods(loader, "state_dict", "load_state_dict"),
         )
 
     def hook(self, module: Any, audit: Audit) -> None:
@@ -56,13 +56,16 @@ class Family:
         return audit.begin_epoch(audit.creations.key_of(loader), creation, self.describe(loader), loader)
 
 
-def call_before(cls: type, name: str, action: Callable[..., None]) -> None:
+def call_before(cls: type, name: str, action: Callable[..., None], session: Session) -> None:
     """The hooks go in before the snapshot of torch is taken, so they are never reported as the user's patches."""
     original = getattr(cls, name)
 
     @functools.wraps(original)
     def hooked(*args: Any, **kwargs: Any) -> Any:
-        action(*args, **kwargs)
+        try:
+            action(*args, **kwargs)
+        except Exception as error:
+            session.fail(HOOKS, error)
         return original(*args, **kwargs)
 
     setattr(cls, name, hooked)

@@ -1,29 +1,25 @@
-"""Inside every DataLoader, audited or wrapped: its epochs, and each fetch in its workers."""
+"""Each fetch of every DataLoader, in its workers or in the process that consumes it."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import sys
-import weakref
-from collections import Counter
+import os
+import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from .. import board
 from ..events.base import Reader
-from ..events.log import Tally
-from ..events.samples import EmptyEpochs, Iterated
-from ..inspection.description import is_stream, length_of
-from ..inspection.generators import PinnedDataset, PinnedStream, pinned
-from ..origins import Stack
-from ..overrides import is_tuned, override
-from ..session import Session, worker_info
-from .creations import Creations
-from .data_loader import on_each_epoch
-from .family import call_before
-
-RECORDED_EPOCHS = 8
+from ..events.run import FetchFailed
+from ..events.samples import Source
+from ..inspection.description import is_stream
+from ..plan import LEDGER
+from ..samples.keys import keys_in
+from ..samples.recorder import RECORDED_EPOCHS, Recorder
+from ..samples.walk import rows_of_batch, rows_of_samples
+from ..session import HOOKS, Session, worker_info
+from ..state.generators import FixedSeedDataset, FixedSeedStream, fixed_seed
 
 
 class Reading:
@@ -33,6 +29,9 @@ class Reading:
         self.reader, self.dataset, self.collate_fn = reader, dataset, collate_fn
         self.is_stream = is_stream(dataset)
         self.fetches = self.samples = 0
+        """Under the probes."""
+        self.has_begun = False
+        self.recorder: Recorder | None = None
 
 
 class Fetch(NamedTuple):
@@ -60,181 +59,159 @@ class Observer(Protocol):
         """This worker's loader has gone on to be timed."""
 
 
-class _Iteration:
-    def __init__(self, loader: Any, made: Stack, reader: Reader) -> None:
-        self.made = made
-        self.reader, self.loader = reader, loader
-        """The loader is held only until its first index is drawn."""
-        self.delivered = Iterated(0, complete=False, reader=reader)
-
-
 class Fetching:
-    def __init__(self, session: Session, creations: Creations, observer: Observer | None) -> None:
-        self._session, self._creations, self._observer = session, creations, observer
-        self._iterations: weakref.WeakKeyDictionary[Any, _Iteration] = weakref.WeakKeyDictionary()
-        self._epochs: Counter[str] = Counter()
-        self._unfinished: list[Iterated] = []
-        self._empty = Tally(session.log)
+    def __init__(self, session: Session, observer: Observer | None) -> None:
+        self._session, self._observer = session, observer
         self._readings_here = 0
         session.on_fork.append(self._forked)
-        session.on_flush.append(self._flush)
-        session.imports.when_imported("torch.utils.data.dataloader", self._hook)
+        session.imports.hook("torch.utils.data.dataloader", self._hook)
 
     def _forked(self) -> None:
-        self._unfinished, self._readings_here = [], 0
-        self._empty.clear()
-
-    def _flush(self) -> None:
-        for delivered in self._unfinished:
-            self._session.log.revise(delivered)
-
-    @property
-    def _is_off(self) -> bool:
-        """A DataLoader inside a worker is part of that worker's dataset."""
-        return self._session.is_throwaway or (self._session.is_child and worker_info() is not None)
+        self._readings_here = 0
 
     def _hook(self, module: Any) -> None:
-        plan = self._session.plan
-
-        def attribute_set(loader: Any, name: str, value: Any) -> None:
-            # Not __init__, whose signature frameworks inspect, and which some subclasses never call.
-            if name == "dataset" and not self._is_off:
-                with self._session.own_work("hooks"):
-                    self._creations.note(loader, value, sys._getframe())
-            elif name.endswith("__initialized") and plan.settings and is_tuned(plan, self._creations.of(loader)):
-                override(loader, plan.settings)
-
-        call_before(module.DataLoader, "__setattr__", attribute_set)
-        on_each_epoch(module, self._begin)
-        self._wrap(module._BaseDataLoaderIter, "__next__", self._next)
-        self._wrap(module._BaseDataLoaderIter, "_next_index", self._next_index)
         create = module._DatasetKind.create_fetcher
-        module._DatasetKind.create_fetcher = staticmethod(
-            functools.wraps(create)(lambda *args, **kwargs: self._create_fetcher(create, *args, **kwargs))
-        )
 
-    def _wrap(self, cls: type, name: str, around: Callable[[Any, _Iteration, Callable[[Any], Any]], Any]) -> None:
-        original = getattr(cls, name)
+        @functools.wraps(create)
+        def create_fetcher(kind: Any, dataset: Any, *options: Any, **named: Any) -> Any:
+            reading = None
+            with self._session.own_work(HOOKS):
+                reading = self._begin_reading(dataset, options[1] if options[1:] else named["collate_fn"])
+            fetcher = create(kind, dataset, *options, **named)
+            if reading:
+                with contextlib.suppress(TypeError):
+                    # A subclass, since a wrapper stored on the fetcher would keep it, and its stream, alive in a cycle.
+                    fetcher.__class__ = _observed(fetcher.__class__)
+                    fetcher._loadaudit = self, reading
+            return fetcher
 
-        @functools.wraps(original)
-        def wrapped(iterator: Any) -> Any:
-            iteration = None if self._session.is_throwaway else self._iterations.get(iterator)
-            return around(iterator, iteration, original) if iteration else original(iterator)
+        module._DatasetKind.create_fetcher = staticmethod(create_fetcher)
 
-        setattr(cls, name, wrapped)
-
-    def _begin(self, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        if self._is_off:
-            return
-        with self._session.own_work("hooks"):
-            key = self._creations.key_of(loader)
-            self._epochs[key] += 1
-            reader = self._session.reader = Reader(
-                *self._session.reader[:2], key, self._epochs[key], None, loader.num_workers
-            )
-            iteration = self._iterations[iterator] = _Iteration(loader, self._creations.of(loader), reader)
-            if self._observer and reader.epoch <= RECORDED_EPOCHS:
-                self._unfinished.append(iteration.delivered)
-                self._observer.iteration_starts(loader)
-
-    def _next(self, iterator: Any, iteration: _Iteration, original: Callable[[Any], Any]) -> Any:
-        delivered = iteration.delivered
-        if self._session.reader != iteration.reader:
-            self._session.reader = iteration.reader
-        try:
-            batch = original(iterator)
-        except StopIteration:
-            if self._observer and not delivered.complete:
-                self._end(iteration)
-            raise
-        delivered.batches += 1
-        return batch
-
-    def _end(self, iteration: _Iteration) -> None:
-        delivered, loader, iteration.loader = iteration.delivered, iteration.loader, None
-        delivered.complete = True
-        if iteration.reader.epoch <= RECORDED_EPOCHS:
-            self._session.log.revise(delivered)
-        if not delivered.batches:
-            self._empty.add(iteration.made, lambda: EmptyEpochs(iteration.made, _why_empty(loader)))
-
-    def _next_index(self, iterator: Any, iteration: _Iteration, original: Callable[[Any], Any]) -> Any:
-        index = original(iterator)
-        loader, iteration.loader = iteration.loader, None
-        if loader is not None and self._observer and iteration.reader.epoch == 1:
-            self._observer.first_index(loader, index, iterator._sampler_iter)
-        return index
-
-    def _create_fetcher(self, create: Callable[..., Any], kind: Any, dataset: Any, *options: Any) -> Any:
-        session, info = self._session, worker_info() if self._session.is_child else None
+    def _begin_reading(self, dataset: Any, collate_fn: Any) -> Reading | None:
+        session = self._session
+        info = worker_info() if session.is_child else None
         if session.is_throwaway or (info is not None and info.dataset is not dataset):
-            return create(kind, dataset, *options)
+            return None
         if info is not None:
-            # A persistent worker makes a fetcher for each epoch.
-            epoch = session.reader.epoch + min(self._readings_here, 1)
-            session.reader = session.reader._replace(epoch=epoch, worker=info.id, workers=info.num_workers)
-            self._readings_here += 1
-            session.log.catch_fatal_signals()  # torch has just installed handlers that print no stack.
-        reading = Reading(session.reader, dataset, options[1])
+            self._become_worker(int(info.id), int(info.num_workers))
+        reading = Reading(session.reader, dataset, collate_fn)
+        if LEDGER in session.plan.probes and reading.reader.epoch <= RECORDED_EPOCHS:
+            indexed = None if reading.is_stream else dataset
+            reading.recorder = Recorder(session, Source.FETCH, reading.reader, self._readings_here, indexed)
         if self._observer:
             self._observer.reading_starts(reading)
-        fetcher = create(kind, dataset, *options)
-        with contextlib.suppress(TypeError):
-            # A subclass, since a wrapper stored on the fetcher would keep it, and its stream, alive in a cycle.
-            fetcher.__class__ = _observed(fetcher.__class__)
-            fetcher._loadaudit = self, reading
-        return fetcher
+        return reading
+
+    def _become_worker(self, worker: int, workers: int) -> None:
+        session = self._session
+        reader = session.reader._replace(worker=worker, workers=workers)
+        if self._readings_here:  # A persistent worker makes a fetcher for each epoch.
+            cell = board.iterator_cell(reader)
+            reader = reader._replace(iteration=session.board[cell], epoch=session.board[cell + 1])
+        session.reader = reader
+        self._readings_here += 1
+        session.log.catch_fatal_signals()  # torch has just installed handlers that print no stack.
 
     def fetch(self, fetcher: Any, reading: Reading, original: Callable[[Any], Any], index: Any) -> Any:
-        session, worker = self._session, reading.reader.worker
+        session, mode = self._session, self._session.mode
+        if session.is_throwaway:
+            return original(index)
         cells = board.fetching_cells(reading.reader)
-        cell = cells[(worker or 0) % len(cells)]
+        cell = cells[(reading.reader.worker or 0) % len(cells)]
         session.board[cell] = 1
-        session.is_fetch_measured = session.mode in (board.MEASURING, board.PROFILING)
+        session.is_fetch_measured = mode in (board.MEASURING, board.PROFILING)
         if session.is_fetch_measured:
-            session.measured_samples[reading.reader] += (
-                len(index) if fetcher.auto_collation and isinstance(index, list) else 1
-            )
+            is_batched = isinstance(index, list) and getattr(fetcher, "auto_collation", False)
+            session.measured_samples[reading.reader] += len(index) if is_batched else 1
+        observer = self._observer if mode == board.CHECKING else None
+        if self._observer and not observer and reading.reader.worker is not None:
+            self._observer.rest()
+        if mode == board.FIXED_SEED:
+            original = functools.partial(_fetch_with_fixed_seed, fetcher, reading, original)
         try:
-            if session.is_throwaway:
-                return original(index)
-            if session.mode == board.CHECKING and self._observer:
-                return self._fetch_observed(self._observer, fetcher, reading, original, index)
-            if self._observer and worker is not None:
-                self._observer.rest()
-            return (
-                _fetch_pinned(fetcher, reading, original, index) if session.mode == board.PINNING else original(index)
-            )
+            if (observer or reading.recorder) and self._can_watch(fetcher):
+                return self._fetch_watched(observer, fetcher, reading, original, index)
+            return original(index)
         finally:
-            session.board[cell], session.is_fetch_measured = 0, False
+            session.board[cell], session.is_fetch_measured, reading.has_begun = 0, False, True
 
-    def _fetch_observed(
-        self, observer: Observer, fetcher: Any, reading: Reading, original: Callable[[Any], Any], index: Any
+    def _can_watch(self, fetcher: Any) -> bool:
+        try:
+            fetcher.collate_fn, fetcher.auto_collation  # noqa: B018
+        except AttributeError as error:
+            self._session.fail(HOOKS, error)
+            return False
+        return True
+
+    def _fetch_watched(
+        self, observer: Observer | None, fetcher: Any, reading: Reading, original: Callable[[Any], Any], index: Any
     ) -> Any:
-        collate, indices = fetcher.collate_fn, index if isinstance(index, list) else [index]
-        has_told = False
+        """The samples are seen on their way into `collate_fn`, which may pad or mix them."""
+        session, collate, is_batched = self._session, fetcher.collate_fn, fetcher.auto_collation
+        files = session.opened_files = dict[str, None]()
 
-        def tell(data: Any) -> Any:
-            nonlocal has_told
-            samples = data if fetcher.auto_collation and isinstance(data, list) else [data]
-            reading.samples += len(samples)
-            has_told = True
-            observer.fetched(Fetch(reading, indices, samples, fetcher))
+        def before_collation(data: Any) -> Any:
+            samples = data if is_batched and isinstance(data, list) else [data]
+            if is_batched and reading.recorder:
+                session.record(_record, reading, data, index, list(files), is_batched)
+            if observer:
+                reading.samples += len(samples)
+                observer.fetched(Fetch(reading, index if isinstance(index, list) else [index], samples, fetcher))
             return collate(data)
 
-        reading.fetches += 1
-        observer.fetch_starts(reading)
-        fetcher.collate_fn = tell
+        if observer:
+            reading.fetches += 1
+            observer.fetch_starts(reading)
+        fetcher.collate_fn = before_collation
         try:
             batch = original(index)
         except StopIteration:
-            if reading.is_stream and not has_told:
+            if reading.is_stream and reading.recorder:
+                session.record(reading.recorder.write, True)
+            if reading.is_stream and observer:
                 observer.fetched(Fetch(reading, [], [], fetcher))
             raise
+        except Exception as error:
+            with session.own_work(HOOKS):
+                session.log.write(FetchFailed(type(error).__name__, _index_at(error), next(reversed(files), "")))
+            raise
         finally:
-            fetcher.collate_fn = collate
-        observer.collated(reading, batch)
+            fetcher.collate_fn, session.opened_files = collate, None
+        if not is_batched and reading.recorder:
+            session.record(_record, reading, batch, index, list(files), is_batched)
+        if observer:
+            observer.collated(reading, batch)
         return batch
+
+
+def record_fetch(recorder: Recorder, data: Any, keys: list[Any], files: list[str], is_batched: bool) -> None:
+    """`data` is what goes into `collate_fn`, or, without automatic batching, what comes out of it."""
+    if is_batched and isinstance(data, list):
+        # None is the usual mark for a sample that the collation is to drop.
+        if len(keys) == len(data):
+            keys = [key for key, sample in zip(keys, data, strict=True) if sample is not None]
+        rows = rows_of_samples([sample for sample in data if sample is not None])
+    else:
+        rows = rows_of_batch(data, len(keys) if len(keys) > 1 else None)
+    recorder.add(rows, keys, [os.path.abspath(file) for file in files])
+
+
+def _record(reading: Reading, data: Any, index: Any, files: list[str], is_batched: bool) -> None:
+    assert reading.recorder
+    keys = [] if reading.is_stream else keys_in(index, is_batched)
+    record_fetch(reading.recorder, data, keys, files, is_batched)
+    if reading.reader.worker is not None:
+        reading.recorder.write()  # A worker is killed without notice.
+
+
+def _index_at(error: BaseException) -> int | None:
+    """The one that torch's fetcher was at. It has none where the dataset fetches whole batches."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for frame in reversed(frames):
+        if frame.f_code.co_filename.endswith("_utils/fetch.py"):
+            index = frame.f_locals.get("idx", frame.f_locals.get("possibly_batched_index"))
+            return index if type(index) is int else None
+    return None
 
 
 @functools.cache
@@ -246,24 +223,19 @@ def _observed(cls: type) -> type:
     return type(cls.__name__, (cls,), {"fetch": fetch})
 
 
-def _fetch_pinned(fetcher: Any, reading: Reading, original: Callable[[Any], Any], index: Any) -> Any:
-    def collate(data: Any) -> Any:
-        with pinned():
-            return reading.collate_fn(data)
-
+def _fetch_with_fixed_seed(fetcher: Any, reading: Reading, original: Callable[[Any], Any], index: Any) -> Any:
     name = "dataset_iter" if reading.is_stream else "dataset"
     source, own_collate = getattr(fetcher, name), fetcher.collate_fn
-    setattr(fetcher, name, PinnedStream(source, reading.fetches > 0) if reading.is_stream else PinnedDataset(source))
-    fetcher.collate_fn, reading.fetches = collate, reading.fetches + 1
+
+    def collate(data: Any) -> Any:
+        with fixed_seed():
+            return own_collate(data)
+
+    fixed = FixedSeedStream(source, has_begun=reading.has_begun) if reading.is_stream else FixedSeedDataset(source)
+    setattr(fetcher, name, fixed)
+    fetcher.collate_fn = collate
     try:
         return original(index)
     finally:
         setattr(fetcher, name, source)
         fetcher.collate_fn = own_collate
-
-
-def _why_empty(loader: Any) -> str:
-    size = None if loader is None or is_stream(loader.dataset) else length_of(loader.dataset)
-    if size and loader.drop_last and loader.batch_size and size < loader.batch_size:
-        return f"its dataset has {size} samples, and drop_last drops a batch of fewer than {loader.batch_size}"
-    return "its dataset is empty" if size == 0 else "it yields nothing"

@@ -29,6 +29,6 @@ class Nodes(Family):
             if not audit.is_nested:
                 epochs[iterator] = self.begin_epoch(iterator.loader, audit)
 
-        call_before(module.Loader, "__init__", made)
-        call_before(module.LoaderIterator, "reset", reset)
+        call_before(module.Loader, "__init__", made, audit.session)
+        call_before(module.LoaderIterator, "reset", reset, audit.session)
         route_next(module.LoaderIterator, epochs, audit)

@@ -12,6 +12,7 @@ from typing import Any
 from ..events.run import LoaderFacts
 from ..inspection.bytecode import definition_of
 from ..passes.epoch import Epoch
+from ..session import HOOKS
 from ..targets import module_name
 from ..tracing.tracer import Function, Tracer
 from .family import Audit, audited
@@ -35,17 +36,19 @@ def hook_source(spec: str, audit: Audit, tracer: Tracer) -> None:
         if is_script and function.code.co_filename.endswith(file):
             wrap(sys.modules["__main__"])
 
-    audit.session.imports.when_imported(name, wrap)
+    audit.session.imports.hook(name, wrap)
     tracer.on_user_line.append(script_goes_on)
 
 
 def _measured(audit: Audit, function: Callable[..., Any]) -> Callable[..., Any]:
     epochs: dict[str, Epoch] = {}
 
-    def begin(label: str) -> Epoch:
-        facts = LoaderFacts("function", f"{function.__qualname__}({label})")
-        made = tuple(filter(None, [definition_of(inspect.unwrap(function))]))
-        return audit.begin_epoch(f"{function.__module__} {facts.kind}", made, facts)
+    def begin(label: str) -> Epoch | None:
+        with audit.session.own_work(HOOKS):
+            facts = LoaderFacts("function", f"{function.__qualname__}({label})")
+            made = tuple(filter(None, [definition_of(inspect.unwrap(function))]))
+            return audit.begin_epoch(f"{function.__module__} {facts.kind}", made, facts)
+        return None
 
     @functools.wraps(function)
     def measured(*args: Any, **kwargs: Any) -> Any:
@@ -53,11 +56,15 @@ def _measured(audit: Audit, function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args, **kwargs)
         # get_batch("train") and get_batch("val") are two loaders.
         label = next((repr(each) for each in (*args, *kwargs.values()) if isinstance(each, str) and each.isalpha()), "")
-        if inspect.isgeneratorfunction(function):
-            return audited(audit, begin(label), function(*args, **kwargs))
-        if label not in epochs or epochs[label].has_ended:
-            epochs[label] = begin(label)
-        return audit.next(epochs[label], lambda: function(*args, **kwargs))
+        is_generator, epoch = inspect.isgeneratorfunction(function), epochs.get(label)
+        if is_generator or epoch is None or epoch.has_ended:
+            epoch = begin(label)
+        if epoch is None:
+            return function(*args, **kwargs)
+        if is_generator:
+            return audited(audit, epoch, function(*args, **kwargs))
+        epochs[label] = epoch
+        return audit.next(epoch, lambda: function(*args, **kwargs))
 
     measured._loadaudit_source = True  # type: ignore[attr-defined]
     return measured

@@ -18,6 +18,7 @@ class Line(NamedTuple):
     """The attributes and globals that it assigns, and `[]` for an item."""
     operations: set[str]
     read_globals: set[str]
+    attribute_stores: set[str]
 
 
 @functools.lru_cache(maxsize=256)
@@ -27,12 +28,14 @@ def lines_of(code: CodeType) -> dict[int, Line]:
     number = code.co_firstlineno
     for instruction in dis.get_instructions(code):
         number = starts.get(instruction.offset, number)
-        line = found.setdefault(number, Line(set(), set(), set(), set()))
+        line = found.setdefault(number, Line(set(), set(), set(), set(), set()))
         line.operations.add(instruction.opname)
         words = instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
         line.names.update(word for word in words if isinstance(word, str))
         if instruction.opname in ("STORE_ATTR", "STORE_GLOBAL", "STORE_NAME", "DELETE_ATTR"):
             line.stores.add(instruction.argval)
+            if instruction.opname.endswith("_ATTR"):
+                line.attribute_stores.add(instruction.argval)
         elif instruction.opname == "LOAD_GLOBAL":
             line.read_globals.add(instruction.argval)
         elif instruction.opname == "STORE_SUBSCR":

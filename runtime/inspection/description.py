@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import inspect
+import operator
+import re
+from collections.abc import Iterator
 from typing import Any
 
-from ..events.samples import SamplerFacts
-from ..origins import USER
-from .bytecode import definition_of
-from .reach import attributes_of, is_a, is_array
+from .bytecode import lines_of, methods_of
+from .reach import attributes_of, is_a, reachable
 
 _MAX_NESTING = 6
+_ORDER_SETTING = re.compile(r"(?!_|set_epoch$)(\w*epoch|on_epoch_\w+|set_\w*seed|reseed|reshuffle|reset)")
 
 
 def is_data_loader(value: object) -> bool:
@@ -61,24 +63,61 @@ def epoch_keepers(loader: Any) -> list[Any]:
     return list({id(each): each for each in found if each is not None}.values())
 
 
-def describe_sampler(data_loader: Any) -> SamplerFacts:
-    samplers = list(samplers_of(data_loader))
-    measured = (data_loader, data_loader.dataset) if is_stream(data_loader.dataset) else (data_loader, *samplers)
-    lengths = (definition_of(getattr(type(each), "__len__", len)) for each in measured)
-    split = next((each for each in samplers if is_a(each, "torch.utils.data", "DistributedSampler")), None)
-    numbers = (getattr(split, name, None) for name in ("num_replicas", "rank", "seed"))
-    replicas, rank, seed = (each if type(each) is int else None for each in numbers)
-    # Repeated augmentation, as timm and torchvision's recipes do it, gives one sample to several ranks.
-    repeats = (attributes_of(each).get(name) for each in samplers for name in ("num_repeats", "repetitions"))
-    return SamplerFacts(
-        chain=[cls.__name__ for each in samplers for cls in type(each).__mro__[:-1]],
-        length_at=next((each for each in lengths if each and each.origin == USER), None),
-        replicas=replicas,
-        rank=rank,
-        seed=seed,
-        repeats_on_purpose=any(type(each) is int and each > 1 for each in repeats)
-        or any(attributes_of(each).get("replacement") is True for each in samplers),
-    )
+def epoch_numbers(loader: Any) -> list[int]:
+    """The numbers that the `set_epoch` methods of the loader, its samplers and its dataset would write."""
+    found = []
+    for keeper in epoch_keepers(loader):
+        if code := getattr(getattr(type(keeper), "set_epoch", None), "__code__", None):
+            stored = sorted({name for line in lines_of(code).values() for name in line.stores})
+            numbers = (as_integer(attributes_of(keeper).get(name)) for name in stored)
+            found += [number for number in numbers if number is not None]
+    return found
+
+
+def has_other_epoch_setting(loader: Any) -> bool:
+    """Whether it shows anything beside `set_epoch` by which a training loop might give it a new order."""
+    for keeper in epoch_keepers(loader):
+        names = [*attributes_of(keeper), *(code.co_name for code in methods_of(keeper))]
+        if any(_ORDER_SETTING.fullmatch(name) for name in names):
+            return True
+    if any(has_methods(keeper, "set_epoch") for keeper in epoch_keepers(loader)):
+        return False
+    return any(has_methods(type(held.value), "set_epoch") for held in reachable({"loader": loader}))
+
+
+def has_methods(value: object, *names: str) -> bool:
+    return all(callable(getattr(value, name, None)) for name in names)
+
+
+def takes_one_argument(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(0)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def as_integer(value: Any) -> int | None:
+    """A setting may be an integer of numpy's or torch's."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        return None
+
+
+def sample_at(dataset: Any, key: Any) -> Any:
+    """As a DataLoader would fetch it, which prefers `__getitems__`."""
+    fetch_many = getattr(dataset, "__getitems__", None)
+    if fetch_many and not isinstance(key, (list, tuple)):
+        samples = fetch_many([key])
+        if isinstance(samples, list) and len(samples) == 1:
+            return samples[0]
+    return dataset[key]
+
+
+def stream_beneath_ranks(dataset: Any) -> Any:
+    """accelerate deals a stream out to the ranks from outside, so the stream itself is the whole."""
+    return dataset.dataset if is_a(dataset, "accelerate.data_loader", "IterableDatasetShard") else dataset
 
 
 def beneath_subsets(dataset: Any) -> tuple[Any, list[Any]]:
@@ -93,11 +132,3 @@ def beneath_subsets(dataset: Any) -> tuple[Any, list[Any]]:
 def _own_members(value: object, base: str) -> set[str]:
     classes = type(value).__mro__
     return {name for cls in classes[: [each.__name__ for each in classes].index(base)] for name in vars(cls)}
-
-
-def samples_in(batch: Any) -> int | None:
-    """The leading size of the batch's first tensor or array."""
-    if is_array(batch):
-        return len(batch) if batch.ndim else None
-    items = list(batch.values()) if isinstance(batch, Mapping) else batch if isinstance(batch, (list, tuple)) else ()
-    return next(filter(None, map(samples_in, items[:8])), None)

@@ -7,6 +7,7 @@ import functools
 import gc
 import io
 import itertools
+import random
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -51,6 +52,13 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 def is_array(value: object) -> bool:
     return is_a(value, "torch", "Tensor") or is_a(value, "numpy", "ndarray")
+
+
+def is_generator(value: Any) -> bool:
+    if issubclass(type(value), random.Random):
+        return not issubclass(type(value), random.SystemRandom)
+    is_numpy = is_a(value, "numpy.random", "RandomState") or is_a(value, "numpy.random", "Generator")
+    return is_numpy or (is_a(value, "torch", "Generator") and value.device.type == "cpu")
 
 
 def attributes_of(value: object) -> dict[str, Any]:

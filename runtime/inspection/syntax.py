@@ -7,6 +7,7 @@ import contextlib
 import inspect
 import linecache
 import math
+import sys
 import warnings
 from functools import cache
 from types import FrameType
@@ -117,7 +118,9 @@ def _rounds(loop: ast.For | ast.While, frame: FrameType) -> int | None:
     if not (isinstance(loop, ast.For) and isinstance(loop.iter, ast.Call) and called_name(loop.iter) == "range"):
         return None
     bounds = [number for each in loop.iter.args if (number := _number(each, frame)) is not None]
-    return len(range(*bounds)) if len(bounds) == len(loop.iter.args) else None
+    if len(bounds) < len(loop.iter.args):
+        return None
+    return len(range(*bounds)[: sys.maxsize])
 
 
 def _number(node: ast.expr, frame: FrameType) -> int | None:

@@ -18,8 +18,8 @@ from typing import Any, Literal
 from .. import board
 from ..events.run import Activity, LoaderFacts
 from ..events.timing import ReplayImpossible, Window
-from ..inspection.description import samples_in
 from ..origins import message_of
+from ..samples.walk import rows_of_batch
 from ..session import Session
 from ..timing.devices import uses_gpu
 from ..timing.replay import ReplayCache
@@ -67,6 +67,7 @@ class TimedPass:
         if starts_step and self._step_batches:
             self._group, self._step_batches = self._step_batches, 0
         if self.is_replaying and not epoch.owed:
+            epoch.ahead = ReplayCache()
             self._close(starts_step and self._window.epoch is epoch, then="log")
             self.cycle += 1
             self.is_done = self.logged >= self._targets[-1]
@@ -129,9 +130,12 @@ class TimedPass:
 
     def _draw(self, epoch: Epoch, fetch: Fetch, mode: int = board.MEASURING) -> Any:
         self._session.mode = mode if epoch.drawn else board.RESTING
+        recording_seconds = self._session.recording_seconds
         batch = epoch.draw(fetch)
+        if mode == board.MEASURING:
+            self._window.stopwatch.leave_out(self._session.recording_seconds - recording_seconds)
         if self._batch_size == 0:
-            self._batch_size = samples_in(batch)
+            self._batch_size = rows_of_batch(batch).size
         return batch
 
     def _draw_ahead(self, epoch: Epoch, fetch: Fetch) -> None:

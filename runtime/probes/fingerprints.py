@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
-
-from ..dry_run.contents import fingerprint
+from ..dry_run.reading import read_fixed_indices
 from ..families.fetching import Fetch
+from ..samples.recorder import RECORDED_EPOCHS
 from .probe import Probe
-from .samples import COMPARED_EPOCHS
 
 
 class Fingerprints(Probe):
     def fetched(self, fetch: Fetch) -> None:
         reading = fetch.reading
-        is_first = reading.fetches == 1 and reading.reader.epoch <= COMPARED_EPOCHS
-        if (
-            self.session.plan.trial == "data"
-            and is_first
-            and not reading.is_stream
-            and hasattr(reading.dataset, "__len__")
-        ):
-            self.log.write(dataclasses.replace(fingerprint(reading.dataset), is_live=True))
+        is_first = reading.fetches == 1 and reading.reader.epoch <= RECORDED_EPOCHS
+        if is_first and not reading.is_stream:
+            read_fixed_indices(self.session, reading.dataset, reading.reader)

@@ -53,7 +53,7 @@ class Futures(Probe):
     def epoch_ended(self, complete: bool) -> None:
         """After an early stop, the consumer may only not have come to them yet."""
         failed, self._failed = self._failed, {}
-        for error in failed.values() if complete and self.session.plan.stage != "command" else ():
+        for error in failed.values() if complete and not self.session.plan.is_command else ():
             self._drop(error, ())
 
     def _drop(self, error: ErrorText, passed_over: Stack) -> None:

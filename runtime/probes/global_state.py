@@ -82,7 +82,7 @@ class GlobalState(Probe):
             by_loader=self.session.consumer is not None
             or any(hasattr(type(instance), name) for name in ("__getitem__", "__iter__")),
             # A command's own script is its entry point, and may choose.
-            on_import=importing > (self.session.plan.stage == "command"),
+            on_import=importing > self.session.plan.is_command,
         )
         setters = self._setters.setdefault(setting, [])
         if record not in setters and len(setters) < 8:

@@ -32,7 +32,7 @@ class NativePools(Probe):
 
     def fetch_starts(self, reading: Reading) -> None:
         if self._is_watched(reading):
-            self._before, self._started = _native_threads(), time.thread_time_ns()
+            self._before, self._started = native_threads(), time.thread_time_ns()
             if reading.fetches == 1:
                 self._was_there = set(self._before)
 
@@ -41,14 +41,14 @@ class NativePools(Probe):
         if not self._is_watched(reading):
             return
         self._own += time.thread_time_ns() - self._started
-        for thread, used in _native_threads().items():
+        for thread, used in native_threads().items():
             if thread not in self._was_there:
                 self._used[thread] = self._used.get(thread, 0) + used - self._before.get(thread, 0)
         self._event.busy = sum(used > _BUSY_SHARE * self._own for used in self._used.values())
         self.log.revise(self._event)
 
 
-def _native_threads() -> dict[int, int]:
+def native_threads() -> dict[int, int]:
     """Their CPU time, in nanoseconds."""
     pythons = {os.getpid(), *(each.native_id for each in threading.enumerate())}
     found = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from types import FunctionType
 
 from ..events.code import Patch, PatchesCompared
 from ..inspection.bytecode import Line, lines_using
@@ -40,7 +41,8 @@ class Patches(Probe):
                 [change.label.rpartition(".")[2]], lambda line: "[]" in line.stores or "update" in line.names
             )
         by_name = self._ran(
-            [change.key], lambda line: bool({change.key, "[]"} & line.stores) or "setattr" in line.names
+            [change.key],
+            lambda line: change.key in line.attribute_stores or "[]" in line.stores or "setattr" in line.names,
         )
         computed = self._ran(
             ["setattr", "start", "__dict__"], lambda line: "[]" in line.stores or "__dict__" not in line.names
@@ -52,9 +54,15 @@ class Patches(Probe):
         if change.in_table:
             return [at for at in self._writers(change) if at.origin == USER]
 
+        # torch wraps its own functions, as it does an optimizer's `step`. Then only a line that names the owner counts.
+        is_wrapper = type(change.value) is FunctionType and "__wrapped__" in vars(change.value)
+        owner = change.label.rpartition(".")[2]
+
         def assigns(line: Line) -> bool:
+            if is_wrapper and owner not in line.names:
+                return False
             return (
-                (change.key in line.stores or "setattr" in line.names)
+                (change.key in line.attribute_stores or "setattr" in line.names)
                 and "self" not in line.names
                 and len(line.names) > 1
             )

@@ -29,7 +29,7 @@ class Context:
     def is_loading(self) -> bool:
         """Whether this thread works for a loader now."""
         session = self.session
-        if session.plan.stage == "command" and not session.has_consumed:
+        if session.plan.is_command and not session.has_consumed:
             return worker_info() is not None or bool(session.reader.loader)
         is_background = threading.current_thread() is not threading.main_thread()
         return session.consumer is not None or is_background or session.is_helper
@@ -70,6 +70,9 @@ class Probe:
 
     def collated(self, reading: Reading, batch: Any) -> None:
         pass
+
+    def received(self, batch: Any) -> None:
+        """In the consumer."""
 
     def epoch_ended(self, complete: bool) -> None:
         """In the consumer."""

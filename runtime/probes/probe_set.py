@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from .. import board
-from ..dry_run.tasks import DryRuns
+from ..dry_run.parking import DryRuns
 from ..events.resources import ResourceSnapshot
 from ..events.run import ChecksRan, TracerLost
 from ..events.samples import ReaderStarted
@@ -22,10 +22,11 @@ from ..inspection.description import is_stream
 from ..inspection.descriptors import Openings
 from ..inspection.reach import reachable
 from ..origins import USER, locate
-from ..session import Session, worker_info
+from ..plan import Pass
+from ..session import HOOKS, TRACER, Session, worker_info
 from ..tracing.choice import hide_from_dynamo, make_tracer
-from .probe import Context
-from .registry import PROBES, RANK_PROBES
+from .probe import Context, Probe
+from .registry import PROBES
 
 _SNAPSHOT_SPACING = 1.2
 
@@ -40,20 +41,24 @@ class ProbeSet:
         self._worker_reading: Reading | None = None
         self._user_calls = self._last_tick = 0
         self._next_snapshot = 1.0
-        self._is_lost = False
+        self._is_lost = self._has_rested = False
         self._paused = threading.local()
         context = Context(session, self.tracer, creations, Openings(session), self._roots)
-        self._probes = [kind(context) for kind in (RANK_PROBES if session.plan.stage == "ranks" else PROBES)]
+        self._probes: list[Probe] = []
+        for name, probe in PROBES.items():
+            if name in session.plan.probes:
+                with session.own_work(name):
+                    self._probes.append(probe(context))
         self.tracer.on_user_call = self._user_called
         session.on_fork.append(self._forked)
         session.on_flush.append(self._flush)
-        session.imports.when_imported("torch._dynamo.eval_frame", self._hide_from_dynamo)
-        if session.plan.stage != "command":
+        session.imports.hook("torch._dynamo.eval_frame", self._hide_from_dynamo)
+        if not session.plan.is_command:
             # Collections then skip torch's own objects: they are quick, and dirty no pages in a worker.
-            session.imports.when_imported("torch", lambda torch: gc.freeze())
+            session.imports.hook("torch", lambda torch: gc.freeze())
 
     def _hide_from_dynamo(self, eval_frame: Any) -> None:
-        with self.session.own_work("tracer"):
+        with self.session.own_work(TRACER):
             hide_from_dynamo(eval_frame)
 
     def start(self) -> None:
@@ -87,7 +92,7 @@ class ProbeSet:
 
     def _failed(self, hook: Callable[..., Any], error: Exception) -> None:
         owner = getattr(hook, "__self__", None)
-        self.session.fail(type(owner).__name__ if owner in self._probes else "tracer", error)
+        self.session.fail(type(owner).__name__ if owner in self._probes else TRACER, error)
 
     def _around_import(self, spec: ModuleSpec) -> contextlib.AbstractContextManager[None] | None:
         is_users, paused = locate(spec.origin or "<>")[1] == USER, getattr(self._paused, "value", False)
@@ -114,13 +119,13 @@ class ProbeSet:
     def _flush(self) -> None:
         if self.session.is_helper and self.tracer.active and self._last_tick:
             self.snapshot("tick", self._last_tick)
-            if self.session.board[board.ROUND] <= 1 and self.session.plan.stage == "checks":
+            if self.session.board[board.ROUND] <= 1 and Pass.BREAKS in self.session.plan.passes:
                 self.compare("worker")
         self._each("flush")
 
     def iteration_starts(self, loader: Any) -> None:
         self._latest, began = weakref.ref(loader), time.perf_counter()
-        if self.session.mode != board.PINNING and self.session.plan.trial != "speed":
+        if self.session.mode != board.FIXED_SEED:
             self._each("iteration_starts", loader)
         self.session.own_seconds += time.perf_counter() - began
         if is_stream(loader.dataset) and self.tracer.active:
@@ -134,7 +139,9 @@ class ProbeSet:
         is_worker = reading.reader.worker is not None
         if self.session.mode != board.CHECKING:
             return self.rest() if is_worker else None
-        with self.tracer.switched(on=False), self.session.own_work("hooks"):
+        if is_worker and self._has_rested:
+            self.start()
+        with self.tracer.switched(on=False), self.session.own_work(HOOKS):
             held = list(reachable({"dataset": reading.dataset, "collate_fn": reading.collate_fn}))
             self._each("reading_starts", reading, held)
         self.session.log.write(ReaderStarted())
@@ -160,6 +167,7 @@ class ProbeSet:
         if self.tracer.active:
             self.session.flush()
             self.stop()
+            self._has_rested = True
 
     def _user_called(self) -> None:
         """Workers that are not a DataLoader's have no fetches to count."""
@@ -191,6 +199,9 @@ class ProbeSet:
         self._each("snapshot", snapshot)
         self.session.log.write(snapshot)
 
+    def received(self, batch: Any) -> None:
+        self._each("received", batch)
+
     def epoch_ended(self, complete: bool) -> None:
         self._each("epoch_ended", complete)
 
@@ -202,4 +213,4 @@ class ProbeSet:
 
     def attest(self, batches: int) -> ChecksRan:
         self._check_tracer()
-        return ChecksRan(batches, [type(probe).__name__ for probe in self._probes])
+        return ChecksRan(batches)

@@ -11,16 +11,16 @@ from ..events.state import Counter, Drawn, Draws, SamplerUsed, Seeded
 from ..families.fetching import Reading
 from ..inspection.bytecode import Line, lines_using, methods_of
 from ..inspection.description import samplers_of
-from ..inspection.generators import global_generators, is_generator, state_digest
-from ..inspection.reach import Held, attributes_of, is_users
+from ..inspection.reach import Held, attributes_of, is_generator, is_users
 from ..inspection.syntax import UNKNOWN, called_name, calls_at, plain_inputs, value_of
 from ..origins import OURS, USER, Frame, frame_at, locate, outward, stack_of
+from ..state.generators import global_generators, state_digest
 from .probe import Probe
-from .samples import COMPARED_EPOCHS
 
 _RESEEDING = {"seed", "manual_seed", "set_state", "setstate", "set_rng_state"}
 _SEEDING = {*_RESEEDING, "Random", "RandomState", "default_rng"}
 _WATCHED_FETCHES = 8
+_COMPARED_EPOCHS = 3
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Randomness(Probe):
             seeded.constant &= UNKNOWN not in inputs and inputs == first
 
     def reading_starts(self, reading: Reading, held: list[Held]) -> None:
-        if reading.reader.epoch <= COMPARED_EPOCHS:
+        if reading.reader.epoch <= _COMPARED_EPOCHS:
             shared = [Held(name, generator, None, "") for name, generator in global_generators().items()]
             own = [each for each in held if is_generator(each.value) and all(each.value is not g.value for g in shared)]
             numbers = {name: value for name, value in attributes_of(reading.dataset).items() if type(value) is int}

@@ -6,7 +6,6 @@ from types import FrameType
 
 from ..events.log import Tally
 from ..events.run import RankAsked
-from ..events.samples import UnevenAllowed
 from ..inspection.bytecode import Line
 from ..origins import USER, is_through_torch, outward, stack_of
 from .probe import Probe
@@ -17,11 +16,9 @@ RANK_VARIABLES = ("RANK", "LOCAL_RANK", "GLOBAL_RANK", "WORLD_SIZE", "SLURM_PROC
 class Ranks(Probe):
     def install(self) -> None:
         self._tally = Tally(self.log)
-        self.tracer.on_call("algorithms/join.py", "__enter__", lambda frame: self._tally.add("join", UnevenAllowed))
-        if self.session.plan.stage == "checks":
-            for name in ("get_rank", "get_world_size", "is_initialized"):
-                self.tracer.on_call("distributed/distributed_c10d.py", name, self._called)
-            self.tracer.on_words(RANK_VARIABLES, self._named)
+        for name in ("get_rank", "get_world_size", "is_initialized"):
+            self.tracer.on_call("distributed/distributed_c10d.py", name, self._called)
+        self.tracer.on_words(RANK_VARIABLES, self._named)
 
     def _called(self, frame: FrameType) -> None:
         caller = frame.f_back

@@ -1,4 +1,4 @@
-"""Every probe."""
+"""Every probe, by the name that a plan lists it under."""
 
 from .errors import Errors
 from .exits import Exits
@@ -8,21 +8,27 @@ from .global_state import GlobalState
 from .lines import Lines
 from .memory import Memory
 from .native_threads import NativePools
+from .parallelism import Parallelism
 from .patches import Patches
 from .randomness import Randomness
 from .ranks import Ranks
-from .samples import Samples
+from .readers import Readers
 from .shared_handles import SharedHandles
+from .shuffles import Shuffles
 from .state import State
 from .storages import Storages
 from .streams import Streams
 from .tasks import Tasks
+from .values import Values
 from .worker_identity import WorkerIdentity
 
-RANK_PROBES = (Exits, Samples, Randomness, State)
-"""The others have nothing to learn from a factory's ranks that its world of one has not shown."""
-PROBES = (
-    *RANK_PROBES,
+_PROBES = (
+    Exits,
+    Readers,
+    Randomness,
+    Shuffles,
+    State,
+    Parallelism,
     Streams,
     Lines,
     Errors,
@@ -36,5 +42,7 @@ PROBES = (
     Ranks,
     NativePools,
     Storages,
+    Values,
     Fingerprints,
 )
+PROBES = {probe.__name__: probe for probe in _PROBES}

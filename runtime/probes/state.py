@@ -11,8 +11,8 @@ from ..families.fetching import Fetch, Reading
 from ..inspection.bytecode import lines_using, methods_of
 from ..inspection.description import length_of
 from ..inspection.reach import Held, is_users, reachable
-from ..inspection.state import Value, current_values, read_by, snapshot
 from ..origins import USER, Stack
+from ..state.attributes import Value, current_values, read_by, snapshot
 from .probe import Probe
 
 _COMPARED_EPOCHS = 4

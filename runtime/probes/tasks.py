@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ..events.resources import Group, HelperStarted, ResourceSnapshot, ThreadsLeftBehind
 from ..origins import Stack, is_through_torch, stack_of
 from ..tracing.tracer import OnReturn
+from .native_threads import native_threads
 from .probe import Probe
 
 
@@ -27,17 +28,20 @@ class Tasks(Probe):
     def install(self) -> None:
         self._tasks: list[_Task] = []
         self._running_threads: list[_Task] = []
+        self._native_threads = 0
         os.register_at_fork(before=self._forking)
         self.tracer.on_call("threading.py", "start", self._thread_starts)
         self.tracer.on_call("multiprocessing/process.py", "start", lambda frame: self._process_started)
         self.tracer.on_call("subprocess.py", "_execute_child", lambda frame: self._process_started)
 
     def forked(self) -> None:
-        if started := [task.stack for task in self._running_threads if task.stack]:
-            self.log.write(ThreadsLeftBehind(list(dict.fromkeys(started))))
+        started = [task.stack for task in self._running_threads if task.stack]
+        if started or self._native_threads:
+            self.log.write(ThreadsLeftBehind(list(dict.fromkeys(started)), self._native_threads))
         self._tasks, self._running_threads = [], []
 
     def _forking(self) -> None:
+        self._native_threads = len(native_threads())
         self._running_threads = [
             task for task in self._tasks if not isinstance(task.handle, int) and _is_alive(task.handle)
         ]

@@ -16,7 +16,7 @@ from .. import board
 from ..events.base import Reader
 from ..events.timing import PipelineStage, ProfileTicks, Spot, StageTime
 from ..origins import LIBRARY, OURS, STDLIB, TORCH, USER, Frame, outward
-from ..session import Session, worker_info
+from ..session import PROFILER, Session, worker_info
 from .stages import Stages, transfer_stage
 
 _INTERVALS = {board.MEASURING: 0.01, board.PROFILING: 0.002}
@@ -95,7 +95,7 @@ class StackProfiler:
                 due += interval * jitter.uniform(0.5, 1.5)
             self._load = (time.process_time() - cpu) / max(now - before, 1e-6)
             cpu, before = time.process_time(), now
-            with session.own_work("profiler"):
+            with session.own_work(PROFILER):
                 self.on_tick()
                 if ticks and (mode in _INTERVALS or session.is_fetch_measured):
                     misses = 0 if self._sample(ticks, seconds, now - first_due) else misses + 1
@@ -138,7 +138,7 @@ class StackProfiler:
         session = self._session
         is_worker = session.is_helper and worker_info() is not None
         leader = session.consumer if session.has_consumed else threading.main_thread().ident
-        if leader is None or (is_worker and not session.is_fetch_measured):
+        if leader is None or session.is_recording or (is_worker and not session.is_fetch_measured):
             return {}
         stack = _below_pull(stacks.get(leader, [])) if session.has_consumed else stacks.get(leader, [])
         if _NOT_LOADING.intersection(frame.function for frame in stack):

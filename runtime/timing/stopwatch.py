@@ -47,6 +47,11 @@ class Stopwatch:
             self._step_began, self._is_whole = self._mark(), starts_step and not self._began
         self._requested = self._mark()
 
+    def leave_out(self, seconds: float) -> None:
+        """That much of the wait since `request` was our own work."""
+        self._requested += seconds
+        self._step_began += seconds
+
     def deliver(self) -> None:
         self.waits.append(self._mark() - (self._began or self._requested))
         self._began = 0.0

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from loadaudit.auditor.config import manual
-from loadaudit.auditor.config.catalogue import entries
+from loadaudit.auditor.catalogue import manual
+from loadaudit.auditor.catalogue.entries import entries
 from loadaudit.auditor.verify.judges.registry import CHECKS
 from loadaudit.rules.lint import lint
 from loadaudit.rules.model.project import Options, Project

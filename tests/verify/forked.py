@@ -56,26 +56,26 @@ def script_request(*words, batches=60, **options):
     return Request(batches, command=("python", *words), forked=functools.partial(_run_script, *words), **options)
 
 
-def _outcome(request, timeout, stages=None):
+def _outcome(request, timeout, runs=None, expects_faults=False):
     project_root.cache_clear()
     runner, report = Runner(request, Watch(timeout), SettingsFinder()), Report(command="verify")
-    runner.judge(stages(runner) if stages else runner.run(), report)
+    runner.judge(runs(runner) if runs else runner.run(), report)
     FailOn().apply(report)
-    assert not any("own probe" in each.reason for each in report.not_checked), report.not_checked
+    assert expects_faults or not report.own_faults, report.own_faults[0].traceback
     code = 2 if report.failure else int(not report.passed)
     return Outcome(code, click.unstyle(render(report, "text")), json.loads(render(report, "json")))
 
 
-def verify_factory(target, step="", batches=200, timeout=30, timed=False, **options):
-    """With nothing to time, the timing stage is left out."""
+def verify_factory(target, step="", batches=200, timeout=30, timed=False, expects_faults=False, **options):
+    """With nothing to time, the timing run is left out."""
 
     def untimed(runner):
-        ranks = [runner.supervise(stage="ranks", world=request.ranks)] if request.ranks else []
-        return [runner.supervise(stage="checks"), *ranks]
+        ranks = [runner.supervise(runner.plans.factory_ranks(request.ranks))] if request.ranks > 1 else []
+        return [runner.supervise(runner.plans.factory_checks()), *ranks]
 
     request = Request(batches, target, step, forked=functools.partial(_run_factory, target, step), **options)
-    return _outcome(request, timeout, None if step or timed or request.scans else untimed)
+    return _outcome(request, timeout, None if step or timed or request.scans else untimed, expects_faults)
 
 
-def verify_script(*words, timeout=6, **options):
-    return _outcome(script_request(*words, **options), timeout)
+def verify_script(*words, timeout=6, expects_faults=False, **options):
+    return _outcome(script_request(*words, **options), timeout, expects_faults=expects_faults)

@@ -1,32 +1,34 @@
+"""LA920: a fresh loader does not go on where the saved one stopped."""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.auditor.ledger.resuming import Comparison, Difference
-from loadaudit.auditor.verify.judges.check import Observation, check, users_first
+from loadaudit.auditor.ledger.answers import Different, Pattern, Unknown
+from loadaudit.auditor.report.escaping import counted
+from loadaudit.auditor.report.model import Outcome, Status
+from loadaudit.auditor.verify.accounts.resumes import Resume, resumes_of
+from loadaudit.auditor.verify.judges.check import Observation, check, each_loader
 from loadaudit.auditor.verify.judges.crash import summary_of
 from loadaudit.auditor.verify.judges.evidence import whole_run
-from loadaudit.auditor.verify.recording import LoaderRecord, Recording
-from loadaudit.runtime.events.resume import NotResumable, Resumed, Uninterrupted
+from loadaudit.auditor.verify.places import users_first
+from loadaudit.auditor.verify.recording import LoaderRecord
+from loadaudit.runtime.events.resume import Checkpoint, NotResumable, Resumed, Uninterrupted
 from loadaudit.runtime.origins import USER
+from loadaudit.runtime.plan import LEDGER, Pass
 
-_CUTS = {
-    "mid-epoch": "cut after batch {batch}",
-    "last-batch": "cut at the last batch",
-    "epoch-two": "cut after batch {batch} of epoch two",
-    "twice": "resumed twice, the second time after batch {batch}",
+_SAVED = {
+    Checkpoint.MID_EPOCH: "saved after batch {batch}",
+    Checkpoint.LAST_BATCH: "saved at the last batch",
+    Checkpoint.AFTER_LOOP: "saved after the loop",
+    Checkpoint.EPOCH_TWO: "saved after batch {batch} of epoch two",
+    Checkpoint.TWICE: "resumed twice, the second time after batch {batch}",
 }
 
 
-def _differences(loader: LoaderRecord) -> list[tuple[Uninterrupted, Resumed, Difference]]:
-    found = []
-    for run in loader.recording.runs:
-        for resumed in loader.of(Resumed, run):
-            reference, control = (each for each in loader.of(Uninterrupted, run) if each.pid == resumed.pid)
-            noise = max(loader.facts.workers or 0, 1) if loader.facts.is_stream else 0
-            difference = Difference() if resumed.error else Comparison(reference, control, noise).difference(resumed)
-            found.append((reference, resumed, difference))
-    return found
+def _applies(loader: LoaderRecord) -> bool:
+    is_prepared = loader.recording.is_command and loader.facts.family == "accelerate"
+    return loader.is_resumable and not loader.of(NotResumable) and not is_prepared
 
 
 def _is_refused(resumed: Resumed) -> bool:
@@ -35,75 +37,86 @@ def _is_refused(resumed: Resumed) -> bool:
     return bool(stack) and stack[0].origin != USER
 
 
-def _resumed(loader: LoaderRecord) -> str:
-    if not loader.started.can_rebuild:
-        return "resuming needs a fresh loader: verify a factory that makes it"
-    differences = loader.derived(_differences)
-    if not differences:
-        return "the loader gave too few batches to cut"
-    for refusal in (each.error for _, each, _ in differences if each.error and _is_refused(each)):
-        return f"a fresh loader refuses the state; does the factory make new data each time? {summary_of(refusal)}"
-    unknown = "its samples differ from run to run, so only their number was compared"
-    return "" if all(each.is_known for _, _, each in differences) else unknown
+def _can_be_rebuilt(loader: LoaderRecord) -> str | None:
+    return None if loader.started.can_rebuild else "resuming needs a fresh loader: verify a factory that makes it"
 
 
-def _every_cut(loader: LoaderRecord) -> str:
-    is_long = any(not each.epochs[0].complete for each in loader.of(Uninterrupted))
-    return "cuts at the last batch and in epoch two, since an epoch is too long to repeat" if is_long else ""
+def _every_checkpoint(loader: LoaderRecord) -> str | None:
+    if loader.facts.length and any(len(each.passes) == 1 for each in loader.of(Uninterrupted)):
+        return "checkpoints at the last batch and in epoch two, since an epoch is too long to repeat"
+    return None
+
+
+def _concluded(loader: LoaderRecord) -> Outcome:
+    if not (resumes := resumes_of(loader)):
+        return Outcome(Status.UNDECIDED, "the loader gave too few batches to save a state")
+    for each in resumes:
+        if error := each.resumed.error:
+            why = f"a fresh loader refuses the state; does the factory make new data each time? {summary_of(error)}"
+            return Outcome(Status.UNDECIDED, why)
+        if isinstance(each.answer, Unknown):
+            return Outcome(Status.UNDECIDED, each.answer.why)
+    checkpoints = {each.resumed.checkpoint for each in resumes}
+    early = "" if Checkpoint.EPOCH_TWO in checkpoints else ", early in the first epoch"
+    return Outcome(Status.PASSED, f"from {counted(len(checkpoints), 'checkpoint')}{early}")
 
 
 @check(
-    "LA920",
     "broken-resume",
-    severity="error",
-    remedy="save all that decides the next batch, counted by what was delivered, and use it up when the epoch starts",
-    needs=[whole_run, _resumed],
-    wants=[_every_cut],
-    applies=lambda loader: (
-        loader.facts.resumable
-        and not loader.of(NotResumable)
-        and not (loader.recording.is_command and loader.facts.family == "accelerate")
-    ),
+    uses=(LEDGER, "Readers", Pass.RESUME),
+    needs=[whole_run, _can_be_rebuilt],
+    wants=[_every_checkpoint],
+    applies=_applies,
+    concludes=_concluded,
 )
-def broken_resume(recording: Recording) -> Iterator[Observation]:
-    """After `state_dict` and `load_state_dict`, samples are lost or repeated.
-
-    The loader is cut mid-epoch, at the last batch, in epoch two, and twice running. Its pickled state goes into a fresh
-    loader, which runs one epoch past the cut. Augmentation may differ, and so may what a second uninterrupted run does
-    differently. What a library's shuffle buffer loses is a note.
-    """
-    for loader in recording.loaders:
-        differences = loader.derived(_differences)
-        for reference, resumed, _ in differences:
-            if resumed.error and not _is_refused(resumed):
-                evidence = [f"{_cut(resumed)}: {summary_of(resumed.error)}"]
-                places = users_first([*resumed.error.stack, *reference.state_at, *loader.made])
-                yield Observation(
-                    "the loader cannot be resumed from its pickled state", places, evidence, subject="error"
-                )
-                return
-        wrong = [(resumed, each) for _, resumed, each in differences if each.lost or each.repeated]
-        if not wrong:
-            continue
-        written = differences[0][0].state_at
-        lines = {resumed.cut: f"{_cut(resumed)}: {_describe(each)}" for resumed, each in reversed(wrong)}
-        exact = [cut for cut in _CUTS if cut not in lines and any(each.cut == cut for _, each, _ in differences)]
-        evidence = [lines[cut] for cut in _CUTS if cut in lines]
-        evidence += [f"exact at the other cuts: {', '.join(exact)}"] if exact else []
-        message = "after a resume, samples are lost or repeated"
-        if not written and not any(each.repeated for _, each in wrong):
-            remedy = (
-                "the library's state leaves out what waits in its buffers; if that matters, shuffle before streaming"
-            )
-            yield Observation("after a resume, samples are lost", loader.made, evidence, severity="note", remedy=remedy)
-        else:
-            yield Observation(message, [*written[:1], *loader.made], evidence)
+@each_loader
+def broken_resume(loader: LoaderRecord) -> Iterator[Observation]:
+    resumes = resumes_of(loader)
+    for each in resumes:
+        if (error := each.resumed.error) and not _is_refused(each.resumed):
+            places = users_first([*error.stack, *each.reference.state_at, *loader.made])
+            evidence = [f"{_saved(each)}: {summary_of(error)}"]
+            yield Observation("the loader cannot be resumed from its pickled state", places, evidence, subject="error")
+            return
+    wrong = [each for each in resumes if isinstance(each.answer, Different)]
+    if not wrong:
+        return
+    lines = {each.resumed.checkpoint: f"{_saved(each)}: {_describe(each)}" for each in reversed(wrong)}
+    evidence = [lines[checkpoint] for checkpoint in Checkpoint if checkpoint in lines]
+    exact = {each.resumed.checkpoint for each in resumes if not isinstance(each.answer, Unknown)} - lines.keys()
+    if exact:
+        evidence.append(
+            f"exact at the other checkpoints: {', '.join(each.value for each in Checkpoint if each in exact)}"
+        )
+    places = [*wrong[0].reference.state_at[:1], *loader.made]
+    if all(map(_fits_the_shuffle_buffer, wrong)):
+        message = "after a resume, the samples that waited in the shuffle buffer are lost"
+        remedy = "if that matters, save the buffer too, or shuffle before streaming"
+        yield Observation(message, places, evidence, severity="note", remedy=remedy, summary=evidence[0])
+    else:
+        yield Observation("after a resume, samples are lost or repeated", places, evidence, summary=evidence[0])
 
 
-def _cut(resumed: Resumed) -> str:
-    return _CUTS[resumed.cut].format(batch=resumed.batch)
+def _fits_the_shuffle_buffer(resume: Resume) -> bool:
+    counts = resume.answer.counts
+    if counts is None or counts.repeated or not counts.missing or resume.in_next_epoch:
+        return False
+    times = 2 if resume.resumed.checkpoint is Checkpoint.TWICE else 1
+    return counts.missing <= times * resume.readers * resume.reference.shuffle_buffer
 
 
-def _describe(difference: Difference) -> str:
-    where = "the next epoch" if difference.in_next_epoch else "the rest of the epoch"
-    return f"{difference.lost:,} lost and {difference.repeated:,} extra, of {difference.due:,} due in {where}"
+def _saved(resume: Resume) -> str:
+    return _SAVED[resume.resumed.checkpoint].format(batch=resume.resumed.batch)
+
+
+def _describe(resume: Resume) -> str:
+    answer = resume.answer
+    assert isinstance(answer, Different)
+    if answer.pattern is Pattern.EARLIER_ORDER:
+        return "the next epoch has the order of an earlier one"
+    counts = answer.counts
+    where = "the next epoch" if resume.in_next_epoch else "the rest of the epoch"
+    if not counts.delivered:
+        return f"{where} is empty, where {counted(counts.expected or 0, 'sample')} are due"
+    due = f", of {counts.expected or 0:,} due in {where}" if counts.is_whole else ""
+    return f"{counts.missing or 0:,} lost and {counts.repeated or 0:,} extra{due}"

@@ -2,30 +2,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.auditor.verify.judges.check import Observation, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import (
     live_tracer,
-    probe,
+    watched,
     whole_run,
 )
+from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.runtime.events.code import SettingChanged
 
 _LOADER_SETTINGS = ("start method", "sharing strategy", "pickler table")
 
 
-@check(
-    "LA902",
-    "global-state",
-    remedy="leave the choice to the program's entry point, or put the old value back",
-    needs=[probe("GlobalState"), live_tracer, whole_run],
-)
+@check("global-state", uses=["GlobalState"], needs=[watched, live_tracer, whole_run])
 def global_state(recording: Recording) -> Iterator[Observation]:
-    """The pickler table, the start method or the sharing strategy has changed.
-
-    Each belongs to the whole process, so unrelated code changes with it. A command's own script may choose them. A
-    change that a library makes while it is imported is a note.
-    """
     for event in (each for each in recording.of(SettingChanged) if each.pid in recording.probed.consumers):
         name = event.name
         for setter in event.setters:
@@ -40,4 +31,5 @@ def global_state(recording: Recording) -> Iterator[Observation]:
                     severity="note" if setter.library else None,
                     only_confirms=by_script or (name not in _LOADER_SETTINGS and not setter.by_loader),
                     subject=name,
+                    measure=name,
                 )

@@ -40,6 +40,9 @@ class Series:
         is_long_enough = len(recent) >= (2 if self.moment == "drop" else 3)
         return is_long_enough and recent[-2] > 0 and all(a < b for a, b in itertools.pairwise(recent))
 
+    def measure(self, recording: Recording) -> object:
+        return self.group.kind, self.moment, self.snapshot.pid in recording.probed.consumers
+
     def describe(self, recording: Recording, noun: str) -> str:
         where, counts, ticks = recording.probed.role(self.snapshot.pid), self.counts, self.ticks
         if self.moment == "tick":

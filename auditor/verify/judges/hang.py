@@ -1,44 +1,46 @@
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.paths import shown
-from loadaudit.auditor.verify.judges.check import Observation, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import whole_run
+from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.auditor.verify.run import Run
 from loadaudit.runtime.events.code import ThreadDied
 from loadaudit.runtime.events.resources import ThreadsLeftBehind
 from loadaudit.runtime.events.run import Activity
 from loadaudit.runtime.events.samples import EmptyEpochs
-from loadaudit.runtime.origins import OURS, USER, Frame, blamable, is_fork_point, printed_frames, users_of
+from loadaudit.runtime.origins import (
+    LIBRARY,
+    OURS,
+    USER,
+    Frame,
+    blamable,
+    installed_package,
+    is_fork_point,
+    printed_frames,
+    users_of,
+)
 
 _DOING = {
     "break": " in an early break",
     "error": " after an error in the consumer",
     "drop": " while it was dropped",
-    "resume": " while it was cut and resumed",
+    "resume": " while it was saved and resumed",
 }
 _SHOWN_FRAMES = 8
 _RESTARTS = 16
+_WAITS = re.compile(r"\b(sleep|acquire|wait|join|get|put|recv\w*|read\w*|open|flock|select|poll|with)\b")
 _WAITS_FOR_A_THREAD = ("threading.py", "queue.py", "futures/_base.py")
 
 
-@check(
-    "LA915",
-    "hang",
-    severity="error",
-    remedy="see what the stacks wait for; if it is only slow, raise --timeout",
-    needs=[whole_run],
-)
+@check("hang", uses=["Exits", "Tasks"], needs=[whole_run])
 def hang(recording: Recording) -> Iterator[Observation]:
-    """The loader made no progress for `--timeout` seconds.
-
-    It says whether the code spins or waits, and shows the stack of every thread in every process. It names a thread
-    that died, a thread that a forked worker lacks, and an empty loader that is started again and again.
-    """
     order = sorted(recording.runs, key=lambda each: each is not recording.probed)
     run = next((each for each in order if each.stalled_for and each.ended_in_loader and not each.is_guess), None)
     if run is None:
@@ -59,6 +61,7 @@ def hang(recording: Recording) -> Iterator[Observation]:
             observation, remedy="see what keeps this loop from ending; if it is only slow, raise --timeout"
         )
     observation = _with_cause(observation, run, threads)
+    observation = _in_native_pool(observation, recording, run, threads) or observation
     alike: dict[tuple[Frame, ...], list[str]] = {}
     for _, name, stack in sorted(threads, key=lambda each: (not users_of(tuple(each[2])), each[1])):
         alike.setdefault(tuple(stack[:_SHOWN_FRAMES]), []).append(name)
@@ -84,7 +87,7 @@ def _with_cause(observation: Observation, run: Run, threads: list[tuple[int, str
             related=[(frame, "the empty loader is made here") for frame in empty.made[:1]],
         )
     blocked = {pid for pid, _, stack in threads if stack[0].path.endswith(_WAITS_FOR_A_THREAD) and users_of((*stack,))}
-    for lost in (each for each in run.of(ThreadsLeftBehind) if each.pid in blocked and not run.spins):
+    for lost in (each for each in run.of(ThreadsLeftBehind) if each.pid in blocked and each.started and not run.spins):
         return Observation(
             "a worker waits here for a thread that stayed behind in the main process at the fork",
             observation.places,
@@ -93,6 +96,25 @@ def _with_cause(observation: Observation, run: Run, threads: list[tuple[int, str
             related=[(users_first(stack)[0], "the thread is started here") for stack in lost.started[:2]],
         )
     return observation
+
+
+def _in_native_pool(
+    observation: Observation, recording: Recording, run: Run, threads: list[tuple[int, str, list[Frame]]]
+) -> Observation | None:
+    """A forked worker stands in a call that is no wait of Python's, and its parent had native threads."""
+    bereft = {each.pid for each in run.of(ThreadsLeftBehind) if each.native and each.pid not in run.consumers}
+    for pid, _, stack in () if run.spins or observation.subject else threads:
+        at = stack[0]
+        if pid in bereft and at.origin in (USER, LIBRARY) and not _WAITS.search(recording.sources.line(*at[:2])):
+            package = installed_package(at.path)
+            return replace(
+                observation,
+                message=f"a forked worker waits in {package or 'native code'} for a thread pool that it does not have",
+                evidence=[*observation.evidence, "the main process had native threads, and a fork copies none of them"],
+                remedy='start the workers with `multiprocessing_context="spawn"`',
+                places=[*(users_of((*stack,)) or recording.made_at()), *observation.places],
+            )
+    return None
 
 
 def thread_stacks(run: Run) -> list[tuple[int, str, list[Frame]]]:

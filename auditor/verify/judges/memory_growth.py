@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import (
-    probe,
+    watched,
     whole_run,
 )
 from loadaudit.auditor.verify.judges.growth import is_sustained, snapshot_series, value_at
@@ -21,23 +21,15 @@ _MEGABYTES = 16
 _UNEXPLAINED_MEGABYTES = 192
 
 
-def _memory_read(loader: LoaderRecord) -> str:
+def _memory_read(loader: LoaderRecord) -> str | None:
     ticks = {each.tick for each in loader.of(ResourceSnapshot) if each.private_mb is not None}
-    return "" if len(ticks) > 4 else "too few batches to see it grow" if ticks else "it reads /proc, which is not here"
+    return (
+        None if len(ticks) > 4 else "too few batches to see it grow" if ticks else "it reads /proc, which is not here"
+    )
 
 
-@check(
-    "LA908",
-    "memory-growth",
-    remedy="keep nothing for each sample, or bound what you keep",
-    needs=[probe("Memory"), whole_run, _memory_read],
-)
+@check("memory-growth", uses=["Memory"], needs=[watched, whole_run, _memory_read])
 def memory_growth(recording: Recording) -> Iterator[Observation]:
-    """Private memory keeps growing, or forked workers copy their parent's by reading it.
-
-    It names the container that grows, or the large one whose reference counts make the workers copy it. Memory maps,
-    bounded caches and caches that level off after one epoch are healthy. It needs Linux.
-    """
     series = [each for each in snapshot_series(recording) if all(snapshot.private_mb is not None for snapshot in each)]
     between_epochs = {each[0].pid: _private(each) for each in series if each[0].moment == "epoch"}
     whole_epochs = recording.of(EpochEnded) and all(each.complete for each in recording.of(EpochEnded))
@@ -82,7 +74,13 @@ def _growth(
     evidence += [f"after each epoch: {', '.join(f'{each:.0f}' for each in across_epochs)} MB"] if across_epochs else []
     evidence += [f"{holder.path} has grown to {counted(holder.size, 'item')}"] if holder else []
     places = [*(holder.lines if holder else ()), *recording.made_at(last)]
-    yield Observation("memory grows with every batch, until the process is killed", places, evidence)
+    yield Observation(
+        "memory grows with every batch, until the process is killed",
+        places,
+        evidence,
+        loader=last.reader.loader,
+        measure=may_be_model,
+    )
 
 
 def _still_grows(snapshots: list[ResourceSnapshot], holder: Container) -> bool:
@@ -103,4 +101,10 @@ def _copy_on_read(recording: Recording, snapshots: list[ResourceSnapshot]) -> It
         ]
         message = "every worker slowly copies this container, because reading an item writes its reference count"
         remedy = "store it in a numpy array, a tensor or an Arrow table"
-        yield Observation(message, [*holder.lines, *recording.made_at(measured[-1])], evidence, remedy=remedy)
+        yield Observation(
+            message,
+            [*holder.lines, *recording.made_at(measured[-1])],
+            evidence,
+            remedy=remedy,
+            loader=measured[-1].reader.loader,
+        )

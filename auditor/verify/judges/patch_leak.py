@@ -2,16 +2,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.auditor.verify.judges.check import Observation, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import (
     breaks_and_errors,
     live_tracer,
-    probe,
+    watched,
     whole_run,
 )
+from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.runtime.events.code import PatchesCompared
 from loadaudit.runtime.origins import USER
+from loadaudit.runtime.plan import Pass
 
 _WHEN = {
     "epoch": "after an epoch",
@@ -25,20 +27,8 @@ _WHEN = {
 LOADING_PACKAGES = ("torch.utils.data", "torch.multiprocessing")
 
 
-@check(
-    "LA901",
-    "patch-leak",
-    severity="error",
-    remedy="save the original first, and put it back in a `finally`",
-    needs=[probe("Patches"), live_tracer, whole_run],
-    wants=[breaks_and_errors],
-)
+@check("patch-leak", uses=["Patches", Pass.BREAKS], needs=[watched, live_tracer, whole_run], wants=[breaks_and_errors])
 def patch_leak(recording: Recording) -> Iterator[Observation]:
-    """A torch attribute or dispatch table differs after the loader has gone.
-
-    torch is compared with a snapshot from its import, after the epochs, the breaks and the errors. What torch rebinds
-    by itself is left out, and so is what a library patches outside `torch.utils.data` while it is imported.
-    """
     first_seen: dict[str, str] = {}
     for event in sorted(recording.of(PatchesCompared), key=lambda each: each.moment == "worker"):
         for attribute in event.patches:
@@ -62,6 +52,7 @@ def patch_leak(recording: Recording) -> Iterator[Observation]:
                 # Mid-run, a patch may still be about to be undone. A new attribute replaces nothing.
                 only_confirms=event.moment != "end" or attribute.added,
                 subject=name,
+                measure=(name, first_seen[name]),
                 related=[
                     (frame, "the loader is made here") for frame in users_first(recording.made_at())[:1] if in_library
                 ],

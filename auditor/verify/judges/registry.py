@@ -1,6 +1,6 @@
 """Every runtime check."""
 
-from loadaudit.auditor.verify.judges.bad_samples import bad_samples
+from loadaudit.auditor.verify.judges.bad_samples import bad_samples, scanned_samples
 from loadaudit.auditor.verify.judges.broken_resume import broken_resume
 from loadaudit.auditor.verify.judges.crash import crash
 from loadaudit.auditor.verify.judges.data_bound import data_bound
@@ -51,3 +51,4 @@ CHECKS = (
     oversized_storage,
     bad_samples,
 )
+SCAN_CHECKS = (scanned_samples,)

@@ -5,52 +5,72 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from loadaudit.auditor.ledger.answers import Same, Unknown
 from loadaudit.auditor.report.escaping import counted
-from loadaudit.auditor.verify.judges.check import Observation, check, users_first
-from loadaudit.auditor.verify.judges.evidence import live_tracer, probe, second_epoch, whole_run
+from loadaudit.auditor.report.model import Outcome, Status
+from loadaudit.auditor.verify.accounts.loader_accounts import accounts_of
+from loadaudit.auditor.verify.judges.check import Observation, check, each_loader
+from loadaudit.auditor.verify.judges.evidence import live_tracer, second_epoch, watched, whole_run
+from loadaudit.auditor.verify.judges.same_order import orders_of
+from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.auditor.verify.worker_state import changes_that_workers_read
-from loadaudit.runtime.events.samples import Indices, IterationStarted
+from loadaudit.runtime.events.samples import IterationStarted
 from loadaudit.runtime.events.state import Counter, Drawn, Draws, SamplerUsed, Seeded
 from loadaudit.runtime.origins import USER
+from loadaudit.runtime.plan import LEDGER
 
 _SAME_ORDER = "every epoch has the same order"
 _SEED_IN_WORKERS = "seed the object that holds them in a `worker_init_fn`, from `get_worker_info().seed`"
 _FEWEST_SEEDINGS = 4
 
 
-def _epochs_compared(loader: LoaderRecord) -> str:
+def _epochs_compared(loader: LoaderRecord) -> str | None:
     """torch itself gives its workers and its shuffle new seeds in each epoch, so only the user's own need two."""
     own = any(not each.is_global or each.lines for draws in loader.of(Draws) for each in draws.generators)
-    is_unset = any(not each.epoch_set and not each.set_by_us for each in loader.recording.of(SamplerUsed))
-    return second_epoch(loader) if own or loader.of(Seeded) or (is_unset and loader.trains) else ""
+    is_unset = any(not each.epoch_set and not each.set_by_us for each in loader.of(SamplerUsed))
+    return second_epoch(loader) if own or loader.of(Seeded) or (is_unset and loader.trains) else None
 
 
-def _shows_its_readers(loader: LoaderRecord) -> str:
-    return "" if loader.of(IterationStarted) else "generators are followed only inside a DataLoader"
+def _concluded(loader: LoaderRecord) -> Outcome:
+    orders = orders_of(loader) if loader.trains else None
+    if orders and isinstance(orders.answer, Unknown):
+        return Outcome(Status.UNDECIDED, orders.answer.why)
+    if orders:
+        return Outcome(Status.PASSED, f"the order changes over {counted(orders.epochs, 'epoch')}")
+    if not loader.of(IterationStarted):
+        return Outcome(Status.PASSED, "nothing was seen to shuffle between epochs")
+    return Outcome(Status.PASSED, "no generator repeats its draws")
+
+
+def _shows_its_readers(loader: LoaderRecord) -> str | None:
+    return None if loader.of(IterationStarted) else "generators are followed only inside a DataLoader"
 
 
 @check(
-    "LA912",
     "repeated-randomness",
-    remedy="use the global generators, which torch seeds anew for each worker and epoch",
-    needs=[probe("Randomness"), live_tracer, whole_run, _shows_its_readers, _epochs_compared],
+    uses=[LEDGER, "Readers", "Randomness", "Shuffles", "State", "Parallelism", "Ranks"],
+    needs=[watched, live_tracer, whole_run, _epochs_compared],
+    wants=[_shows_its_readers],
     applies=lambda loader: loader.leads,
+    concludes=_concluded,
 )
-def repeated_randomness(recording: Recording) -> Iterator[Observation]:
-    """Random draws or shuffles repeat across workers, ranks, epochs or samples.
-
-    It compares the state of every generator that is drawn from. Seeding for each index is deliberate, and so is a seed
-    that the readers of a stream share. A `DistributedSampler` that a factory's caller can reach is theirs to set.
-    """
-    for loader in (each for each in recording.loaders if each.trains):
-        yield from _within_a_rank(recording, [each for each in loader.of(Draws) if not each.reseeded])
-        yield from _between_ranks(loader)
-        yield from _constant_seeds(loader)
-        yield from _lost_counters(loader)
-        yield from _stale_seeds(loader)
-        yield from _same_shuffle(loader)
-    yield from _epoch_not_set(recording)
+@each_loader
+def repeated_randomness(loader: LoaderRecord) -> Iterator[Observation]:
+    if not loader.trains:
+        return
+    observations = [
+        *_within_a_rank(loader.recording, [each for each in loader.of(Draws) if not each.reseeded]),
+        *_between_ranks(loader),
+        *_constant_seeds(loader),
+        *_lost_counters(loader),
+        *_stale_seeds(loader),
+        *_epoch_not_set(loader),
+    ]
+    yield from observations
+    # The others name a cause, where the order shows only the effect.
+    if all(each.only_confirms for each in observations):
+        yield from _same_order(loader)
 
 
 def _within_a_rank(recording: Recording, draws: list[Draws]) -> Iterator[Observation]:
@@ -59,7 +79,7 @@ def _within_a_rank(recording: Recording, draws: list[Draws]) -> Iterator[Observa
         for generator in event.generators:
             # A library may seed its own generator on the way, in code that we do not follow.
             state = generator.start, None if generator.is_users else (event.fetch, generator.after)
-            same_state[event.reader[:3], generator.path, state].append((event, generator))
+            same_state[event.reader.inner, generator.path, state].append((event, generator))
     for pairs in same_state.values():
         event, generator = pairs[0]
         epochs: dict[int | None, set[int]] = defaultdict(set)
@@ -81,12 +101,14 @@ def _within_a_rank(recording: Recording, draws: list[Draws]) -> Iterator[Observa
                 [f"{generator.path} starts from the same state {where}, and is drawn from"],
                 remedy=remedy,
                 only_confirms=deliberate or is_hidden,
+                measure=(generator.path, across_epochs, across_workers),
             )
 
 
 def _between_ranks(loader: LoaderRecord) -> Iterator[Observation]:
     same_state: dict[tuple[str, str], dict[int, tuple[Draws, Drawn]]] = defaultdict(dict)
-    for event in loader.of(Draws, loader.ranks_run) if loader.ranks_run else ():
+    replicas = {each.rank for each in accounts_of(loader).data_parallel}
+    for event in (each for each in loader.of(Draws, loader.ranks_run) if each.reader.rank in replicas):
         for generator in () if event.is_stream or event.reseeded else event.generators:
             same_state[generator.path, generator.start][event.reader.rank] = event, generator
     for ranks in (each for each in same_state.values() if len(each) > 1):
@@ -116,7 +138,7 @@ def _lost_counters(loader: LoaderRecord) -> Iterator[Observation]:
     for event in (each for each in loader.of(Draws) if each.fetch == 1 and each.is_stream and each.reader.workers):
         for counter in event.counters:
             states = tuple(generator.after for generator in event.generators)
-            starts[event.reader[:3], event.reader.worker, counter.name, counter.start, states].append(counter)
+            starts[event.reader.inner, event.reader.worker, counter.name, counter.start, states].append(counter)
     for counter, *again in starts.values():
         if again and counter.lines and counter.lines[0].origin == USER:
             yield Observation(
@@ -128,8 +150,8 @@ def _lost_counters(loader: LoaderRecord) -> Iterator[Observation]:
 
 
 def _stale_seeds(loader: LoaderRecord) -> Iterator[Observation]:
-    kept = {each.reader[:3] for each in loader.of(IterationStarted) if each.persistent}
-    for change in (each for each in changes_that_workers_read(loader) if each.reader[:3] in kept):
+    kept = {each.reader.inner for each in loader.of(IterationStarted) if each.persistent}
+    for change in (each for each in changes_that_workers_read(loader) if each.reader.inner in kept):
         path = change.attribute.path
         for seeded in [each for each in loader.of(Seeded) if path.rpartition(".")[2] in each.names][:1]:
             yield Observation(
@@ -141,26 +163,30 @@ def _stale_seeds(loader: LoaderRecord) -> Iterator[Observation]:
             )
 
 
-def _same_shuffle(loader: LoaderRecord) -> Iterator[Observation]:
-    for started in (each for each in loader.of(IterationStarted) if each.reader.epoch == 1):
-        orders = [each.digest for each in loader.of(Indices) if each.reader[:3] == started.reader[:3] and each.digest]
-        if "RandomSampler" in started.sampler.chain and len(orders) > 1 and len(set(orders)) == 1:
-            evidence = f"shuffle=True gave the same first indices in {len(orders)} epochs"
-            yield Observation(
-                _SAME_ORDER, loader.recording.made_at(started), [evidence], remedy="seed once, before the first epoch"
-            )
+def _same_order(loader: LoaderRecord) -> Iterator[Observation]:
+    orders = orders_of(loader)
+    if not (orders and isinstance(orders.answer, Same)):
+        return
+    rows = counted(orders.answer.counts.delivered, "sample")
+    evidence = f"it shuffles, and yet the first {rows} came in the same order in {orders.epochs} epochs"
+    made = loader.recording.made_at(accounts_of(loader).alone.inner)
+    samplers = [frame for each in loader.of(SamplerUsed) for frame in each.stack[:1]]
+    remedy = "seed once, before the first epoch"
+    if orders.shuffled_at or samplers:
+        remedy = "put the epoch into the seed of the shuffle, and call `set_epoch(epoch)` at the start of each epoch"
+    related = [(frame, "it shuffles here") for frame in orders.shuffled_at[:1]]
+    places = users_first([*samplers, *orders.shuffled_at[:1], *made])
+    yield Observation(_SAME_ORDER, places, [evidence], remedy=remedy, related=related)
 
 
 def _is_mentioned(recording: Recording, word: bytes) -> bool:
     return any(word in Path(path).read_bytes() for path in recording.sources.user_files if os.path.isfile(path))
 
 
-def _epoch_not_set(recording: Recording) -> Iterator[Observation]:
-    for event in (
-        each for each in recording.of(SamplerUsed) if not each.epoch_set and recording.loader_of(each).trains
-    ):
-        loader = recording.loader_of(event)
-        epochs = [each for each in loader.of(IterationStarted) if each.reader[:3] == event.reader[:3]]
+def _epoch_not_set(loader: LoaderRecord) -> Iterator[Observation]:
+    recording = loader.recording
+    for event in (each for each in loader.of(SamplerUsed) if not each.epoch_set):
+        epochs = [each for each in loader.of(IterationStarted) if each.reader.inner == event.reader.inner]
         is_theirs = bool(event.stack) and event.stack[0].origin == USER
         if len(epochs) > 1:
             evidence = f"the sampler was iterated in {len(epochs)} epochs, and set_epoch was never called"

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.paths import shown_data
-from loadaudit.auditor.verify.judges.check import Observation, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import (
     live_tracer,
-    probe,
+    watched,
 )
+from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.runtime.events.resources import (
     DrainedStreamRead,
@@ -25,19 +26,8 @@ def _first_caller(stack: Stack) -> Stack:
     return users_of(stack[fetches[-1] + 1 :])[:1] if fetches else ()
 
 
-@check(
-    "LA909",
-    "shared-handle",
-    severity="error",
-    remedy="keep the path, and open the file at first use in each worker",
-    needs=[probe("SharedHandles"), probe("Streams"), live_tracer],
-)
+@check("shared-handle", uses=["SharedHandles", "Streams"], needs=[watched, live_tracer])
 def shared_handle(recording: Recording) -> Iterator[Observation]:
-    """Several workers move one file offset, so they read each other's bytes.
-
-    The file was opened before the fork. `os.pread`, memory maps and logs that are appended to are healthy. It also
-    confirms forked streams, by a read of one that is already drained or closed.
-    """
     moved = [each for each in recording.of(OffsetMoved) if each.reader.workers > 1]
     for holder in dict.fromkeys(each.holder for each in moved):
         event = max((each for each in moved if each.holder == holder), key=lambda each: each.offsets)
@@ -54,8 +44,16 @@ def shared_handle(recording: Recording) -> Iterator[Observation]:
             [evidence],
             remedy="open it anew in each process, or read no sample before the workers start" if is_lazy else None,
             related=[(frame, "this read opens it before the fork") for frame in _first_caller(event.stack)],
+            loader=event.reader.loader,
         )
     for read in recording.of(DrainedStreamRead):
         evidence = f"a stream was already drained or closed when it was read, {counted(read.count, 'time')}"
         related = [(read.stack[0], "it is read here")]
-        yield Observation("two readers share one stream", read.forks, [evidence], only_confirms=True, related=related)
+        yield Observation(
+            "two readers share one stream",
+            read.forks,
+            [evidence],
+            only_confirms=True,
+            related=related,
+            loader=read.reader.loader,
+        )

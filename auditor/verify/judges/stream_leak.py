@@ -4,20 +4,23 @@ from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.paths import shown_data
-from loadaudit.auditor.verify.judges.check import Observation, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import (
     breaks_and_errors,
     live_tracer,
-    probe,
+    over_checked_batches,
     repeated_counts,
+    watched,
     whole_run,
 )
 from loadaudit.auditor.verify.judges.growth import Series, series_of
+from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.runtime.events.resources import (
     LeftToCollector,
 )
 from loadaudit.runtime.events.run import EpochEnded
+from loadaudit.runtime.plan import Pass
 
 _MANY = 32
 _NOUNS = {
@@ -31,20 +34,13 @@ _NOUNS = {
 
 
 @check(
-    "LA905",
     "stream-leak",
-    severity="error",
-    remedy="open it in a `with` block, or close it in a `finally`",
-    needs=[probe("Streams"), live_tracer, whole_run, repeated_counts],
+    uses=["Streams", "Memory", Pass.BREAKS],
+    needs=[watched, live_tracer, whole_run, repeated_counts],
     wants=[breaks_and_errors],
+    concludes=over_checked_batches,
 )
 def stream_leak(recording: Recording) -> Iterator[Observation]:
-    """Open streams grow in number, or outlive the loader.
-
-    It counts files, raw descriptors, sockets, pipes and torch's `StreamWrapper`s by the line that opened them, in every
-    process, within an epoch and after each epoch, break and error. One handle for each shard is healthy. A stream that
-    only the garbage collector closes is a note.
-    """
     whole_epochs = all(each.complete for each in recording.of(EpochEnded))
     reported: set[tuple[object, ...]] = set()
     for series in sorted(
@@ -81,6 +77,8 @@ def _observation(recording: Recording, series: Series, certain: bool) -> Observa
             evidence,
             remedy="keep `batch.clone()` instead",
             only_confirms=not certain,
+            loader=series.snapshot.reader.loader,
+            measure=series.measure(recording),
         )
     is_managed = bool(group.stack) and recording.sources.line(*group.stack[0][:2]).lstrip().startswith("with ")
     remedy = "close the generator that is suspended inside this block" if is_managed else None
@@ -91,6 +89,8 @@ def _observation(recording: Recording, series: Series, certain: bool) -> Observa
         remedy="bound what is kept, and close each stream as it is dropped" if keepers else remedy,
         only_confirms=not certain,
         related=keepers,
+        loader=series.snapshot.reader.loader,
+        measure=series.measure(recording),
     )
 
 
@@ -113,4 +113,4 @@ def _left_to_the_collector(recording: Recording) -> Iterator[Observation]:
         message = (
             "streams opened here are left to the garbage collector, which closes them only once nothing refers to them"
         )
-        yield Observation(message, same[0].stack, [evidence], severity="note")
+        yield Observation(message, same[0].stack, [evidence], severity="note", loader=same[0].reader.loader)

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.paths import shown_data
-from loadaudit.auditor.verify.judges.check import Observation, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import (
     live_tracer,
-    probe,
+    over_checked_batches,
+    watched,
 )
+from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.auditor.verify.sources import Swallowing
 from loadaudit.runtime.events.code import ErrorHandled, FutureDropped
@@ -22,19 +24,8 @@ _SIGNALS = {
 _ENDLESS = 512
 
 
-@check(
-    "LA904",
-    "swallowed-exception",
-    remedy="catch only the errors that you expect, and log or count each one",
-    needs=[probe("Errors"), probe("Futures"), live_tracer],
-)
+@check("swallowed-exception", uses=["Errors", "Futures"], needs=[watched, live_tracer], concludes=over_checked_batches)
 def swallowed_exception(recording: Recording) -> Iterator[Observation]:
-    """Errors were raised while loading, and dropped without a word.
-
-    It gives their type, their count and the first message. A narrow handler counts only where it skips a sample or puts
-    a blank in its place. Errors that are logged, forwarded or used for control flow do not count.
-    A future that fails and is passed over counts too.
-    """
     yield from _failed_futures(recording)
     groups: dict[tuple[str, tuple[int, ...], str], list[ErrorHandled]] = defaultdict(list)
     for event in recording.of(ErrorHandled):
@@ -62,6 +53,8 @@ def swallowed_exception(recording: Recording) -> Iterator[Observation]:
             or not loading
             or not (handler and _loses_samples(handler, first, is_users or from_user)),
             related=[(frame, "the error is raised here") for frame in users_first(raised)[:1]],
+            loader=first.reader.loader,
+            measure=kind,
         )
 
 
@@ -80,6 +73,7 @@ def _failed_futures(recording: Recording) -> Iterator[Observation]:
                 [f"{counted(event.count, 'future')} failed; first: {event.error.last_line}"],
                 remedy="call `result()` on every future, or log and count those that failed",
                 related=[(frame, "the error is raised here") for frame in users_first(event.error.stack)[:1]],
+                loader=event.reader.loader,
             )
 
 

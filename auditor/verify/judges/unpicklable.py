@@ -2,15 +2,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.auditor.verify.judges.check import Observation, check, users_first
+from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import (
-    surveyed,
+    dry_run,
 )
+from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.runtime.events.resources import (
     Unpicklable,
 )
 from loadaudit.runtime.events.samples import IterationStarted
+from loadaudit.runtime.plan import Task
 
 
 def _could_be_spawned(loader: LoaderRecord) -> bool:
@@ -18,19 +20,12 @@ def _could_be_spawned(loader: LoaderRecord) -> bool:
 
 
 @check(
-    "LA913",
     "unpicklable",
-    remedy="use a module-level function, or leave it out in `__getstate__` and make it again in the worker",
-    needs=[surveyed("pickling", "pickling the dataset")],
+    uses=[Task.PICKLING],
+    needs=[dry_run(Task.PICKLING, "pickling the dataset")],
     applies=_could_be_spawned,
 )
 def unpicklable(recording: Recording) -> Iterator[Observation]:
-    """Spawned workers could not start, as on macOS, on Windows, and on Linux from Python 3.14.
-
-    It names the attribute that cannot be pickled, or loaded again, and says whether dill could send it. It is tried as
-    multiprocessing would, so shared values and queues pass. A loader with an explicit fork context is not tried, and
-    what only a library holds is a note.
-    """
     groups: dict[object, list[Unpicklable]] = {}
     for event in recording.of(Unpicklable):
         places = users_first([*event.lines, *recording.made_at(event)])
@@ -49,4 +44,5 @@ def unpicklable(recording: Recording) -> Iterator[Observation]:
             remedy=remedy if is_users else 'a library holds it; there, pass `multiprocessing_context="fork"`',
             subject=first.holder,
             related=[(frame, "the loader is made here") for frame in recording.made_at(first)[:1]],
+            loader=first.reader.loader,
         )

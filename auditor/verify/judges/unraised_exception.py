@@ -6,25 +6,15 @@ from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import (
     live_tracer,
-    probe,
+    watched,
 )
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.runtime.origins import USER, Frame
 from loadaudit.runtime.tracing.tracer import COUNTED_RUNS
 
 
-@check(
-    "LA903",
-    "unraised-exception",
-    severity="error",
-    remedy="put `raise` in front of it",
-    needs=[probe("Lines"), live_tracer],
-)
+@check("unraised-exception", uses=["Lines"], needs=[watched, live_tracer])
 def unraised_exception(recording: Recording) -> Iterator[Observation]:
-    """A line that builds an exception and drops it has run.
-
-    So the condition that it guards against occurs in your data, and the loader carries on.
-    """
     for linted in recording.sources.user_findings("LA201"):
         path, line = linted.path, linted.diagnostic.start[0]
         if runs := recording.times_run(path, line, linted.diagnostic.end[0]):

@@ -7,24 +7,14 @@ from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import (
     live_tracer,
-    probe,
+    watched,
 )
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.runtime.events.code import ThreadWrote
 
 
-@check(
-    "LA914",
-    "worker-info-race",
-    severity="error",
-    remedy="keep it in a `threading.local()`, or pass it to the code that needs it",
-    needs=[probe("WorkerIdentity"), live_tracer],
-)
+@check("worker-info-race", uses=["WorkerIdentity"], needs=[watched, live_tracer])
 def worker_info_race(recording: Recording) -> Iterator[Observation]:
-    """Threads overwrite torch's worker identity, which is one for the whole process.
-
-    `get_worker_info()` then gives several threads the same answer, so they read the same shard.
-    """
     writers: dict[object, list[ThreadWrote]] = defaultdict(list)
     for event in recording.of(ThreadWrote):
         writers[event.pid, event.round, event.what].append(event)
@@ -39,4 +29,10 @@ def worker_info_race(recording: Recording) -> Iterator[Observation]:
                 *events[0].stack[1:],
             ]
             message = "threads overwrite each other's worker identity, so several read the same shard"
-            yield Observation(message, places or recording.made_at(), [evidence], only_confirms=not is_identity)
+            yield Observation(
+                message,
+                places or recording.made_at(),
+                [evidence],
+                only_confirms=not is_identity,
+                loader=events[0].reader.loader,
+            )

@@ -1,0 +1,1 @@
+"""Every code that a report can hold, with its manual. It knows nothing of running a loader."""

@@ -1,0 +1,79 @@
+"""The one comparison. Workers, ranks, epochs, resumes, machines and `tune` all ask their questions through it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from loadaudit.auditor.ledger import matching
+from loadaudit.auditor.ledger.answers import Answer, Counts, Different, Same, Unknown, best_evidence
+from loadaudit.auditor.ledger.balance import Balance
+from loadaudit.auditor.ledger.counting import Counted, bare_counts
+from loadaudit.auditor.ledger.identity import Identity, distinct, identities
+from loadaudit.auditor.ledger.table import KEY, Selection
+from loadaudit.auditor.ledger.terms import Aspect, Terms
+
+_NO_TERMS = Terms()
+
+
+def compare(given: Selection, due: Selection | None, aspect: Aspect, terms: Terms = _NO_TERMS) -> Answer:
+    """Whether what was `given` is what was `due`. Repeats can be judged with nothing due, by the readers themselves."""
+    controls = terms.controls
+    if due and terms.second_due:
+        controls += ((due, terms.second_due),)
+    ladder = identities(given, due, controls)
+    if aspect is Aspect.REPEATS:
+        return _balance(given, due, ladder, aspect, terms) if given.rows else Same(bare_counts(given))
+    if due is None:
+        return Unknown("nothing says which samples are due")
+    if aspect is Aspect.LOSSES:
+        return _balance(given, due, ladder, aspect, terms)
+    if aspect is Aspect.SAMPLES:
+        return matching.same_samples(given, due, ladder, terms)
+    if aspect is Aspect.ORDER:
+        return matching.same_order(given, due, ladder)
+    return matching.continuation(given, due, ladder, terms)
+
+
+def _balance(given: Selection, due: Selection | None, ladder: list[Identity], aspect: Aspect, terms: Terms) -> Answer:
+    answers: list[tuple[Identity, Answer]] = []
+    for identity in ladder or [Identity("counts", (), is_stable=False, is_exact=False)]:
+        balance = Balance(given, due, identity, terms)
+        answers.append((identity, balance.repeats if aspect is Aspect.REPEATS else balance.losses))
+    answer = best_evidence(answer for _, answer in answers)
+    identity = next(identity for identity, own in answers if own is answer)
+    if isinstance(answer, Same) and identity.span:
+        return Same(_in_rows(answer, given, ladder[0]))
+    if isinstance(answer, Unknown) and answer.counts is None:
+        return replace(answer, counts=bare_counts(given))
+    if isinstance(answer, Different) and not answer.counts.readers:
+        return replace(answer, counts=replace(answer.counts, readers=bare_counts(given).readers))
+    return answer
+
+
+def _in_rows(answer: Same, given: Selection, rows: Identity) -> Counts:
+    """Spans have cleared the documents. The figures of whole rows are exact, where theirs are estimates."""
+    counts = answer.counts
+    equal = 0 if counts.is_first_pass or rows.span else round(Counted(given, rows).repeats)
+    missing = None if counts.expected is None else max(counts.expected - counts.delivered, 0)
+    return replace(
+        counts,
+        distinct=counts.delivered - equal,
+        repeated=0 if counts.natural else equal,
+        natural=equal if counts.natural else 0,
+        missing=0 if counts.is_first_pass and missing else missing,
+        is_estimate=counts.is_first_pass,
+    )
+
+
+def distinct_keys(selection: Selection) -> int:
+    identity = Identity("keys", (KEY,), is_stable=True, is_exact=True, one_in=selection.one_in)
+    return len(distinct(identity.values(selection))) * identity.one_in
+
+
+def can_tell_apart(given: Selection, due: Selection | None, terms: Terms) -> bool:
+    """Whether the samples have an identity that needs no help from a fixed seed."""
+    controls = (*terms.controls, *([(due, terms.second_due)] if due and terms.second_due else []))
+    for identity in identities(given, due, controls):
+        if identity.span or (identity.is_exact and not identity.is_weak):
+            return True
+    return False

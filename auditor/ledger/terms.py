@@ -1,0 +1,42 @@
+"""What a comparison is told beside its two selections."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from loadaudit.auditor.ledger.table import Selection
+
+
+class Aspect(enum.Enum):
+    REPEATS = enum.auto()
+    """Does a sample come more often than is due?"""
+    LOSSES = enum.auto()
+    """Does a sample that is due never come?"""
+    SAMPLES = enum.auto()
+    """Are they the same samples, in any order?"""
+    ORDER = enum.auto()
+    """Do they begin with the same samples in the same order?"""
+    CONTINUATION = enum.auto()
+    """Does a read go on where another was stopped, as far as both were read?"""
+
+
+@dataclass(frozen=True)
+class Terms:
+    slack: int = 0
+    """The rows by which they may differ, as through padding."""
+    controls: tuple[tuple[Selection, Selection], ...] = ()
+    """Pairs of independent reads of the same data. What comes again in them is not augmented."""
+    second_due: Selection | None = None
+    """Another read of what is due, which shows what is left to chance."""
+    earlier: Selection | None = None
+    """For a continuation: what came before it."""
+    between_ranks: bool = False
+    """The readers to compare are the ranks, and not their workers."""
+    with_replacement: bool = False
+    """The readers are known to draw with replacement."""
+    may_repeat: bool = False
+    """A reader's own repeats may be its design."""
+    is_endless: bool = False
+    hidden_readers: int = 0
+    """Threads or processes that make the rows, where it cannot be seen which made which."""

@@ -1,0 +1,123 @@
+"""What a resumed loader gave, against what the uninterrupted one went on to give."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from loadaudit.auditor.ledger import tolerances
+from loadaudit.auditor.ledger.answers import Answer, Different, Pattern, Same, Unknown, best_evidence
+from loadaudit.auditor.ledger.compare import compare
+from loadaudit.auditor.ledger.counting import bare_counts
+from loadaudit.auditor.ledger.table import Selection, chained
+from loadaudit.auditor.ledger.terms import Aspect, Terms
+from loadaudit.auditor.verify.accounts.loader_accounts import accounts_of
+from loadaudit.auditor.verify.accounts.rank_record import RankRecord
+from loadaudit.auditor.verify.recording import LoaderRecord
+from loadaudit.runtime.events.resume import Checkpoint, Resumed, Uninterrupted
+
+
+@dataclass(frozen=True)
+class Resume:
+    reference: Uninterrupted
+    resumed: Resumed
+    answer: Answer
+    in_next_epoch: bool = False
+    readers: int = 1
+
+
+def resumes_of(loader: LoaderRecord) -> list[Resume]:
+    return loader.derived(_compare_all)
+
+
+def _compare_all(loader: LoaderRecord) -> list[Resume]:
+    accounts = accounts_of(loader)
+    found: list[Resume] = []
+    for record in dict.fromkeys([accounts.alone, *accounts.data_parallel]):
+        if len(runs := record.of(Uninterrupted)) == 2:
+            comparison = _Comparison(record, *runs)
+            found += map(comparison.of, record.of(Resumed))
+    return found
+
+
+class _Comparison:
+    """`control` is a second uninterrupted run. Only what it has in common with the first is owed exactly."""
+
+    def __init__(self, record: RankRecord, reference: Uninterrupted, control: Uninterrupted) -> None:
+        self._record, self._event = record, reference
+        self._reference = [self._received(number) for number in reference.passes]
+        self._control = [self._received(number) for number in control.passes]
+        self._readers = record.readers
+
+    def _received(self, number: int) -> Selection:
+        reads = [read for epoch in self._record.loop_pass(number) for read in epoch.received.reads]
+        return Selection((chained(reads, self._record.rank, None),)).renumbered()
+
+    def of(self, resumed: Resumed) -> Resume:
+        result = Resume(self._event, resumed, Unknown("it raised an error"), readers=self._readers)
+        if resumed.error:
+            return result
+        passes = [self._received(number) for number in resumed.passes]
+        own = self._reference[resumed.epoch]
+        if len(self._reference) == 1:
+            return replace(result, answer=self._in_long_epoch(passes[0], resumed.batch))
+        rest = own.steps(resumed.batch)
+        if not rest.batches:
+            return replace(result, answer=self._after_last_batch(resumed, passes), in_next_epoch=True)
+        answer = self._rest_of_epoch(passes[0], rest, resumed.epoch)
+        later = self._next_epoch(passes[1], resumed.epoch + 1)
+        if isinstance(later, Different) and not isinstance(answer, Different):
+            return replace(result, answer=later, in_next_epoch=True)
+        return replace(result, answer=answer)
+
+    def _same_samples(self, given: Selection, due: Selection, epoch: int, slack: int) -> Answer:
+        terms = Terms(slack=slack, controls=((self._reference[epoch], self._control[epoch]),))
+        by_contents = compare(given.without_keys(), due.without_keys(), Aspect.SAMPLES, terms)
+        if not (given.has_keys and due.has_keys):
+            return by_contents
+        by_keys = compare(given, due, Aspect.SAMPLES, terms)
+        # The right keys with no row in common are another augmentation.
+        is_augmented = isinstance(by_contents, Different) and by_contents.counts.missing == due.rows
+        return by_keys if is_augmented else best_evidence([by_keys, by_contents])
+
+    def _rest_of_epoch(self, given: Selection, due: Selection, epoch: int) -> Answer:
+        # With replacement, no sample is owed a turn. It is only wrong to draw again what came before the checkpoint.
+        is_drawn = self._record.sampler.with_replacement and given.rows == due.rows
+        if is_drawn and not isinstance(compare(given, self._reference[epoch], Aspect.ORDER), Same):
+            return Same(bare_counts(given))
+        # The first sample of each reader of a stream is read with no fixed seed.
+        free_rows = 0 if self._record.is_indexed else self._readers
+        return self._same_samples(given, due, epoch, free_rows)
+
+    def _after_last_batch(self, resumed: Resumed, passes: list[Selection]) -> Answer:
+        """A state from the last batch may give one empty pass. One that says the epoch is over may not."""
+        if resumed.checkpoint is Checkpoint.AFTER_LOOP:
+            if passes[0].batches or not resumed.is_last_batch_state:
+                return self._next_epoch(passes[0], 1)
+            return self._next_epoch(passes[1], 2)
+        if not passes[0].batches:
+            return self._next_epoch(passes[1], 1)
+        answer = self._next_epoch(passes[0], 1)
+        if isinstance(answer, Different) and self._event.is_told_epoch:
+            # It goes straight on, under the number that it was told.
+            return min(answer, self._next_epoch(passes[0], 0), key=lambda each: isinstance(each, Different))
+        return answer
+
+    def _next_epoch(self, given: Selection, number: int) -> Answer:
+        """It is as long as it would have been, has the same samples unless chance picks them, and a new order."""
+        due = self._reference[number]
+        answer = self._same_samples(given, due, number, tolerances.padding(1, self._readers, due.widest_batch))
+        is_drawn = self._record.sampler.with_replacement and given.rows == due.rows
+        if isinstance(answer, Different) and not is_drawn:
+            return answer
+        for earlier in self._reference[:number]:
+            order = compare(given, earlier, Aspect.ORDER)
+            if isinstance(order, Same) and isinstance(compare(due, earlier, Aspect.ORDER), Different):
+                return Different(order.counts, Pattern.EARLIER_ORDER)
+        return Same(bare_counts(given))
+
+    def _in_long_epoch(self, given: Selection, batch: int) -> Answer:
+        reference, control = self._reference[0], self._control[0]
+        is_noisy = not isinstance(compare(reference, control, Aspect.SAMPLES), Same)
+        slack = self._readers if is_noisy else 0
+        terms = Terms(slack=slack, controls=((reference, control),), earlier=reference.steps(0, batch))
+        return compare(given, reference.steps(batch), Aspect.CONTINUATION, terms)

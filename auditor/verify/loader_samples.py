@@ -1,0 +1,67 @@
+"""The part of a loader's report that comes from the ledger: its account, and what its ranks share for merging."""
+
+from __future__ import annotations
+
+from loadaudit.auditor.ledger.answers import Different
+from loadaudit.auditor.ledger.identity import identities
+from loadaudit.auditor.ledger.sharing import encoded
+from loadaudit.auditor.report.model import Account, Loader, Outcome, Rank, Status
+from loadaudit.auditor.verify.accounts.causes import cause_across_ranks
+from loadaudit.auditor.verify.accounts.loader_accounts import OTHER_RANKS, Accounts, accounts_of
+from loadaudit.auditor.verify.accounts.machines import find_straggler, samples_to_share
+from loadaudit.auditor.verify.accounts.rank_record import RankRecord
+from loadaudit.auditor.verify.accounts.wording import account_from
+from loadaudit.auditor.verify.recording import LoaderRecord
+from loadaudit.auditor.verify.timing import RankTiming
+from loadaudit.runtime.events.run import LoaderStarted
+from loadaudit.runtime.plan import LEDGER
+
+_FIRST_SAMPLES = 256
+_AWAITS_OTHER_RANKS = Outcome(Status.UNDECIDED, OTHER_RANKS)
+
+
+def add_samples(summary: Loader, loader: LoaderRecord) -> None:
+    accounts, has_ledger = accounts_of(loader), LEDGER in loader.recording.probed.plan.probes
+    if accounts.ranks and not loader.recording.is_scan:
+        summary.world_size = accounts.world
+        summary.ranks = [_rank(each) for each in accounts.ranks]
+        summary.straggler = find_straggler(summary.ranks)
+    if not has_ledger:
+        return
+    if not (accounts.has_ranks_elsewhere and loader.recording.is_command):
+        summary.account = _account(accounts, loader)
+        return
+    for rank, record in zip(summary.ranks, accounts.ranks, strict=True):
+        shared = samples_to_share(record, accounts.replicas[record.rank])
+        shared.awaited = [check for check, outcome in summary.outcomes.items() if outcome == _AWAITS_OTHER_RANKS]
+        rank.share = encoded(shared)
+
+
+def _account(accounts: Accounts, loader: LoaderRecord) -> Account | None:
+    """That of all ranks, unless only a single process shows the fault."""
+    counted = [each for each in accounts.every if each.repeats.counts or (each.losses and each.losses.counts)]
+    faulty = [each for each in counted if isinstance(each.repeats, Different) or isinstance(each.losses, Different)]
+    if not (answers := next(iter(faulty or counted), None)):
+        return None
+    account = account_from(answers.repeats, answers.losses)
+    if account and answers.record is None:
+        account.cause = cause_across_ranks(loader) or ""
+    elif account and answers.record and isinstance(answers.repeats, Different):
+        is_unsharded = answers.record.readers > 1 and not answers.record.knows_its_workers
+        account.cause = "the stream never asks which worker it is" if is_unsharded else ""
+    return account
+
+
+def _rank(record: RankRecord) -> Rank:
+    rank = Rank(record.rank, record.batches or 0, samples=_first_digests(record))
+    if record.loader.recording.is_command:
+        own = RankTiming(record.loader, record.of(LoaderStarted)[0].pid)
+        rank.batches, rank.timing = own.batches, own.timing
+        rank.wait_ms = own.timing.wait_ms.mean if own.timing.wait_ms else None
+    return rank
+
+
+def _first_digests(record: RankRecord) -> list[str]:
+    start = record.epoch.received.without_keys().changed(lambda read: read.first_rows(_FIRST_SAMPLES))
+    ladder = identities(start, None, ()) if start.rows else []
+    return [f"{value:016x}" for identity in ladder[:1] for value in identity.values(start)[:_FIRST_SAMPLES].tolist()]

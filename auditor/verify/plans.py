@@ -1,0 +1,56 @@
+"""The passes, probes and tasks of each kind of run. What no selected check uses is left out."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from loadaudit.auditor.verify.judges.check import Check, Work
+from loadaudit.runtime.plan import LEDGER, Pass, Plan, Task
+
+_ALWAYS: set[Work] = {"Exits", "Readers", "Lines", Pass.CHECKS}
+_FOR_ADVICE: set[Work] = {Task.TWO_WORKERS}
+_ONLY_FOR_FACTORIES: set[Work] = {Pass.BREAKS, Pass.RESUME, "Ranks"}
+# A factory's single process has been through everything else.
+_UNDER_RANKS: set[Work] = {
+    *(Pass.CHECKS, Pass.DRAW_ON, Pass.RESUME),
+    *(LEDGER, "Exits", "Readers", "Randomness", "Shuffles", "State", "Parallelism"),
+    *(Task.SAMPLER, Task.ONE_READER, Task.FIXED_SEED),
+}
+_EPOCHS_UNDER_RANKS = 2
+
+
+class Plans:
+    def __init__(self, base: Plan, checks: Iterable[Check], replays: bool) -> None:
+        self.base = base
+        self._work = _ALWAYS | {work for check in checks for work in check.uses}
+        if LEDGER in self._work:
+            self._work |= _FOR_ADVICE
+        self._timing: set[Work] = {Pass.TIMING, Pass.PROFILE, *([Pass.REPLAY] if replays else [])}
+
+    def _of(self, work: Collection[Work]) -> Plan:
+        return self.base._replace(
+            passes=tuple(each for each in Pass if each in work),
+            tasks=tuple(each for each in Task if each in work),
+            probes=tuple(sorted(each for each in work if type(each) is str)),
+        )
+
+    def command(self) -> Plan:
+        return self._of(self._work - _ONLY_FOR_FACTORIES | self._timing)
+
+    def factory_timing(self) -> Plan:
+        return self._of(self._timing)
+
+    def factory_checks(self) -> Plan:
+        return self._of(self._work)
+
+    def factory_ranks(self, world: int) -> Plan:
+        return self._of(self._work & _UNDER_RANKS)._replace(world=world, step="", epochs=_EPOCHS_UNDER_RANKS)
+
+    def scan(self) -> Plan:
+        return self._of({Pass.SCAN})
+
+    def speed_trial(self) -> Plan:
+        return self._of({Pass.TIMING})._replace(epochs=None)
+
+    def data_trial(self) -> Plan:
+        return self._of(self._work - _ONLY_FOR_FACTORIES | {"Fingerprints"})

@@ -1,0 +1,166 @@
+"""Every DataLoader's iterators, as the process that consumes them sees them: their epochs, and whose batch came."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from .. import board
+from ..events.base import Reader
+from ..events.log import Tally
+from ..events.samples import Delivery, EmptyEpochs, IterationDropped
+from ..inspection.description import is_stream, length_of
+from ..origins import Stack
+from ..overrides import is_tuned, override
+from ..plan import LEDGER
+from ..samples.recorder import RECORDED_EPOCHS
+from ..session import HOOKS, Session, worker_info
+from .creations import Creations
+from .data_loader import on_each_epoch
+from .family import call_before
+from .fetching import Observer
+
+OBSERVED_EPOCHS = 8
+
+
+class _Progress:
+    """What is remembered of a DataLoader's latest iteration, which keeps nothing of the user's alive."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self.was_read = reader, False
+
+
+class _Iteration:
+    def __init__(self, loader: Any, made: Stack, reader: Reader) -> None:
+        self.made, self.reader = made, reader
+        self.loader = loader
+        """Held only until its first index is drawn."""
+        self.progress, self.has_ended = _Progress(reader), False
+        self.delivered: Counter[int | None] = Counter()
+        """Batches, by the worker that made them."""
+
+
+class _Tasks(dict[int, Any]):
+    """In place of the iterator's table of tasks. The one that it takes out last is the batch that it delivers."""
+
+    worker: int | None = None
+
+    def pop(self, key: int, *default: Any) -> Any:
+        task = super().pop(key, *default)
+        self.worker = task[0] if task else None
+        return task
+
+    def __delitem__(self, key: int) -> None:
+        self.pop(key)
+
+
+class Iterations:
+    def __init__(self, session: Session, creations: Creations, observer: Observer | None) -> None:
+        self._session, self._creations, self._observer = session, creations, observer
+        self._iterations: weakref.WeakKeyDictionary[Any, _Iteration] = weakref.WeakKeyDictionary()
+        self._latest: dict[str, _Progress] = {}
+        self._empty = Tally(session.log)
+        self._recorded_epochs = RECORDED_EPOCHS if LEDGER in session.plan.probes else 0
+        session.on_fork.append(self._empty.clear)
+        session.imports.hook("torch.utils.data.dataloader", self._hook)
+
+    @property
+    def _is_off(self) -> bool:
+        """A DataLoader inside a worker is part of that worker's dataset."""
+        return self._session.is_throwaway or (self._session.is_child and worker_info() is not None)
+
+    def _hook(self, module: Any) -> None:
+        call_before(module.DataLoader, "__setattr__", self._attribute_set, self._session)
+        on_each_epoch(module, self._begin, self._session)
+        self._wrap(module._BaseDataLoaderIter, "__next__", self._next)
+        self._wrap(module._BaseDataLoaderIter, "_next_index", self._next_index)
+
+    def _attribute_set(self, loader: Any, name: str, value: Any) -> None:
+        """Not `__init__`, whose signature frameworks inspect, and which some subclasses never call."""
+        plan = self._session.plan
+        if name == "dataset" and not self._is_off:
+            self._creations.note(loader, value, sys._getframe())
+        elif name.endswith("__initialized") and plan.settings and is_tuned(plan, self._creations.of(loader)):
+            override(loader, plan.settings)
+
+    def _wrap(self, cls: type, name: str, around: Callable[[Any, _Iteration, Callable[[Any], Any]], Any]) -> None:
+        original = getattr(cls, name)
+
+        @functools.wraps(original)
+        def wrapped(iterator: Any) -> Any:
+            iteration = None if self._session.is_throwaway else self._iterations.get(iterator)
+            if iteration is None:
+                return original(iterator)
+            return around(iterator, iteration, original)
+
+        setattr(cls, name, wrapped)
+
+    def _begin(self, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        if self._is_off:
+            return
+        session, key = self._session, self._creations.key_of(loader)
+        number = epoch = 1
+        if previous := self._latest.get(key):
+            number, epoch = previous.reader.iteration + 1, previous.reader.epoch + previous.was_read
+            if not previous.was_read and epoch <= OBSERVED_EPOCHS:
+                session.log.write(IterationDropped(reader=previous.reader))
+        reader = Reader(session.reader.loader, session.reader.rank, key, epoch, None, int(loader.num_workers), number)
+        session.reader = reader
+        cell = board.iterator_cell(reader)
+        session.board[cell], session.board[cell + 1] = number, epoch
+        iteration = _Iteration(loader, self._creations.of(loader), reader)
+        self._iterations[iterator], self._latest[key] = iteration, iteration.progress
+        if self._observer and epoch <= OBSERVED_EPOCHS:
+            self._observer.iteration_starts(loader)
+
+    def _next(self, iterator: Any, iteration: _Iteration, original: Callable[[Any], Any]) -> Any:
+        session, reader = self._session, iteration.reader
+        if session.reader is not reader:
+            session.reader = reader
+        iteration.progress.was_read = True
+        is_recorded = reader.epoch <= self._recorded_epochs
+        tasks = _watched_tasks(iterator) if is_recorded and reader.workers else None
+        try:
+            batch = original(iterator)
+        except StopIteration:
+            if self._observer and not iteration.has_ended and not iteration.delivered:
+                with session.own_work(HOOKS):
+                    self._note_empty(iteration)
+            iteration.has_ended = True
+            raise
+        worker = None if tasks is None else tasks.worker
+        if is_recorded and (worker is not None or not reader.workers):
+            delivery = Delivery(reader.data_loader, reader.iteration, worker, iteration.delivered[worker])
+            session.deliveries.append((delivery, id(batch)))
+        iteration.delivered[worker] += 1
+        return batch
+
+    def _note_empty(self, iteration: _Iteration) -> None:
+        loader, iteration.loader = iteration.loader, None
+        self._empty.add(iteration.made, lambda: EmptyEpochs(iteration.made, _why_empty(loader)))
+
+    def _next_index(self, iterator: Any, iteration: _Iteration, original: Callable[[Any], Any]) -> Any:
+        index = original(iterator)
+        loader, iteration.loader = iteration.loader, None
+        if loader is not None and self._observer and iteration.reader.epoch == 1:
+            with self._session.own_work(HOOKS):
+                self._observer.first_index(loader, index, iterator._sampler_iter)
+        return index
+
+
+def _watched_tasks(iterator: Any) -> _Tasks | None:
+    tasks = getattr(iterator, "_task_info", None)
+    if type(tasks) is dict:
+        tasks = iterator._task_info = _Tasks(tasks)
+    return tasks if isinstance(tasks, _Tasks) else None
+
+
+def _why_empty(loader: Any) -> str:
+    size = None if loader is None or is_stream(loader.dataset) else length_of(loader.dataset)
+    if size and loader.drop_last and loader.batch_size and size < loader.batch_size:
+        return f"its dataset has {size} samples, and drop_last drops a batch of fewer than {loader.batch_size}"
+    return "its dataset is empty" if size == 0 else "it yields nothing"

@@ -1,0 +1,50 @@
+"""Keep pulling from the real iterator with the model idle, to the end of the epoch or of a bound."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from .. import board
+from ..events.run import Activity, DrawnOn, LoaderFacts
+from ..plan import Plan
+from ..session import Session
+from .epoch import Epoch
+
+BATCHES_FACTOR = 25
+"""It draws up to this many times `--batches`."""
+_TIMEOUT_SHARE, _FEWEST_SECONDS = 1 / 6, 2.0
+_TRIAL_SECONDS = 0.5
+
+
+def seconds_to_draw(plan: Plan) -> float:
+    return max(_TIMEOUT_SHARE * plan.timeout, _FEWEST_SECONDS)
+
+
+def draw_on(session: Session, epoch: Epoch, fetch: Callable[[], Any], facts: LoaderFacts) -> None:
+    session.log.write(Activity("draw-on"))
+    session.mode = board.RESTING
+    plan, began, first = session.plan, time.monotonic(), epoch.drawn
+    seconds = seconds_to_draw(plan)
+    # Ranks that draw together must stop at one batch, which no clock can promise.
+    most = plan.batches * (1 if facts.dispatches else BATCHES_FACTOR)
+    while epoch.drawn - first < most:
+        try:
+            epoch.draw(fetch)
+        except StopIteration:
+            return
+        session.board[board.BATCHES] += 1
+        if facts.dispatches:
+            continue
+        spent = time.monotonic() - began
+        if spent > seconds:
+            session.log.write(DrawnOn("seconds"))
+            return
+        if not facts.is_stream and epoch.length:
+            too_many = epoch.length - first > most
+            too_slow = spent > _TRIAL_SECONDS and spent * (epoch.length - first) / (epoch.drawn - first) > seconds
+            if too_many or too_slow:
+                session.log.write(DrawnOn("sampler"))
+                return
+    session.log.write(DrawnOn("batches"))
