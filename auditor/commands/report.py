@@ -17,7 +17,6 @@ def report(runs: tuple[str, ...], compare: str | None, **options: Any) -> None:
     from loadaudit.auditor.report.compare import compare_reports
     from loadaudit.auditor.report.loading import load_report
     from loadaudit.auditor.report.merge import merge
-    from loadaudit.auditor.verify.accounts.machines import settle_across_machines
 
     output = Output(**options)
     if "slower" in output.fail_on and not compare:
@@ -25,7 +24,12 @@ def report(runs: tuple[str, ...], compare: str | None, **options: Any) -> None:
     inputs = [load_report(path) for path in runs]
     merged = merge(inputs)
     if len(inputs) > 1:
-        settle_across_machines(merged)
+        from loadaudit.auditor.verify.accounts.machines import settle_across_machines
+
+        try:
+            settle_across_machines(merged)
+        except ValueError as error:
+            raise Refusal(f"a rank's share in one of the reports is damaged: {error}") from error
     merged.findings = [finding for finding in merged.findings if output.reports(finding)]
     if compare:
         old = load_report(compare)

@@ -21,7 +21,9 @@ def first_pass(selection: Selection, identity: Identity) -> Selection | None:
         lengths = own_kinds  # Each reader keeps to a share of its own, and these may differ in size.
     else:
         length = _pass_length(values) if identity.span else kinds
-        lengths = [length * len(own) // sum(map(len, values)) for own in values]
+        # In training, all readers advance by equally many batches, however far each of them was read here.
+        paces = [len(own) / len(read.sizes) for read, own in zip(reads, values, strict=True)]
+        lengths = [round(length * pace / sum(paces)) for pace in paces]
     rows = {
         read: length * read.rows / max(len(own), 1) for read, length, own in zip(reads, lengths, values, strict=True)
     }

@@ -12,6 +12,7 @@ from loadaudit.auditor.ledger import tolerances
 from loadaudit.auditor.ledger.identity import Identity
 from loadaudit.auditor.ledger.table import KEY, Array, Read, Selection, Values
 from loadaudit.runtime.events.samples import Kind
+from loadaudit.runtime.samples.digests import OF_UNREAD, digest_of
 
 CONTENTS = "contents"
 
@@ -99,8 +100,9 @@ def _migrated(share: dict[str, Any]) -> RankSamples:
         samples.columns[KEY] = _whole_column(Kind.INDEX, np.flatnonzero(np.unpackbits(bit_set, bitorder="little")))
         samples.due = _whole_column(Kind.INDEX, np.arange(old.watched)) if old.sampler_splits else None
     for view in old.contents[:1]:
-        digests = np.array([int(each or "1", 16) for each in view.digests], np.uint64)
-        samples.columns[CONTENTS] = replace(_whole_column(Kind.ARRAY, digests), is_whole=view.complete)
+        # They are of another hash than today's, so they have a column of their own. An empty one was unreadable.
+        digests = np.frombuffer(b"".join(digest_of(each) if each else OF_UNREAD for each in view.digests), np.uint64)
+        samples.columns["old digests"] = replace(_whole_column(Kind.ARRAY, digests), is_whole=view.complete)
     return samples
 
 

@@ -73,12 +73,12 @@ on the same one by chance."""
 # Against a reference.
 
 NATURAL_SPREAD = 0.25
-"""How far the repeats that lie in the data or in a draw with replacement may differ from the reference's, beside chance.
+"""How far the repeats in the data, or in a draw with replacement, may differ from the reference's, beside chance.
 Weighted draws of 120 rows gave 26 to 52."""
 NEGLIGIBLE_REPEATS = 0.02
 """With no reference, this share of equal rows is taken for the data's own. Real corpora have 1 to 3%."""
 MOSTLY_REPEATS = 0.45
-"""Drawing an epoch with replacement repeats 37% of its rows, and reading all twice 50%. Above this, nothing is cleared."""
+"""A draw with replacement repeats 37% of an epoch, and reading all twice 50%. Above this, nothing is cleared."""
 ADJACENT_REPEATS = 0.2
 """The share of rows that equal the one before, beyond the reference's. A reused buffer gives 0.5 and more."""
 OVERLAPPING_BATCHES = 0.8

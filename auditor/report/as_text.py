@@ -17,7 +17,7 @@ _SHOWN_READERS, _SHOWN_STAGES, _SHOWN_TRACEBACK = 12, 10, 12
 
 
 def render(report: Report) -> str:
-    blocks = [list(_own_fault(fault)) for fault in report.own_faults]
+    blocks = [list(_own_fault(fault)) for fault in {each.error: each for each in report.own_faults}.values()]
     groups = questions.grouped(report)
     blocks += [list(_questions(loaders, answers)) for loaders, answers in groups]
     alike = [id(loader) for loaders, _ in groups for loader in loaders[1:]]

@@ -23,7 +23,7 @@ def load_report(path: str) -> Report:
             raise ValueError("a finding has no fingerprint")
     except OSError as error:
         raise Refusal(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except (ValueError, RecursionError) as error:
         raise Refusal(f"{path} is damaged, or not a loadaudit JSON report: {error}") from error
     return report
 

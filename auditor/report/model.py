@@ -246,7 +246,7 @@ class Loader:
     name: str
     batches: int = 0
     """Those that were timed."""
-    delivered: int | None = None
+    batches_delivered: int | None = None
     """All that the loop received. Reports before 0.3.0 lack it."""
     timing: Timing = field(default_factory=Timing)
     hot_lines: list[HotLine] = field(default_factory=list)

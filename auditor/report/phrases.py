@@ -74,7 +74,7 @@ def loader_facts(loader: Loader) -> str:
         parts.append(counted(loader.workers, "worker"))
     if loader.world_size > 1:
         parts.append(f"{len(loader.ranks)} of {loader.world_size} ranks")
-    parts += [] if loader.scan else [counted(loader.batches if loader.delivered is None else loader.delivered, "batch")]
+    parts += [] if loader.scan else [counted(loader.batches_delivered or loader.batches, "batch")]
     return ", ".join([*parts, *([] if loader.training else ["no training seen"])])
 
 

@@ -48,7 +48,7 @@ class EventFiles:
         try:
             # msgspec's own parser refuses the lone surrogates of a file name that is not UTF-8.
             event = msgspec.convert(json.loads(fields), KINDS[kind])
-        except (ValueError, KeyError, msgspec.ValidationError) as error:
+        except (ValueError, KeyError) as error:
             event = run.OwnFault(EVENTS, describe_error(ValueError(f"{kind[:40]}: {error}")))
         event.pid, place = pid, len(self.events)
         if event.revises is not None:

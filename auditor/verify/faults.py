@@ -25,7 +25,7 @@ class Faults:
 
     @property
     def every(self) -> list[OwnError]:
-        return list({each.traceback: each for each in reversed(self._by_part.values())}.values())[::-1]
+        return list(self._by_part.values())
 
     @property
     def hides_loaders(self) -> bool:

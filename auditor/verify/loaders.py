@@ -52,7 +52,7 @@ def _summarise(loader: LoaderRecord) -> Loader:
     summary = Loader(
         name=name_of(loader),
         batches=slowest.batches,
-        delivered=loader.delivered or slowest.batches,
+        batches_delivered=loader.delivered or slowest.batches,
         timing=slowest.timing,
         hot_lines=hot_lines(loader),
         kind=facts.kind,

@@ -48,8 +48,8 @@ def test_a_report_made_with_a_baseline_is_itself_a_whole_baseline(work):
     [
         ('{"schema_version": 2, "findings": []}', "upgrade"),
         ('{"schema_version": 1, "findings": [', "damaged"),
-        ('{"schema_version": 1, "findings": [{"code": "LA101"}]}', "findings[0] has no name"),
-        ('{"schema_version": 1, "findings": {}}', "wrong type"),
+        ('{"schema_version": 1, "findings": [{"code": "LA101"}]}', "missing required field `name`"),
+        ('{"schema_version": 1, "findings": {}}', "Expected `array`"),
         ('{"schema_version": 1}', "no findings"),
         ("[]", "no schema_version"),
     ],

@@ -20,7 +20,23 @@ def cases_in(*folders):
     ]
 
 
-FACTORIES, COMMANDS = cases_in("runtime", "reported", "samples"), cases_in("command", "training")
+EVERY = cases_in("runtime", "reported", "samples", "ledger", "command", "training")
+FACTORIES, COMMANDS = ([case for case in EVERY if ("target" in case) is is_factory] for is_factory in (True, False))
+CORE = {"duplicate-samples", "swallowed-exception", "crash"}
+
+
+def checks_at_stake(case):
+    """For a healthy case: those that its faulty twin fails, and those that it names."""
+    twins = [each for each in EVERY if (each["folder"], each["file"]) == (case["folder"], case["file"])]
+    named = {check for each in twins for check in (*each.get("expect", ()), *each.get("notes", ()))}
+    return {*case.get("decided", ()), *(named or CORE)} - {"data-bound"}
+
+
+def assert_was_checked(case, outcome):
+    """Silence proves nothing unless the check ran. A case says where it cannot."""
+    outcomes = outcome.report["loaders"][0]["outcomes"]
+    found = {check: outcomes[check]["outcome"] for check in checks_at_stake(case) - set(case.get("allow", ()))}
+    assert found == {check: case.get("outcomes", {}).get(check, "passed") for check in found}, outcome.text
 
 
 def assert_fires_as_expected(case, outcome):
@@ -29,6 +45,13 @@ def assert_fires_as_expected(case, outcome):
     assert outcome.fired <= expected | set(case.get("allow", ())), outcome.text
     assert noted.isdisjoint(case.get("quiet", ())), outcome.text
     assert outcome.code == any(each["severity"] != "note" for each in outcome.measured), outcome.text
+    if not expected and not case.get("notes"):
+        assert_was_checked(case, outcome)
+    for name, wanted in case.get("account", {}).items():
+        low, high = wanted if isinstance(wanted, list) else (wanted, wanted)
+        assert low <= outcome.report["loaders"][0]["account"][name] <= high, outcome.text
+    assert all(re.search(pattern, json.dumps(outcome.report)) for pattern in case.get("says", ())), outcome.text
+    assert not any(re.search(pattern, json.dumps(outcome.report)) for pattern in case.get("lacks", ())), outcome.text
     if "speedup" in case:
         low, high = case["speedup"]
         assert low <= outcome.report["loaders"][0]["timing"]["speedup"] <= high, outcome.text
@@ -48,7 +71,8 @@ def test_factory(work, case):
     outcome = verify_factory(
         f"{case['file']}:{case['target']}",
         step=f"{case['file']}:{case['step']}" if "step" in case else "",
-        batches=40 if "step" in case else 200,
+        batches=case.get("batches", 40 if "step" in case else 200),
+        scans="--scan" in case.get("options", ()),
         timeout=2 if "hang" in case.get("expect", ()) else 30,
         ranks=case.get("ranks", 0),
     )

@@ -8,14 +8,27 @@ from loadaudit.auditor.config.policy import FailOn
 from loadaudit.auditor.report import phrases
 from loadaudit.auditor.verify.judges.registry import CHECKS
 from loadaudit.runtime.events.code import LineRan
-from loadaudit.runtime.events.dry_run import SamplerAsked
 from loadaudit.runtime.events.resources import Group, ResourceSnapshot, Unpicklable
-from loadaudit.runtime.events.run import ChecksRan, EpochEnded, Finished, OwnFault, TracerLost
-from loadaudit.runtime.events.samples import IdentityAsked, Iterated, Loop, ReaderStarted, ShardsGiven
+from loadaudit.runtime.events.run import ChecksRan, Finished, LoaderMade, OwnFault, TracerLost
+from loadaudit.runtime.events.samples import IdentityAsked, Loop, ReaderStarted, Source
 from loadaudit.runtime.events.state import Attribute, Drawn, Draws, SamplerUsed, Seeded, StateChanged, StateUsed
 from loadaudit.runtime.events.timing import ProfileTicks, Spot, Step, Window
 from loadaudit.runtime.origins import LIBRARY, ErrorText, Frame
-from tests.verify.recordings import MAIN, a_run, by, fetched, fired, iteration, judged, line, reason, worker
+from tests.verify.recordings import (
+    MAIN,
+    a_run,
+    by,
+    delivered,
+    fetched,
+    fired,
+    iteration,
+    judged,
+    line,
+    outcome,
+    reason,
+    rows,
+    worker,
+)
 
 UNSHARDED = """
     from torch.utils.data import DataLoader, IterableDataset
@@ -56,7 +69,7 @@ def test_a_lost_tracer_leaves_what_needs_it_undecided():
 
 def test_a_fault_in_a_probe_is_reported_as_ours_and_costs_only_its_checks():
     report = judged(a_run(), by(MAIN, OwnFault("Streams", ErrorText("KeyError", (), "KeyError: 3"))))
-    assert "loadaudit's own probe failed" in reason(report, "stream-leak")
+    assert "loadaudit itself failed (Streams)" in reason(report, "stream-leak")
     assert "thread-leak" in report.checks and not report.findings and not report.failure
 
 
@@ -71,7 +84,7 @@ def test_a_check_that_cannot_apply_is_neither_run_nor_missed():
 
 
 def test_the_summary_counts_what_could_not_be_decided_and_a_gate_fails_on_it():
-    report = judged(a_run())
+    report = judged(a_run(), delivered(range(40), field="key"))
     assert report.undecided == ["lost-samples", "data-bound", "mutated-samples"]
     assert "3 could not decide" in phrases.summary(report)
     for words, passes in (([], True), (["not-checked"], False)):
@@ -82,63 +95,93 @@ def test_the_summary_counts_what_could_not_be_decided_and_a_gate_fails_on_it():
 def test_a_finding_whose_check_lacked_evidence_is_untested(work):
     work.write("train.py", UNSHARDED)
     ran = by(MAIN, LineRan(line(5).path, 5))
-    report = judged(a_run(2, is_stream=True), ran, fetched(0, range(50)), fetched(1, range(50, 100)))
+    report = judged(a_run(2, is_stream=True), ran, fetched(range(50), range(50, 100)))
     assert [(each.code, each.verdict) for each in report.findings] == [("LA402", "untested")]
-    whole = fetched(0, range(50), exhausted=True), fetched(1, range(50, 100), exhausted=True)
-    assert judged(a_run(2, is_stream=True), ran, *whole).findings[0].verdict == "ran-clean"
+    whole = delivered(range(50), range(50, 100), ended=True)
+    assert judged(a_run(2, is_stream=True), ran, whole).findings[0].verdict == "ran-clean"
+
+
+def test_a_loader_that_never_ran_is_not_clean_because_another_did(work):
+    work.write("train.py", UNSHARDED)
+    other = by(MAIN, LineRan(line(5).path, 5), LoaderMade((line(5),)))
+    report = judged(a_run(2, is_stream=True), other, delivered(range(50), range(50, 100), ended=True))
+    assert [(each.code, each.verdict) for each in report.findings] == [("LA402", "untested")]
+    assert outcome(report, "duplicate-samples") == "passed" and "never ran" in reason(report, "loader")
+
+
+def test_each_loader_has_its_own_outcomes():
+    other = MAIN._replace(loader="validation", data_loader="other")
+    sound = [*a_run(2, is_stream=True), *delivered(range(20), range(20, 40), ended=True)]
+    doubled = [*a_run(2, is_stream=True, reader=other), *delivered(range(40), range(40), ended=True, reader=other)]
+    report = judged(sound, doubled)
+    assert [each.outcomes["duplicate-samples"].outcome for each in report.loaders] == ["passed", "failed"]
+    assert [each.account.repeated for each in report.loaders] == [0, 40]
 
 
 def test_workers_that_repeat_each_other_only_from_the_second_epoch():
-    second = by(worker(None, epoch=2), iteration(2, is_stream=True), Iterated(9, complete=True))
-    first = fetched(0, range(20), True), fetched(1, range(20, 40), True)
-    report = judged(a_run(2, is_stream=True), *first, second, *(fetched(each, range(40), True, 2) for each in (0, 1)))
-    assert fired(report) == {"duplicate-samples"}
+    second = by(worker(None, epoch=2), iteration(2, is_stream=True))
+    epochs = delivered(range(20), range(20, 40), ended=True), delivered(range(40), range(40), ended=True, epoch=2)
+    assert fired(judged(a_run(2, is_stream=True), second, *epochs)) == {"duplicate-samples"}
 
 
 def test_what_a_rank_only_prefetched_does_not_count():
-    events = [*without(a_run(2, is_stream=True), Iterated), *fetched(0, range(20)), *fetched(1, range(20))]
-    assert not fired(judged(events))
+    report = judged(a_run(2, is_stream=True), fetched(range(20), range(20)))
+    assert not fired(report) and outcome(report, "duplicate-samples") == "undecided"
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_shuffled_readers_of_a_long_epoch_are_told_from_readers_that_draw_with_replacement(seed):
     dice = random.Random(seed)
-    shuffled = [fetched(each, dice.sample(range(20_000), 800)) for each in (0, 1)]
-    drawn = [fetched(each, dice.choices(range(20_000), k=800)) for each in (0, 1)]
-    assert fired(judged(a_run(2, is_stream=True), *shuffled)) == {"duplicate-samples"}
-    assert not fired(judged(a_run(2, is_stream=True), *drawn))
+    shuffled = delivered(*(dice.sample(range(20_000), 2400) for _ in range(2)))
+    drawn = delivered(*(dice.choices(range(20_000), k=2400) for _ in range(2)))
+    assert outcome(judged(a_run(2, is_stream=True), shuffled), "duplicate-samples") == "failed"
+    assert outcome(judged(a_run(2, is_stream=True), drawn), "duplicate-samples") == "passed"
+
+
+def test_a_partial_read_says_how_far_it_went_and_clears_no_loss():
+    report = judged(a_run(2, is_stream=True), delivered(range(200), range(200, 400)))
+    assert "the first 400 samples" in report.loaders[0].outcomes["duplicate-samples"].detail
+    assert outcome(report, "lost-samples") == "undecided" and report.loaders[0].account.missing is None
 
 
 @pytest.mark.parametrize(
-    ("lists", "asks", "repeats", "decided"),
+    ("lists", "asks", "expected"),
     [
-        ("abcd dcba", False, True, True),
-        ("abcd dcba", True, False, False),
-        ("ab cd", True, False, True),
-        ("abc bcd", True, True, True),
+        ("abcdefgh hgfedcba", False, {"duplicate-samples"}),
+        ("abcdefgh hgfedcba", True, set()),
+        ("abcd efgh", True, set()),
+        ("abcdef cdefgh", True, {"duplicate-samples"}),
+        ("abc def", True, {"lost-samples"}),
     ],
 )
-def test_the_files_that_each_worker_was_given_decide_a_long_epoch(lists, asks, repeats, decided):
-    given = [by(worker(number), ShardsGiven(list(own), "a.tar", False)) for number, own in enumerate(lists.split())]
+def test_the_files_that_each_worker_was_given_show_the_faults_of_a_long_epoch(lists, asks, expected):
+    given = [by(worker(n), rows(Source.SHARDS, own, True, field="file")) for n, own in enumerate(lists.split())]
+    alone = by(
+        worker(0, workers=1),
+        rows(Source.SHARDS, "abcdefgh", True, number=1, field="file"),
+        rows(Source.ONE_READER, range(100)),
+    )
     asked = by(worker(0), IdentityAsked(())) if asks else ()
-    report = judged(a_run(2, is_stream=True), fetched(0, range(20)), fetched(1, range(20, 40)), *given, asked)
-    assert ("duplicate-samples" in fired(report), "duplicate-samples" in report.checks) == (repeats, decided)
-
-
-def asked(batches):
-    return SamplerAsked(batches, 4 * batches, 4, True, False, 4000, "0", 0)
+    assert (
+        fired(judged(a_run(2, is_stream=True), delivered(range(20), range(20, 40)), *given, alone, asked)) == expected
+    )
 
 
 def test_the_sampler_shows_a_long_epoch_that_is_shorter_than_its_length():
-    assert fired(judged(a_run(length=1000), by(MAIN, asked(900)))) == {"lost-samples"}
-    assert "lost-samples" in judged(a_run(length=1000), by(MAIN, asked(1000))).checks
+    def judge_sampler(size):
+        asked = by(MAIN, rows(Source.SAMPLER, range(size), ended=True, field="key"))
+        return judged(a_run(length=1000, size=4000), delivered(range(160), field="key"), asked)
+
+    assert fired(judge_sampler(3600)) == {"lost-samples"}
+    assert outcome(judge_sampler(4000), "lost-samples") == "passed"
 
 
 @pytest.mark.parametrize(("runs_to_end", "expected"), [(True, {"uneven-ranks"}), (False, set())])
 def test_uneven_ranks_are_a_fault_only_where_the_loop_has_no_way_out(runs_to_end, expected):
     ranks = [MAIN._replace(rank=rank) for rank in (0, 1)]
     runs = [a_run(reader=each, world=2, loop=Loop(runs_to_end=runs_to_end)) for each in ranks]
-    report = judged(*runs, *(by(each, EpochEnded(50 + each.rank, True, None)) for each in ranks))
+    epochs = [delivered(range(1000 * e.rank, 1004 * e.rank + 200), ended=True, reader=e, field="key") for e in ranks]
+    report = judged(*runs, *epochs)
     assert fired(report) == expected and ("uneven-ranks" in report.undecided) is not runs_to_end
 
 
