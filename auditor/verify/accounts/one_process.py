@@ -111,10 +111,9 @@ def _lost_indices(record: RankRecord, repeats: Answer) -> Answer:
 
 def _of_stream(record: RankRecord, due: Selection | None, aspect: Aspect) -> Answer:
     given = record.epoch.selection
-    second = record.read_apart(Source.ONE_READER, 1)
-    terms = replace(
-        record.terms, second_due=second, slack=tolerances.stream_padding(1, record.readers, given.widest_batch)
-    )
+    terms = replace(record.terms, second_due=record.read_apart(Source.ONE_READER, 1))
+    if aspect is Aspect.LOSSES:
+        terms = replace(terms, slack=tolerances.stream_padding(1, record.readers, given.widest_batch))
     answers = [compare(given, due, aspect, terms)]
     fixed, fixed_due = (record.read_apart(Source.FIXED_SEED, number) for number in (0, 1))
     if fixed and fixed_due and not can_tell_apart(given, due, terms):

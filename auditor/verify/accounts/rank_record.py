@@ -187,9 +187,13 @@ class RankRecord:
         controls = [(first, second)] if first and second else []
         if first:
             controls.append((first, self.epoch.selection))
-        controls += [(self.epoch.selection, each.selection) for each in self.epochs[:3] if each is not self.epoch]
+        else:
+            # A poorer control: a generator that every epoch starts alike makes its noise look like part of the sample.
+            controls += [(self.epoch.selection, each.selection) for each in self.epochs[:3] if each is not self.epoch]
+        # Only ranks need a full last batch from each of their workers.
+        padded_readers = self.readers if self.run is self.loader.ranks_run else 1
         return Terms(
-            slack=tolerances.padding(1, self.readers, self.epoch.selection.widest_batch),
+            slack=tolerances.padding(1, padded_readers, self.epoch.selection.widest_batch),
             controls=tuple(controls),
             with_replacement=self.sampler.with_replacement,
             may_repeat=self.sampler.repeats_on_purpose,
