@@ -43,5 +43,6 @@ docs: .venv/installed
 benchmark: compiled
 	$(BIN)/python -m benchmarks.linter
 	$(BIN)/python -m benchmarks.verifier
+	$(BIN)/python -m benchmarks.ledger
 	$(BIN)/python -m benchmarks.isolation
 	$(BIN)/python -m benchmarks.tuning

@@ -68,7 +68,7 @@ def resumable_loader(folder: Path) -> None:
     shutil.copy(CASES.parent / "samples" / "ok_resume_new_augmentation.py", folder)
     ours = cost_of([LOADAUDIT, "verify", "ok_resume_new_augmentation.py:make_loader"], folder, repeats=3).wall
     plain = cost_of([sys.executable, "-c", "import torch"], folder, repeats=3).wall
-    show("a small loader that is cut and resumed, over `import torch`", f"{ours / plain:.1f}x", "at most 5x")
+    show("a small loader that is also resumed, over `import torch`", f"{ours / plain:.1f}x", "at most 5x")
 
 
 def starts(python: str) -> bool:
@@ -80,7 +80,7 @@ def starts(python: str) -> bool:
 
 
 def tracing(folder: Path) -> None:
-    """The timing stage has no tracer, and the checks stage has. Each appends the CPU time of its loops."""
+    """The timing run has no tracer, and the checks run has. Each appends the CPU time of its loops."""
     (folder / "loop.py").write_text(_LOOP)
     for python in filter(starts, (f"python3.{minor}" for minor in range(10, 16))):
         ratios = []
