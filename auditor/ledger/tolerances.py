@@ -87,6 +87,8 @@ UNIFORM_COPIES = 0.9
 """Hidden workers that all read everything make this share of the samples come equally often."""
 SAME_ORDER = 0.95
 """Of the places. Under a fixed seed, the first sample of each reader is still free."""
+RARE_ORDERS = 10_000
+"""Equal epochs are no chance if they are one of so many possible outcomes. Five shards in three epochs give 14,400."""
 FEWEST_LABELS = 32
 """Rows over which labels alone can show the same order: at most 2**-32 by chance."""
 LOST_SHARDS = 0.02

@@ -47,8 +47,7 @@ class FactoryLoader:
         world = rank_and_world()[1]
         self._started = LoaderStarted(self.facts, (made,), world, world, self.can_repeat, self.can_rebuild)
         session.log.revise(self._started)
-        has_set_epoch = any(hasattr(each, "set_epoch") for each in epoch_keepers(self.loader))
-        session.log.write(EpochTold(has_set_epoch, self._is_one_shot or has_other_epoch_setting(self.loader)))
+        session.log.write(EpochTold(self._is_one_shot or has_other_epoch_setting(self.loader)))
 
     @property
     def can_repeat(self) -> bool:

@@ -57,12 +57,10 @@ def stream_items(stream: Iterable[Any]) -> Iterator[Item]:
 
 
 def indexed_items(loader: Any, indices: Iterable[Any], read: Callable[[Any], Any]) -> Iterator[Item]:
-    """`indices` are what the sampler yields."""
-    for index in indices:
-        if loader.batch_sampler is None:
-            yield keys_in(index, is_batched=False), read(index)
-        else:
-            yield from (([key], read(key)) for key in index)
+    """`indices` are what the sampler yields. As in the loader, a `StopIteration` from the dataset ends them."""
+    if loader.batch_sampler is None:
+        return map(lambda index: (keys_in(index, is_batched=False), read(index)), indices)  # noqa: C417
+    return map(lambda key: ([key], read(key)), itertools.chain.from_iterable(indices))  # noqa: C417
 
 
 def with_other_draws(stream: Iterator[Any], dataset: Any) -> Iterator[Any]:

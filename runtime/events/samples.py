@@ -180,13 +180,14 @@ class Shuffled(Event):
     """A line of a sampler or of a stream shuffled something, `count` times."""
 
     stack: Stack
+    size: int | None = None
+    """How many items, where the line shows that."""
 
 
 @dataclass
 class EpochTold(Event):
     """What a factory's loader offers for telling it the epoch."""
 
-    has_set_epoch: bool
     has_other_means: bool
     """Such as an attribute or another method, which we cannot know how to use."""
 

@@ -75,13 +75,13 @@ def epoch_numbers(loader: Any) -> list[int]:
 
 
 def has_other_epoch_setting(loader: Any) -> bool:
-    """Whether it shows anything beside `set_epoch` by which a training loop might give it a new order."""
+    """Whether it has no `set_epoch`, and shows something else by which a training loop might give it a new order."""
+    if any(has_methods(keeper, "set_epoch") for keeper in epoch_keepers(loader)):
+        return False
     for keeper in epoch_keepers(loader):
         names = [*attributes_of(keeper), *(code.co_name for code in methods_of(keeper))]
         if any(_ORDER_SETTING.fullmatch(name) for name in names):
             return True
-    if any(has_methods(keeper, "set_epoch") for keeper in epoch_keepers(loader)):
-        return False
     return any(has_methods(type(held.value), "set_epoch") for held in reachable({"loader": loader}))
 
 

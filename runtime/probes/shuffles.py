@@ -10,11 +10,14 @@ from ..events.log import Tally
 from ..events.samples import Shuffled
 from ..families.fetching import Reading
 from ..inspection.bytecode import Line
+from ..inspection.description import length_of
+from ..inspection.reach import is_array
 from ..inspection.syntax import called_name, calls_at, value_of
 from ..origins import USER, locate, outward, stack_of
 from .probe import Probe
 
 _SHUFFLES = ("shuffle", "_shuffle", "permutation", "randperm", "permuted")
+_MANY = 16
 
 
 class Shuffles(Probe):
@@ -39,14 +42,30 @@ class Shuffles(Probe):
         self._is_in_getitem = False
 
     def _may_shuffle(self, frame: FrameType, line: Line) -> None:
-        calls = calls_at(frame.f_code.co_filename, frame.f_lineno)
-        if self._is_in_getitem or not any(_is_shuffle(call, frame) for call in calls):
+        calls = [] if self._is_in_getitem else calls_at(frame.f_code.co_filename, frame.f_lineno)
+        if (call := next((each for each in calls if _is_shuffle(each, frame)), None)) is None:
             return
         # A sampler may shuffle as the iterator is made, before any batch is asked for.
         is_starting = any(each.path.endswith("dataloader.py") for each in outward(frame))
         if self.context.is_loading or is_starting:
-            key = self.session.reader.iterator, frame.f_code, frame.f_lineno
-            self._tally.add(key, lambda: Shuffled(stack_of(frame)))
+            size = _size_of(call, frame)
+            key = self.session.reader.iterator, frame.f_code, frame.f_lineno, size and min(size, _MANY)
+            self._tally.add(key, lambda: Shuffled(stack_of(frame), size))
+
+
+def _size_of(call: ast.Call, frame: FrameType) -> int | None:
+    """Of `shuffle(items)`, `permutation(count)` or `randperm(len(items))`."""
+    argument = call.args[0] if call.args else None
+    if isinstance(argument, ast.Call) and called_name(argument) == "len":
+        argument = argument.args[0]
+    if isinstance(argument, ast.Subscript):
+        holder, key = value_of(argument.value, frame), value_of(argument.slice, frame)
+        value = holder.get(key) if type(holder) is dict and type(key) in (int, str) else None
+    else:
+        value = value_of(argument, frame) if argument else None
+    if type(value) in (list, tuple, range) or is_array(value):
+        return length_of(value)
+    return value if type(value) is int else None
 
 
 def _is_shuffle(call: ast.Call, frame: FrameType) -> bool:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
 from loadaudit.auditor.ledger.answers import Answer, Same, Unknown, weakest
 from loadaudit.auditor.ledger.compare import compare
 from loadaudit.auditor.ledger.terms import Aspect
-from loadaudit.auditor.ledger.tolerances import FEWEST
+from loadaudit.auditor.ledger.tolerances import FEWEST, RARE_ORDERS
 from loadaudit.auditor.verify.accounts.loader_accounts import accounts_of
 from loadaudit.auditor.verify.accounts.rank_record import RankRecord
 from loadaudit.auditor.verify.places import users_first
@@ -40,26 +41,29 @@ def _of_rank(record: RankRecord) -> Orders | None:
     shuffles = _shuffles(record)
     if not (shuffles or record.sampler.shuffles) or record.epoch.selection.rows < FEWEST:
         return None
-    lines = users_first(shuffles[0]) if shuffles else []
+    lines = users_first(shuffles[0].stack) if shuffles else []
     epochs = [each.received for each in record.epochs if each.received.rows]
     if len(epochs) < 2:
         if not shuffles or record.is_endless:
             return None  # torch's own samplers are judged by their seeds.
         return Orders(Unknown("it shuffles, and no second epoch began to compare the order with"), 1, lines)
     answer = weakest(compare(later, epochs[0], Aspect.ORDER, record.terms) for later in epochs[1:])
+    sizes = [each.size for each in shuffles]
+    if isinstance(answer, Same) and not record.sampler.shuffles and None not in sizes:
+        most = max(filter(None, sizes))
+        if math.factorial(min(most, FEWEST)) ** (len(epochs) - 1) < RARE_ORDERS:
+            answer = Unknown(f"its epochs have one order, but it shuffles only {most} things, so that may be chance")
     if isinstance(answer, Same) and any(each.has_other_means for each in record.of(EpochTold)):
         why = "its epochs have one order, unless your loop tells it the epoch by other means than `set_epoch`"
         answer = Unknown(why)
     return Orders(answer, len(epochs), lines)
 
 
-def _shuffles(record: RankRecord) -> list[Stack]:
+def _shuffles(record: RankRecord) -> list[Shuffled]:
     """A line that runs for every other row shuffles within the samples, and not their order."""
+    events = [each for each in record.of(Shuffled) if each.size is None or each.size > 1]
     counts: dict[tuple[Stack, object], int] = defaultdict(int)
-    for event in record.of(Shuffled):
+    for event in events:
         counts[event.stack, event.reader.iterator] += event.count
-    return [
-        stack
-        for (stack, _), count in counts.items()
-        if count < min(record.epoch.selection.rows, record.checked_rows) / 2
-    ]
+    rows = min(record.epoch.selection.rows, record.checked_rows)
+    return [each for each in events if counts[each.stack, each.reader.iterator] < rows / 2]
