@@ -5,7 +5,7 @@ The bar is no false all-clear, no false alarm, no wrong count, and at least 95% 
     python -m tests.pipelines --count 300            # Print each disagreement, and then the tallies.
     python -m tests.pipelines --only 17 --keep out   # One of them, left in out/0-17/ to be read or run by hand.
 
-`make test` runs the first twelve. The modules, in the order in which a pipeline goes through them:
+`make test` runs twelve. The modules, in the order in which a pipeline goes through them:
 
     pipeline.py    the dimensions of a pipeline
     faults.py      what can be planted, where, and which checks must then fail

@@ -126,6 +126,8 @@ class _Reader:
     def __init__(self, pipeline, make_loader, records):
         self.pipeline = pipeline
         self.make_loader = make_loader
+        self._iterator = None
+        self._iterator_state = None
         self._batches_in_pass = None
         if pipeline.endless:
             rows = sum(_size(pipeline, record) for record in records) // _row_size(pipeline)
@@ -137,15 +139,24 @@ class _Reader:
         for part in (loader, *parts):
             if hasattr(part, "set_epoch"):
                 part.set_epoch(epoch)
+        iterator = iter(loader)
+        if self.pipeline.state == "iterator":
+            self._iterator = iterator
+            if self._iterator_state:
+                iterator.set_state(self._iterator_state)
+                self._iterator_state = None
         rows = []
-        for batch in itertools.islice(loader, batches or self._batches_in_pass):
+        for batch in itertools.islice(iterator, batches or self._batches_in_pass):
             rows += self._rows_of(batch)
         return rows
 
     def resumed(self, loader):
         """A fresh loader with the state of this one."""
         fresh = self.make_loader()
-        fresh.load_state_dict(pickle.loads(pickle.dumps(loader.state_dict())))
+        if self.pipeline.state == "iterator":
+            self._iterator_state = self._iterator.get_state()
+        else:
+            fresh.load_state_dict(pickle.loads(pickle.dumps(loader.state_dict())))
         return fresh
 
     def _rows_of(self, batch):
@@ -218,7 +229,7 @@ def _resumes_exactly(reader):
         rows += reader.read(loader, epoch)
         if not holds_the_same(rows, epoch) or not holds_the_same(reader.read(loader, epoch + 1), epoch + 1):
             return False
-    if reader.pipeline.endless:
+    if reader.pipeline.endless or reader.pipeline.state == "iterator":  # Neither has a state after the loop.
         return True
     loader = reader.make_loader()
     reader.read(loader, 0)

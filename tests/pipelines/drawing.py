@@ -132,16 +132,17 @@ def _draw_batches(chance, fields):
 
     states = ["none"] * 6
     if source != "generator":
-        states += ["batches", "batches"]
-    # torchdata refuses to resume a stream that has no state of its own, if several workers read it.
-    if source in MAP_SOURCES or (source in DATASET_STREAMS and fields["workers"] < 2 and not fields["endless"]):
-        states.append("torchdata")
+        states += ["batches", "batches", "iterator"]
+    if source in MAP_SOURCES:  # torchdata 0.11 does not resume a stream exactly, unless it has a state of its own.
+        states += ["torchdata", "torchdata"]
     if source == "iterable" and fields["packed"] and not fields["endless"]:
         states += ["documents"] * 6
     state = chance.choice(states)
+    if fields["workers"] and chance.random() < 0.7:  # Every resume starts the workers anew, which is slow.
+        state = "none"
 
     wrapper = "none"
-    if source != "generator" and state in ("none", "batches") and chance.random() < 0.3:
+    if source != "generator" and state in ("none", "batches", "iterator") and chance.random() < 0.3:
         wrapper = chance.choice(["rename", "prefetch", "thread"])
     processes = fields["ranks"] * max(fields["workers"], 1)
     return {

@@ -119,11 +119,11 @@ def fits_epoch_stuck_in_workers(pipeline):
 
 
 def skips_batches(pipeline):
-    return pipeline.state == "batches"
+    return pipeline.state in ("batches", "iterator")
 
 
 def skips_batches_of_epochs(pipeline):
-    return skips_batches(pipeline) and not pipeline.endless
+    return pipeline.state == "batches" and not pipeline.endless
 
 
 def fits_epoch_not_saved(pipeline):

@@ -55,7 +55,8 @@ class Pipeline:
     persistent_workers: bool
     wrapper: str
     state: str
-    """A resume skips `batches` or `documents`, or is left to `torchdata`. With `none`, the loader has no state."""
+    """A resume skips `batches` or `documents`, or is left to `torchdata` or to the loader's `iterator`. With `none`,
+    the loader has no state."""
 
     @property
     def name(self):

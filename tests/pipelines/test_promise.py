@@ -5,7 +5,9 @@ from tests.pipelines.scoring import Tally
 from tests.pipelines.trial import disagreements, run_trial
 from tests.pipelines.verifying import verify_in_forks
 
-QUICK_SLICE = [draw(0, number) for number in range(12)]
+QUICK_SEED = 78
+"""Its first twelve pipelines start few processes, and ask each check both to fail and to pass."""
+QUICK_SLICE = [draw(QUICK_SEED, number) for number in range(12)]
 
 
 def test_verify_gives_no_false_answer_and_decides_nearly_all(tmp_path):

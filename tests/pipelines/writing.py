@@ -58,7 +58,9 @@ def make_records(pipeline):
 def source_of(pipeline):
     """The factory's code."""
     text = _TEMPLATES.get_template("factory.jinja").render(p=pipeline, width=WIDTH, labels=LABELS)
-    return re.sub(r"\n{4,}", "\n\n\n", text)
+    # Jinja drops the blank lines that follow a statement of its own.
+    text = re.sub(r"(?<!dataclass)\n+(?=def |class |@|SEED |OUTPUTS )", "\n\n\n", text)
+    return re.sub(r"(?<![:\n])\n(?=    def )", "\n\n", text)
 
 
 def write(pipeline, records, folder):
