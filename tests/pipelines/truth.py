@@ -47,8 +47,8 @@ def owed_accounts(pipeline, count):
     if pipeline.endless or pipeline.fault == "seed-by-worker":
         return [{}]
     figures = {"delivered", "distinct", "repeated", "missing"}
-    if pipeline.batching == "stream" and pipeline.drop_last:
-        figures.remove("missing")  # One reader alone drops its last rows too, so nothing shows that they exist.
+    if pipeline.drop_last and pipeline.batching != "loader" and not pipeline.is_sized:
+        figures.remove("missing")  # One reader alone drops its last rows too, and no length shows that they exist.
     if pipeline.packed:
         figures.discard("missing")
     has_repeats = pipeline.natural_duplicates or count.accounts[0].repeated > 0
