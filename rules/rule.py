@@ -27,7 +27,7 @@ class Hit:
     severity: Severity | None = None
     remedy: str | None = None
     subject: str = ""
-    """What it is about, where `verify` needs more than the line to tell which harm confirms it."""
+    """What it is about, where `verify` needs more than the line to tell which observation confirms it."""
 
 
 Finder = Callable[[Model, Scope], Iterator[Hit]]

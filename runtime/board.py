@@ -18,6 +18,8 @@ FLUSH = 3
 """The supervisor is about to end the run."""
 ENDING = 4
 """One rank has given up waiting for training, so all stop."""
+ENDLESS = 5
+"""Some stream of the run has been seen to have no end."""
 _RANKS, _LOADERS, _WORKERS = 64, 509, 32
 WAITING = slice(8, 8 + _RANKS)
 """A cell for each rank, set while it is inside its loader."""

@@ -30,6 +30,8 @@ class Counts:
     expected: int | None = None
     missing: int | None = None
     is_estimate: bool = False
+    is_lower_bound: bool = False
+    """Augmentation hides some of the repeats."""
     is_first_pass: bool = False
     """Of a stream that has no end."""
     is_by_keys: bool = False
@@ -87,9 +89,14 @@ class Unknown:
 Answer = Same | Different | Unknown
 
 
+def is_blurred(answer: Answer) -> bool:
+    """Whether a read with no augmentation could say more."""
+    return isinstance(answer, Unknown) or answer.counts.is_lower_bound
+
+
 def best_evidence(answers: Iterable[Answer]) -> Answer:
     """Of answers to one question by different evidence: any difference stands, and any that decides is enough."""
-    return min(answers, key=lambda answer: (Different, Same, Unknown).index(type(answer)))
+    return min(answers, key=lambda answer: ((Different, Same, Unknown).index(type(answer)), is_blurred(answer)))
 
 
 def weakest(answers: Iterable[Answer]) -> Answer:

@@ -198,11 +198,12 @@ class Balance:
         examples: list[str] = []
         if isinstance(repeats, Different) or (counts and not is_first_pass and not is_random):
             missing += (counts.repeated or 0) if counts else 0
-        if self._is_subset and not is_random and (isinstance(repeats, Different) or not is_first_pass):
+        is_blamed = isinstance(repeats, Different) and not (is_random and is_first_pass)
+        if self._is_subset and not is_random and (is_blamed or not is_first_pass):
             lacking = due.lacking_in(given)
             missing = max(len(lacking) * due.rows_for_a_value, due.rows - given.rows)
             examples = due.names(lacking)
-        elif is_first_pass and not self._identity.span and not isinstance(repeats, Different):
+        elif is_first_pass and not self._identity.span and not is_blamed:
             missing = _never_reached(given, due) if self._identity.is_exact else 0
         if counts is None:
             counts = Counts("counts", given.rows, is_whole=True)

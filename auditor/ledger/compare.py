@@ -68,12 +68,3 @@ def _in_rows(answer: Same, given: Selection, rows: Identity) -> Counts:
 def distinct_keys(selection: Selection) -> int:
     identity = Identity("keys", (KEY,), is_stable=True, is_exact=True, one_in=selection.one_in)
     return len(distinct(identity.values(selection))) * identity.one_in
-
-
-def can_tell_apart(given: Selection, due: Selection | None, terms: Terms) -> bool:
-    """Whether the samples have an identity that needs no help from a fixed seed."""
-    controls = (*terms.controls, *([(due, terms.second_due)] if due and terms.second_due else []))
-    for identity in identities(given, due, controls):
-        if identity.span or (identity.is_exact and not identity.is_weak):
-            return True
-    return False

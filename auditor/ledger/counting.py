@@ -103,6 +103,7 @@ class Counted:
             natural=natural,
             is_estimate=identity.one_in > 1 or (repeats > 0 and self.values < self.rows) or bool(identity.span),
             is_first_pass=self.has_gone_round,
+            is_lower_bound=identity.is_weak or not (identity.is_exact or identity.span),
             is_by_keys=identity.is_key,
             readers=reader_counts(self.selection, None if identity.span else identity),
             repeated_examples=self.names(self.kinds[self.counts > 1]) if repeats > natural else [],

@@ -19,7 +19,7 @@ from loadaudit.runtime.samples.digests import OF_UNREAD
 
 _UNREAD = np.frombuffer(OF_UNREAD, np.uint64)[0]
 _KEY_METHODS = {Kind.INDEX: "sampler indices", Kind.TUPLE: "sampler records", Kind.RECORD: "sampler records"}
-_FIELD_KINDS = (Kind.TEXT, Kind.ARRAY, Kind.NUMBER)
+FIELD_KINDS = (Kind.TEXT, Kind.ARRAY, Kind.NUMBER)
 
 Pair = tuple[Selection, Selection]
 
@@ -92,7 +92,7 @@ def identities(given: Selection, due: Selection | None, controls: Sequence[Pair]
     spans = [_of_spans(name, compared) for name in names if given.columns[name].kind is Kind.SPANS]
     spans = [each for each in spans if len(each.values(given)) * each.one_in >= 2 * given.rows]
     spans = [each for each in spans if len(each.values(given)) >= tolerances.FEWEST_SPANS]
-    fields = [name for name in names if given.columns[name].kind in _FIELD_KINDS]
+    fields = [name for name in names if given.columns[name].kind in FIELD_KINDS]
     contents = _Contents(fields, given, due, controls).identities(may_be_packed=bool(spans)) if fields else []
     return [*contents, *sorted(spans, key=lambda each: each.span)]
 

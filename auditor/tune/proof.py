@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from loadaudit.auditor.ledger.answers import Different, Same, best_evidence
-from loadaudit.auditor.ledger.compare import can_tell_apart, compare
+from loadaudit.auditor.ledger.answers import Different, Same
+from loadaudit.auditor.ledger.compare import compare
 from loadaudit.auditor.ledger.table import Selection
 from loadaudit.auditor.ledger.terms import Aspect, Terms
 from loadaudit.auditor.report.model import Report
@@ -140,9 +140,9 @@ def _files(shards: Selection) -> set[int]:
 
 def _has_same_samples(before: RankRecord, after: RankRecord) -> bool:
     ours, theirs, terms = before.epoch.selection, after.epoch.selection, replace(before.terms, slack=0)
-    answers = [compare(theirs, ours, Aspect.SAMPLES, terms)]
+    answer = compare(theirs, ours, Aspect.SAMPLES, terms)
     due, given = (each.read_apart(Source.FIXED_SEED) for each in (before, after))
-    if due and given and due.is_whole and given.is_whole and not can_tell_apart(theirs, ours, terms):
+    if due and given and due.is_whole and given.is_whole and not isinstance(answer, Same):
         # The first sample of each reader is read with no fixed seed.
-        answers = [compare(given, due, Aspect.SAMPLES, Terms(slack=before.readers + after.readers))]
-    return isinstance(best_evidence(answers), Same)
+        answer = compare(given, due, Aspect.SAMPLES, Terms(slack=before.readers + after.readers))
+    return isinstance(answer, Same)

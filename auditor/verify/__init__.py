@@ -1,1 +1,1 @@
-"""`verify`: supervise the child, read its events, and join the measured harm to the static findings."""
+"""`verify`: supervise the child, read its events, and join what it observed to the static findings."""

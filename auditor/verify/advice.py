@@ -47,7 +47,7 @@ def next_step(loader: Loader, situation: Situation) -> str:
     if has_step and workers and not facts.persistent and stalls:
         why = f"each epoch start stalls for {milliseconds(stall)}, and its batches take {milliseconds(epoch)}"
         if first := situation.before_persistent_workers:
-            return f"{why}; before you keep the workers between epochs, {first}"
+            return f"{why}; before you set `persistent_workers`, {first}"
         return f"set `persistent_workers=True`: {why}{situation.measure_it}"
     if timing.verdict == "not-input-bound":
         return "leave the loader as it is: the step sets the pace"

@@ -1,4 +1,4 @@
-"""Which static findings a measured harm confirms."""
+"""Which static findings an observation confirms."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def _names(observation: Observation, path: str, first: int, last: int) -> bool:
 
 
 def _drops_the_stream(recording: Recording, linted: Linted, observation: Observation) -> bool:
-    """The harm names a stream's open, and these findings stand where it is dropped."""
+    """The observation names a stream's open, and these findings stand where it is dropped."""
     diagnostic = linted.diagnostic
     # A close that is skipped need never have run; the `yield` before it must have.
     witness = (diagnostic.related[0].line,) * 2 if diagnostic.code == "LA301" else diagnostic.statement_lines

@@ -11,9 +11,10 @@ from ..dry_run.orders import orders_after
 from ..events.run import Activity
 from ..passes.draw_on import draw_on
 from ..passes.epoch import Epoch
-from ..plan import Pass
+from ..plan import LEDGER, Pass
 from ..probes.checks_pass import ChecksPass
 from ..probes.probe_set import ProbeSet
+from ..samples.shards import note_endless, shards_in_progress
 from .factory_loader import FactoryLoader, Fetch
 from .resume import ResumePass
 from .timing import Step
@@ -121,6 +122,9 @@ class Scenarios:
 
     def _draw_on(self, epoch: Epoch, fetch: Fetch) -> None:
         self._probes.stop()
+        with self._session.own_work(LEDGER):
+            if not self._loader.facts.length and shards_in_progress(fetch.args[0])[1]:
+                note_endless(self._session, epoch.reader)
         draw_on(self._session, epoch, fetch, self._loader.facts)
         self._session.mode = board.CHECKING
         self._probes.start()

@@ -115,8 +115,8 @@ class EpochEnded(Event):
 class DrawnOn(Event):
     """Drawing on stopped before the epoch's end, at one of its bounds."""
 
-    bound: Literal["batches", "seconds", "stall", "sampler"]
-    """`sampler` means that it was given up, since the sampler shows the rest."""
+    bound: Literal["batches", "seconds", "stall", "sampler", "rounds"]
+    """`sampler` means that it was given up, since the sampler shows the rest. `rounds` is of an endless stream."""
 
 
 @dataclass

@@ -11,6 +11,7 @@ from ..events.run import Activity, DrawnOn, LoaderFacts
 from ..plan import Plan
 from ..session import Session
 from .epoch import Epoch
+from .rounds import Rounds
 
 BATCHES_FACTOR = 25
 """It draws up to this many times `--batches`."""
@@ -26,17 +27,22 @@ def draw_on(session: Session, epoch: Epoch, fetch: Callable[[], Any], facts: Loa
     session.log.write(Activity("draw-on"))
     session.mode = board.RESTING
     plan, began, first = session.plan, time.monotonic(), epoch.drawn
-    seconds = seconds_to_draw(plan)
+    seconds, rounds = seconds_to_draw(plan), Rounds(facts.batch_size)
     # Ranks that draw together must stop at one batch, which no clock can promise.
     most = plan.batches * (1 if facts.dispatches else BATCHES_FACTOR)
     while epoch.drawn - first < most:
         try:
-            epoch.draw(fetch)
+            batch = epoch.draw(fetch)
         except StopIteration:
             return
         session.board[board.BATCHES] += 1
         if facts.dispatches:
             continue
+        if session.board[board.ENDLESS] and not epoch.length:
+            session.record(rounds.see, batch)
+            if rounds.has_gone_round:
+                session.log.write(DrawnOn("rounds"))
+                return
         spent = time.monotonic() - began
         if spent > seconds:
             session.log.write(DrawnOn("seconds"))

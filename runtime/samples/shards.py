@@ -7,6 +7,7 @@ import os
 from types import GeneratorType
 from typing import Any
 
+from .. import board
 from ..events.base import Reader
 from ..events.samples import EndlessLoop, Source
 from ..inspection.reach import attributes_of
@@ -22,11 +23,16 @@ _SEQUENCE_ITERATORS: tuple[type, ...] = (type(iter([])), type(iter(())))
 def record_shards(session: Session, stream: Any, reader: Reader, number: int) -> None:
     names, is_endless = shards_in_progress(stream)
     if is_endless:
-        session.log.write(EndlessLoop(reader=reader))
+        note_endless(session, reader)
     if names:
         recorder = Recorder(session, Source.SHARDS, reader, number)
         recorder.add(Rows(len(names), {}), files=names)
         recorder.write(ended=True)
+
+
+def note_endless(session: Session, reader: Reader) -> None:
+    session.board[board.ENDLESS] = 1
+    session.log.write(EndlessLoop(reader=reader))
 
 
 def shards_in_progress(stream: Any) -> tuple[list[str], bool]:

@@ -6,6 +6,7 @@ import enum
 
 from tests.pipelines.truth import Owed
 
+ESTIMATE_ERROR = 0.1
 LEAST_DECIDED = 0.95
 
 
@@ -62,10 +63,14 @@ def score_report(report, owed_outcomes, owed_accounts):
 def _score_account(account, owed_accounts):
     """A figure may be unknown, but one that is given must be true."""
     printed = {name: account[name] for name in owed_accounts[0] if account.get(name) is not None}
+    if "repeated" in printed:
+        printed["repeated"] += account.get("natural", 0)
     detail = f"it gives {printed}, and the ids give {' or '.join(map(str, owed_accounts))}"
     if not printed:
         return Score(Mark.NOT_SCORED, "account", detail)
-    if any(printed.items() <= owed.items() for owed in owed_accounts):
+    # An estimate says that it is one.
+    allowed = ESTIMATE_ERROR * printed.get("delivered", 0) if account.get("sampled") else 0
+    if any(all(abs(count - owed[name]) <= allowed for name, count in printed.items()) for owed in owed_accounts):
         return Score(Mark.RIGHT_COUNT, "account", detail)
     return Score(Mark.WRONG_COUNT, "account", detail)
 

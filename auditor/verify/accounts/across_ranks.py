@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from loadaudit.auditor.ledger import tolerances
-from loadaudit.auditor.ledger.answers import Answer, Different, Pattern, Same, Unknown, best_evidence
-from loadaudit.auditor.ledger.compare import can_tell_apart, compare
+from loadaudit.auditor.ledger.answers import Answer, Different, Pattern, Same, Unknown, best_evidence, is_blurred
+from loadaudit.auditor.ledger.compare import compare, distinct_keys
 from loadaudit.auditor.ledger.table import Selection
 from loadaudit.auditor.ledger.terms import Aspect, Terms
 from loadaudit.auditor.verify.accounts.answers import Answers
@@ -78,7 +78,7 @@ class AcrossRanks:
             return Answers(
                 repeats, lost_keys(self._fed, keys, promised, repeats, terms) if is_clear else Unknown(NO_REFERENCE)
             )
-        due = self._single.keys if self._single else promised
+        due = self._keys_of_single if self._single else promised
         repeats = repeated_keys(keys, due, sampler, terms)
         if isinstance(repeats, Same) and not sampler.repeats_on_purpose:
             contents = self._by_contents(Aspect.REPEATS)
@@ -89,6 +89,16 @@ class AcrossRanks:
         if self._single and not sampler.repeats_on_purpose:
             return Answers(repeats, compare(keys, due, Aspect.LOSSES, replace(terms, may_repeat=sampler.may_draw)))
         return Answers(repeats, lost_keys(self._fed, keys, due, repeats, terms))
+
+    @cached_property
+    def _keys_of_single(self) -> Selection | None:
+        """With what its `drop_last` has left out, where it gets each index once."""
+        assert self._single
+        keys, promised = self._single.keys, self._single.promised
+        is_each_once = keys and promised and distinct_keys(keys) == keys.rows
+        if keys and promised and is_each_once and 0 < promised.rows - keys.rows <= self._single.terms.slack:
+            return promised
+        return keys
 
     @cached_property
     def _promised(self) -> Selection | None:
@@ -119,7 +129,7 @@ class AcrossRanks:
         terms = replace(self._terms, second_due=second)
         answers = [compare(given, due, aspect, terms)]
         fixed = [each.read_apart(Source.FIXED_SEED) for each in self._fed]
-        if all(fixed) and not can_tell_apart(given, due, terms):
+        if all(fixed) and is_blurred(answers[0]):
             fixed_due = (
                 self._single.read_apart(Source.FIXED_SEED, 0 if self._single.is_indexed else 1)
                 if self._single

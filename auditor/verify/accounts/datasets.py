@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from loadaudit.auditor.ledger.identity import FIELD_KINDS, Identity
 from loadaudit.auditor.ledger.table import KEY
+from loadaudit.auditor.ledger.tolerances import FEWEST
 from loadaudit.auditor.verify.accounts.rank_record import RankRecord
 from loadaudit.runtime.dry_run.reading import STORED
 from loadaudit.runtime.events.samples import Kind, Source
@@ -41,4 +43,24 @@ def is_one_dataset(records: Sequence[RankRecord]) -> bool | None:
     if all(each.keys and each.keys.columns[KEY].kind is Kind.RECORD for each in records):
         return True
     digests = [set(dataset_digests(each)) for each in records]
-    return bool(set.intersection(*digests)) if all(digests) else None
+    return bool(set.intersection(*digests)) if all(digests) else _agree_on_common_keys(records)
+
+
+def _agree_on_common_keys(records: Sequence[RankRecord]) -> bool | None:
+    """A dataset with no length has no fixed indices to ask for, but the keys that two processes share may show it."""
+    first, *others = map(_samples_by_key, records[::-1])
+    agreements = [[first[key] == other[key] for key in first.keys() & other.keys()] for other in others]
+    return True if all(len(each) >= FEWEST and all(each) for each in agreements) else None
+
+
+def _samples_by_key(record: RankRecord) -> dict[int, int]:
+    fixed = record.read_apart(Source.FIXED_SEED)
+    if fixed is None or not fixed.has_keys:
+        return {}
+    read, fields = fixed.reads[0], [name for name, each in fixed.columns.items() if each.kind in FIELD_KINDS]
+    contents = Identity("contents", tuple(fields), is_stable=True, is_exact=True).of(read).values
+    return (
+        dict(zip(read.columns[KEY].values.tolist(), contents.tolist(), strict=False))
+        if len(contents) == read.rows
+        else {}
+    )

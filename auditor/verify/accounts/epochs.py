@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from loadaudit.auditor.ledger.identity import distinct
 from loadaudit.auditor.ledger.table import Read, Selection, chained
 from loadaudit.runtime.events.run import LoaderFacts
 from loadaudit.runtime.events.samples import Delivery, IterationStarted, Samples
@@ -84,7 +85,7 @@ def epochs_in(events: Sequence[Samples], fetches: Fetches, facts: LoaderFacts) -
     if len(passes) == 1 and not rest.rows:
         epoch = _of_pass(deliveries, fetches, has_ended=loop.is_whole)
         is_wrapped = not passed_on and facts.family != "accelerate" and bool(loop.columns)
-        return [replace(epoch, received=own_rows) if is_wrapped else epoch]
+        return [replace(epoch, received=own_rows) if is_wrapped and not _keeps_order(loop, epoch) else epoch]
     if _goes_round([fetches.started.get(each) for each in passes]):
         last = None if rest.rows else list(passes)[-1]
         return [_of_pass(own, fetches, has_ended=iteration != last) for iteration, own in passes.items()]
@@ -104,6 +105,13 @@ def _is_one_for_one(loop: Read, deliveries: list[Delivery], fetches: Fetches, fa
     if not fetched or len(fetched[0].sizes) != len(loop.sizes):
         return False
     return bool(((loop.sizes == fetched[0].sizes) | (loop.sizes == 0)).all())
+
+
+def _keeps_order(loop: Read, epoch: EpochRecord) -> bool:
+    """Some field of the loop's rows is, row for row, a field that was fetched."""
+    fetched = [each.values for read in epoch.received.reads for each in read.columns.values()]
+    varied = [each.values for each in loop.columns.values() if len(distinct(each.values[:64])) > 2]
+    return any(np.array_equal(own, other) for own in varied for other in fetched)
 
 
 def _goes_round(passes: list[IterationStarted | None]) -> bool:

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from loadaudit.auditor.ledger import tolerances
-from loadaudit.auditor.ledger.answers import Answer, Different, Same, Unknown, best_evidence
-from loadaudit.auditor.ledger.compare import can_tell_apart, compare
+from loadaudit.auditor.ledger.answers import Answer, Different, Same, Unknown, best_evidence, is_blurred
+from loadaudit.auditor.ledger.compare import compare
 from loadaudit.auditor.ledger.table import Selection
 from loadaudit.auditor.ledger.terms import Aspect, Terms
 from loadaudit.auditor.verify.accounts.answers import Answers
@@ -116,7 +116,7 @@ def _of_stream(record: RankRecord, due: Selection | None, aspect: Aspect) -> Ans
         terms = replace(terms, slack=tolerances.stream_padding(1, record.readers, given.widest_batch))
     answers = [compare(given, due, aspect, terms)]
     fixed, fixed_due = (record.read_apart(Source.FIXED_SEED, number) for number in (0, 1))
-    if fixed and fixed_due and not can_tell_apart(given, due, terms):
+    if fixed and fixed_due and is_blurred(answers[0]):
         answers += with_fixed_seed(given, fixed, fixed_due, aspect, terms)
     if not given.is_whole and not record.is_endless:
         answers += of_shards([record], record.read_apart(Source.SHARDS, 1), aspect, terms)
@@ -136,7 +136,10 @@ def with_fixed_seed(
     answer = compare(fixed.without_keys(), due and due.without_keys(), aspect, terms)
     if answer.counts is None:
         return [answer]
-    counts = replace(answer.counts, method="contents with a fixed seed")
+    is_estimate = answer.counts.is_estimate or (
+        not fixed.has_keys and answer.counts.distinct != answer.counts.delivered
+    )
+    counts = replace(answer.counts, method="contents with a fixed seed", is_estimate=is_estimate)
     if isinstance(answer, Same) and counts.missing and counts.expected:
         counts = replace(counts, missing=max(counts.expected - counts.delivered, 0))
     return [replace(answer, counts=counts)]

@@ -27,6 +27,8 @@ def _extent(counts: Counts) -> str:
 
 
 def _about(counts: Counts) -> str:
+    if counts.is_lower_bound and counts.repeated:
+        return "at least "
     return "about " if counts.is_estimate else ""
 
 
@@ -39,7 +41,9 @@ def describe_repeats(answer: Different, readers: str) -> str:
     if answer.pattern is Pattern.IN_STEP:
         return f"{text}: {readers} get the same ones in the same order"
     if answer.pattern is Pattern.ALL_READ_EVERYTHING:
-        return f"{text}: each of the {readers} gets all {counts.distinct or 0:,}"
+        return f"{text}: each of the {readers} gets all of the data"
+    if counts.is_lower_bound:
+        return text
     return f"{text}, and {about}{counts.distinct or 0:,} are distinct"
 
 
@@ -84,6 +88,9 @@ def account_from(repeats: Answer, losses: Answer | None) -> Account | None:
         return None
     if lost and (lost.unit, lost.delivered) == (counts.unit, counts.delivered):
         counts = replace(counts, expected=lost.expected, missing=lost.missing, missing_examples=lost.missing_examples)
+    if counts.is_lower_bound and counts.distinct != counts.delivered:
+        readers = [replace(each, distinct=None) for each in counts.readers]
+        counts = replace(counts, distinct=None, repeated=None, natural=0, missing=None, readers=readers)
     account = Account(
         method=counts.method,
         delivered=counts.delivered,

@@ -1,1 +1,1 @@
-"""One judge per runtime check: a pure function from the recorded events to the harm that they show."""
+"""One judge per runtime check: a pure function from the recorded events to the observations that they support."""
