@@ -84,6 +84,7 @@ class Unknown:
     why: str
     counts: Counts | None = None
     needs_longer_read: bool = False
+    lacks_identity: bool = False
 
 
 Answer = Same | Different | Unknown
@@ -91,7 +92,7 @@ Answer = Same | Different | Unknown
 
 def is_blurred(answer: Answer) -> bool:
     """Whether a read with no augmentation could say more."""
-    return isinstance(answer, Unknown) or answer.counts.is_lower_bound
+    return answer.lacks_identity if isinstance(answer, Unknown) else answer.counts.is_lower_bound
 
 
 def best_evidence(answers: Iterable[Answer]) -> Answer:

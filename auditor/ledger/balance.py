@@ -23,7 +23,10 @@ from loadaudit.auditor.ledger.overlap import (
 from loadaudit.auditor.ledger.table import Selection
 from loadaudit.auditor.ledger.terms import Terms
 
-NO_IDENTITY = "its samples cannot be told apart: give each a name or a path, or augment with the global generators"
+NO_IDENTITY = Unknown(
+    "its samples cannot be told apart: give each a name or a path, or augment with the global generators",
+    lacks_identity=True,
+)
 
 
 class Balance:
@@ -73,12 +76,12 @@ class Balance:
     def repeats(self) -> Answer:
         given, terms = self.given, self._terms
         if self._identity.needs_reference and not self.due:
-            return Unknown(NO_IDENTITY)
+            return NO_IDENTITY
         if pattern := self._pattern():
             natural = self.due.repeats * min(given.rows / self.due.rows, 1) if self.due and self._has_reference else 0
             return Different(given.figures(natural), pattern)
         if not self._identity.is_stable or not given.values:
-            return Unknown(NO_IDENTITY)
+            return NO_IDENTITY
         is_explained = self.due is not None and not terms.with_replacement and given.repeats > terms.slack
         counts = given.figures(given.repeats if is_explained else self._natural_if_few())
         if given.repeats <= terms.slack or terms.with_replacement:
@@ -211,7 +214,7 @@ class Balance:
         if missing > terms.slack + self._count_noise():
             return Different(counts, Pattern.MISSING)
         if isinstance(repeats, Unknown):
-            return Unknown(repeats.why, replace(counts, missing=None))
+            return replace(repeats, counts=replace(counts, expected=None, missing=None))
         if not terms.with_replacement and not is_first_pass and self._outgrows_reference(counts):
             why = f"a single reader gets only {due.rows:,} rows, so it does not show what all readers are owed"
             return Unknown(why, replace(counts, expected=None, missing=None))

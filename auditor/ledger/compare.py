@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from loadaudit.auditor.ledger import matching
+from loadaudit.auditor.ledger import matching, tolerances
 from loadaudit.auditor.ledger.answers import Answer, Counts, Different, Same, Unknown, best_evidence
 from loadaudit.auditor.ledger.balance import Balance
 from loadaudit.auditor.ledger.counting import Counted, bare_counts
@@ -41,6 +41,8 @@ def _balance(given: Selection, due: Selection | None, ladder: list[Identity], as
         answers.append((identity, balance.repeats if aspect is Aspect.REPEATS else balance.losses))
     answer = best_evidence(answer for _, answer in answers)
     identity = next(identity for identity, own in answers if own is answer)
+    if isinstance(answer, Same) and _draws_for_ever(answer.counts):
+        return Same(_of_all_draws(given, ladder[0]))
     if isinstance(answer, Same) and identity.span:
         return Same(_in_rows(answer, given, ladder[0]))
     if isinstance(answer, Unknown) and answer.counts is None:
@@ -48,6 +50,18 @@ def _balance(given: Selection, due: Selection | None, ladder: list[Identity], as
     if isinstance(answer, Different) and not answer.counts.readers:
         return replace(answer, counts=replace(answer.counts, readers=bare_counts(given).readers))
     return answer
+
+
+def _draws_for_ever(counts: Counts) -> bool:
+    """What looked like a first pass is full of repeats that no test blames, so the stream has no passes."""
+    repeats = counts.delivered - (counts.distinct or counts.delivered)
+    return counts.is_first_pass and repeats > tolerances.DRAWN_REPEATS * counts.delivered
+
+
+def _of_all_draws(given: Selection, rows: Identity) -> Counts:
+    counted = Counted(given.as_whole(), rows)
+    counts = bare_counts(given) if rows.span else counted.figures(natural=counted.repeats)
+    return replace(counts, is_whole=False, is_random_subset=True)
 
 
 def _in_rows(answer: Same, given: Selection, rows: Identity) -> Counts:

@@ -38,12 +38,29 @@ def same_samples(given: Selection, due: Selection, identities: list[Identity], t
             return Different(
                 replace(own, missing_examples=theirs.names(theirs.lacking_in(ours))), Pattern.OTHER_SAMPLES
             )
+    spans = next((each for each in identities if each.span), None)
+    if spans and terms.earlier and (answer := _same_documents(given, due, terms.earlier, spans, terms)):
+        return answer
     if given.rows == due.rows:
         return Unknown(_ONLY_COUNTED, counts) if due.rows else Same(counts)
     if any(first.rows != second.rows for first, second in terms.controls) and given.rows:
         return Unknown("its epochs differ in length from run to run", counts)
     shortfall = due.rows - given.rows
     return Different(replace(counts, missing=max(shortfall, 0), repeated=max(-shortfall, 0)), Pattern.OTHER_SAMPLES)
+
+
+def _same_documents(
+    given: Selection, due: Selection, earlier: Selection, spans: Identity, terms: Terms
+) -> Answer | None:
+    """Rows that are packed in another order have nothing in common but their spans."""
+    resumed, after, before = (spans.values(each) for each in (given, due, earlier))
+    rows_for_a_value = due.rows / max(len(after), 1)
+    repeated = round(int((np.isin(resumed, before) & ~np.isin(resumed, after)).sum()) * rows_for_a_value)
+    counts = Counts(spans.method, given.rows, True, expected=due.rows, repeated=repeated, is_estimate=True)
+    if repeated > terms.slack + 1:  # The document at the checkpoint lies on both sides.
+        return Different(replace(counts, missing=max(due.rows - given.rows + repeated, 0)), Pattern.OTHER_SAMPLES)
+    is_known = np.isin(after, resumed).mean() >= 1 - tolerances.SPANS_ACROSS_DOCUMENTS
+    return Same(counts) if is_known and given.rows == due.rows else None
 
 
 def same_order(given: Selection, due: Selection, identities: list[Identity]) -> Answer:

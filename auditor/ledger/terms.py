@@ -30,7 +30,7 @@ class Terms:
     second_due: Selection | None = None
     """Another read of what is due, which shows what is left to chance."""
     earlier: Selection | None = None
-    """For a continuation: what came before it."""
+    """After a resume: what came before the checkpoint."""
     between_ranks: bool = False
     """The readers to compare are the ranks, and not their workers."""
     with_replacement: bool = False

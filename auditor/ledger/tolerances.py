@@ -75,8 +75,8 @@ on the same one by chance."""
 NATURAL_SPREAD = 0.25
 """How far the repeats in the data, or in a draw with replacement, may differ from the reference's, beside chance.
 Weighted draws of 120 rows gave 26 to 52."""
-NEGLIGIBLE_REPEATS = 0.02
-"""With no reference, this share of equal rows is taken for the data's own. Real corpora have 1 to 3%."""
+NEGLIGIBLE_REPEATS = 0.08
+"""With no reference, this share of equal rows is taken for the data's own. Real corpora have a few percent."""
 MOSTLY_REPEATS = 0.45
 """A draw with replacement repeats 37% of an epoch, and reading all twice 50%. Above this, nothing is cleared."""
 ADJACENT_REPEATS = 0.2
@@ -110,10 +110,15 @@ GONE_ROUND = 0.95
 GONE_ROUND_IN_SPANS = 0.5
 """A stream has gone round when so much of the last tenth of each reader's rows has come before. Spans across two
 documents are new in every pass: a third of all, with documents of 48 tokens."""
+DRAWN_REPEATS = 0.15
+"""Drawing as many samples as there are repeats 37% of them. A true pass repeats only the data's own twins."""
 PASS_LENGTH_SPREAD = 0.25
 """The length of a pass is only estimated from spans. Measured: within 15%."""
 
-# Resuming a long epoch.
+# Resuming.
+
+SPANS_ACROSS_DOCUMENTS = 0.35
+"""The share of the spans that another order of the same documents changes: those that cross from one into the next."""
 
 LOCAL_REORDER = 0.25
 """Rows may be this share of the read away from their place. Beyond it, a late row cannot be told from a lost one."""

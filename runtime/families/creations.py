@@ -38,6 +38,8 @@ class Creations:
         if (key := id(loader)) in self._by_loader:
             return
         stack = stack_of(_outside_constructors(frame, loader))
+        if len(stack) > 1 and stack[0].origin != USER and stack[0].function == "__init__":
+            stack = stack[1:]  # A library's wrapper, which its caller has asked for.
         # Lightning and Accelerate build the user's loader anew around the same dataset.
         datasets = (dataset, attributes_of(dataset).get("dataset"))
         earlier = (self._by_dataset.get((id(each), type(each))) for each in datasets)

@@ -12,7 +12,7 @@ from ..events.samples import Kind
 from ..inspection.description import beneath_subsets, length_of
 from ..inspection.reach import is_array
 from .digests import digest_of
-from .walk import fields_of, is_scalar
+from .walk import fields_of, is_scalar, named_parts
 
 
 def keys_in(index: Any, is_batched: bool) -> list[Any]:
@@ -40,7 +40,13 @@ class KeyEncoder:
             for table in self._tables:
                 indices = [table[index] for index in indices]
             return Kind.INDEX, array.array("I", indices)
-        digests = [int.from_bytes(digest_of(key), sys.byteorder) for key in keys]
+        digests = [int.from_bytes(digest_of(_naming_part(key)), sys.byteorder) for key in keys]
         # A record that holds a name means the same sample in any process. A tuple of numbers may not.
         is_named = any(isinstance(value, str) for _, value in fields_of(keys[0]))
         return Kind.RECORD if is_named else Kind.TUPLE, array.array("Q", digests)
+
+
+def _naming_part(key: Any) -> Any:
+    """Of a record with a name, its own plain fields. Deeper down, samplers note the rank that it was dealt to."""
+    plain = [value for _, value in named_parts(key) or () if is_scalar(value)]
+    return plain if any(isinstance(value, str) for value in plain) else key

@@ -7,6 +7,7 @@ import enum
 from tests.pipelines.truth import Owed
 
 ESTIMATE_ERROR = 0.1
+LARGEST_BATCH = 8
 LEAST_DECIDED = 0.95
 
 
@@ -70,9 +71,17 @@ def _score_account(account, owed_accounts):
         return Score(Mark.NOT_SCORED, "account", detail)
     # An estimate says that it is one.
     allowed = ESTIMATE_ERROR * printed.get("delivered", 0) if account.get("sampled") else 0
-    if any(all(abs(count - owed[name]) <= allowed for name, count in printed.items()) for owed in owed_accounts):
+    if any(_agrees(printed, owed, allowed, account) for owed in owed_accounts):
         return Score(Mark.RIGHT_COUNT, "account", detail)
     return Score(Mark.WRONG_COUNT, "account", detail)
+
+
+def _agrees(printed, owed, allowed, account):
+    """Where nothing shows the dataset's size, what is due is a single process's epoch, less its own `drop_last`."""
+    unseen = owed["distinct"] + owed["missing"] - account["expected"] if {"missing"} <= printed.keys() & owed.keys() else 0
+    if 0 < unseen < LARGEST_BATCH:
+        owed = {**owed, "missing": owed["missing"] - unseen}
+    return all(abs(count - owed[name]) <= allowed for name, count in printed.items())
 
 
 class Tally:

@@ -8,14 +8,14 @@ from functools import cached_property
 from loadaudit.auditor.ledger import tolerances
 from loadaudit.auditor.ledger.answers import Answer, Different, Pattern, Same, Unknown, best_evidence, is_blurred
 from loadaudit.auditor.ledger.compare import compare, distinct_keys
-from loadaudit.auditor.ledger.table import Selection
+from loadaudit.auditor.ledger.table import KEY, Selection
 from loadaudit.auditor.ledger.terms import Aspect, Terms
 from loadaudit.auditor.verify.accounts.answers import Answers
 from loadaudit.auditor.verify.accounts.datasets import ignores_index, is_one_dataset
 from loadaudit.auditor.verify.accounts.one_process import of_shards, with_fixed_seed
 from loadaudit.auditor.verify.accounts.rank_record import RankRecord
 from loadaudit.auditor.verify.accounts.samplers import lost_keys, repeated_keys
-from loadaudit.runtime.events.samples import Source
+from loadaudit.runtime.events.samples import Kind, Source
 
 NO_REFERENCE = "nothing says how many samples the ranks should share; verify a factory with --ranks"
 
@@ -82,7 +82,9 @@ class AcrossRanks:
         repeats = repeated_keys(keys, due, sampler, terms)
         if isinstance(repeats, Same) and not sampler.repeats_on_purpose:
             contents = self._by_contents(Aspect.REPEATS)
-            if isinstance(contents, Different) and contents.pattern is Pattern.IN_STEP:
+            # A record can differ between the ranks in something that is no part of the sample.
+            are_indices = keys.columns[KEY].kind is Kind.INDEX
+            if isinstance(contents, Different) and (contents.pattern is Pattern.IN_STEP or not are_indices):
                 return Answers(contents, self._lost_contents())
         if due is None:
             return Answers(repeats, Unknown(NO_REFERENCE, repeats.counts))
@@ -142,6 +144,9 @@ class AcrossRanks:
         return best_evidence(answers)
 
     def _lost_contents(self) -> Answer:
+        keys = self._single.keys if self._single else None
+        if keys and keys.rows - distinct_keys(keys) > self._terms.slack and not self._terms.with_replacement:
+            return Unknown("a single process repeats samples too, so it does not show what the ranks are owed")
         if self._reference:
             return self._by_contents(Aspect.LOSSES)
         # Each rank's single reader shows what its workers lose, though not what the split between the ranks does.

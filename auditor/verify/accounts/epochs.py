@@ -15,6 +15,7 @@ from loadaudit.runtime.events.samples import Delivery, IterationStarted, Samples
 
 _READ_AHEAD = 16
 """A wrapper that has drawn up to so many batches more than it has yielded is prefetching."""
+_AMBIGUOUS_ROWS = 4
 
 Iteration = tuple[str, int]
 """A DataLoader's key, and the number of its iterator."""
@@ -104,7 +105,9 @@ def _is_one_for_one(loop: Read, deliveries: list[Delivery], fetches: Fetches, fa
     fetched = fetches.taken(deliveries[: len(loop.sizes)]).as_delivered().reads
     if not fetched or len(fetched[0].sizes) != len(loop.sizes):
         return False
-    return bool(((loop.sizes == fetched[0].sizes) | (loop.sizes == 0)).all())
+    # The rows of a reader's short last batch can be mistaken for its fields.
+    is_other_size = (loop.sizes != fetched[0].sizes) & (loop.sizes > 0)
+    return not (is_other_size & (fetched[0].sizes > _AMBIGUOUS_ROWS)).any() and is_other_size.mean() < 0.5
 
 
 def _keeps_order(loop: Read, epoch: EpochRecord) -> bool:

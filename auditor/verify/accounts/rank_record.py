@@ -186,7 +186,7 @@ class RankRecord:
         first, second = (self.read_apart(Source.ONE_READER, number) for number in (0, 1))
         controls = [(first, second)] if first and second else []
         if first:
-            controls.append((first, self.epoch.selection))
+            controls.append((first, Selection.together(each.selection for each in self.epochs[:2])))
         else:
             # A poorer control: a generator that every epoch starts alike makes its noise look like part of the sample.
             controls += [(self.epoch.selection, each.selection) for each in self.epochs[:3] if each is not self.epoch]

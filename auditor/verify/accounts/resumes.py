@@ -63,14 +63,14 @@ class _Comparison:
         rest = own.steps(resumed.batch)
         if not rest.batches:
             return replace(result, answer=self._after_last_batch(resumed, passes), in_next_epoch=True)
-        answer = self._rest_of_epoch(passes[0], rest, resumed.epoch)
+        answer = self._rest_of_epoch(passes[0], rest, resumed)
         later = self._next_epoch(passes[1], resumed.epoch + 1)
         if isinstance(later, Different) and not isinstance(answer, Different):
             return replace(result, answer=later, in_next_epoch=True)
         return replace(result, answer=answer)
 
-    def _same_samples(self, given: Selection, due: Selection, epoch: int, slack: int) -> Answer:
-        terms = Terms(slack=slack, controls=((self._reference[epoch], self._control[epoch]),))
+    def _same_samples(self, given: Selection, due: Selection, epoch: int, terms: Terms) -> Answer:
+        terms = replace(terms, controls=((self._reference[epoch], self._control[epoch]),))
         by_contents = compare(given.without_keys(), due.without_keys(), Aspect.SAMPLES, terms)
         if not (given.has_keys and due.has_keys):
             return by_contents
@@ -79,14 +79,15 @@ class _Comparison:
         is_augmented = isinstance(by_contents, Different) and by_contents.counts.missing == due.rows
         return by_keys if is_augmented else best_evidence([by_keys, by_contents])
 
-    def _rest_of_epoch(self, given: Selection, due: Selection, epoch: int) -> Answer:
+    def _rest_of_epoch(self, given: Selection, due: Selection, resumed: Resumed) -> Answer:
+        whole = self._reference[resumed.epoch]
         # With replacement, no sample is owed a turn. It is only wrong to draw again what came before the checkpoint.
         is_drawn = self._record.sampler.with_replacement and given.rows == due.rows
-        if is_drawn and not isinstance(compare(given, self._reference[epoch], Aspect.ORDER), Same):
+        if is_drawn and not isinstance(compare(given, whole, Aspect.ORDER), Same):
             return Same(bare_counts(given))
         # The first sample of each reader of a stream is read with no fixed seed.
         free_rows = 0 if self._record.is_indexed else self._readers
-        return self._same_samples(given, due, epoch, free_rows)
+        return self._same_samples(given, due, resumed.epoch, Terms(free_rows, earlier=whole.steps(0, resumed.batch)))
 
     def _after_last_batch(self, resumed: Resumed, passes: list[Selection]) -> Answer:
         """A state from the last batch may give one empty pass. One that says the epoch is over may not."""
@@ -105,7 +106,7 @@ class _Comparison:
     def _next_epoch(self, given: Selection, number: int) -> Answer:
         """It is as long as it would have been, has the same samples unless chance picks them, and a new order."""
         due = self._reference[number]
-        answer = self._same_samples(given, due, number, tolerances.padding(1, self._readers, due.widest_batch))
+        answer = self._same_samples(given, due, number, Terms(tolerances.padding(1, self._readers, due.widest_batch)))
         is_drawn = self._record.sampler.with_replacement and given.rows == due.rows
         if isinstance(answer, Different) and not is_drawn:
             return answer

@@ -67,6 +67,8 @@ def no_repeats(answer: Same, size: int | None = None) -> Outcome:
         rows = f"the first {counts.delivered:,} of {size:,} samples" if size else f"the first {rows}"
     equal = counts.delivered - (counts.distinct or counts.delivered)
     detail = f"no repeat in {rows}" if not equal else f"{rows}, of which {equal:,} repeat in the data or by design"
+    if counts.is_random_subset:
+        detail = f"it draws with replacement, by design as far as {rows} show"
     if counts.is_first_pass:
         detail += ", the first pass of an endless stream"
     return Outcome(Status.PASSED, f"{detail}, by {counts.method}")
@@ -75,7 +77,7 @@ def no_repeats(answer: Same, size: int | None = None) -> Outcome:
 def no_losses(answer: Same) -> Outcome:
     counts = answer.counts
     if counts.is_random_subset:
-        return Outcome(Status.PASSED, "its sampler draws other samples in each epoch")
+        return Outcome(Status.PASSED, "it draws its samples at random, so none is owed a turn")
     if counts.missing:
         return Outcome(Status.PASSED, f"{counts.missing:,} of {counts.expected:,} are left out, as by `drop_last`")
     return Outcome(Status.PASSED, f"none of {counted(counts.expected or counts.delivered, 'sample')} is missing")

@@ -16,6 +16,7 @@ from loadaudit.auditor.verify.judges.evidence import ACCOUNTING, how_to_read_fur
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.runtime.events.code import StopInGetitem
 from loadaudit.runtime.events.run import EpochEnded
+from loadaudit.runtime.events.samples import Source
 
 _ENDS_EARLY = "the epoch ends early with no error, so samples are never seen"
 _TRUE_LENGTH = "yield as many batches as `__len__` promises, or make it tell the truth"
@@ -87,7 +88,8 @@ def _short_epochs(loader: LoaderRecord) -> Observation | None:
     is_short = any(each.complete and each.batches + allowance < (each.length or 0) for each in fresh)
     if counts[0] and 0 in counts[1:]:
         return Observation("epochs after the first are empty, with no error", loader.made, [evidence])
-    if is_short and (stops := loader.of(StopInGetitem)):
+    asked = alone.read_apart(Source.SAMPLER)
+    if (is_short or (asked and counts[0] < asked.batches)) and (stops := loader.of(StopInGetitem)):
         message = "this raises `StopIteration`, which ends the epoch early with no error"
         return Observation(message, stops[0].stack, [evidence], remedy="give `next` a default, or raise a real error")
     if is_short and not is_shared_out:
