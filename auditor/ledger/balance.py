@@ -11,7 +11,7 @@ import numpy as np
 from loadaudit.auditor.ledger import tolerances
 from loadaudit.auditor.ledger.answers import Answer, Counts, Different, Pattern, Same, Unknown
 from loadaudit.auditor.ledger.counting import Counted
-from loadaudit.auditor.ledger.identity import Identity
+from loadaudit.auditor.ledger.identity import Identity, tally
 from loadaudit.auditor.ledger.overlap import (
     Overlap,
     batches_overlap,
@@ -20,11 +20,11 @@ from loadaudit.auditor.ledger.overlap import (
     share_in_step,
     uniform_copies,
 )
-from loadaudit.auditor.ledger.table import Selection
+from loadaudit.auditor.ledger.table import Array, Selection
 from loadaudit.auditor.ledger.terms import Terms
 
 NO_IDENTITY = Unknown(
-    "its samples cannot be told apart: give each a name or a path, or augment with the global generators",
+    "its samples cannot be told apart: give each a field that is not augmented, such as its index or its path",
     lacks_identity=True,
 )
 
@@ -199,6 +199,8 @@ class Balance:
         is_random = terms.with_replacement or (self._rare_repeats[1] > 0 and not self._is_within_due and is_first_pass)
         missing = float(due.rows - given.rows)
         examples: list[str] = []
+        if self._identity.span and is_first_pass and abs(missing) <= tolerances.PASS_LENGTH_SPREAD * due.rows:
+            missing = _spans_never_reached(given, due)
         if isinstance(repeats, Different) or (counts and not is_first_pass and not is_random):
             missing += (counts.repeated or 0) if counts else 0
         is_blamed = isinstance(repeats, Different) and not (is_random and is_first_pass)
@@ -222,14 +224,16 @@ class Balance:
 
     def _outgrows_reference(self, counts: Counts) -> bool:
         assert self.due
+        if self._identity.span:
+            unknown = len(self.given.lacking_in(self.due)) / max(len(self.given.kinds), 1)
+            if unknown <= tolerances.SPANS_ACROSS_DOCUMENTS:
+                return False
         own_rows = self.given.rows - (counts.repeated or 0)
         return not self._is_subset and own_rows > self.due.rows + self._terms.slack + self._count_noise()
 
     def _count_noise(self) -> float:
         """A filter that draws at random gives another number of rows each time."""
         assert self.due
-        if self._identity.span and (self.given.has_gone_round or self.due.has_gone_round):
-            return tolerances.PASS_LENGTH_SPREAD * self.due.rows
         second = self._second_due
         varies = second is not None and second.is_whole and second.rows != self.due.rows
         return tolerances.SIGMAS * math.sqrt(self.due.rows) if varies else 0
@@ -238,6 +242,23 @@ class Balance:
 def _adjacent_share(counted: Counted) -> float:
     values = counted.identity.values(counted.selection)
     return float((values[1:] == values[:-1]).mean()) if len(values) > tolerances.FEWEST else 0
+
+
+def _spans_never_reached(given: Counted, due: Counted) -> float:
+    """In rows. Each side has spans across documents that the other lacks, and those cancel out."""
+    ours, theirs = (each.identity.values(each.read) for each in (given, due))
+    our_regular, their_regular = _in_most_passes(ours), _in_most_passes(theirs)
+    if not len(our_regular) or not len(their_regular):
+        return 0
+    share = (~np.isin(their_regular, ours)).mean() - (~np.isin(our_regular, theirs)).mean()
+    return float(share * due.rows) if share > tolerances.SPANS_BY_CHANCE else 0
+
+
+def _in_most_passes(values: Array) -> Array:
+    kinds, counts = tally(values)
+    passes = np.median(counts[counts > 1]) if (counts > 1).any() else 0
+    regular: Array = kinds[counts >= max(2, passes / 2)]
+    return regular
 
 
 def _never_reached(given: Counted, due: Counted) -> float:

@@ -110,6 +110,8 @@ GONE_ROUND = 0.95
 GONE_ROUND_IN_SPANS = 0.5
 """A stream has gone round when so much of the last tenth of each reader's rows has come before. Spans across two
 documents are new in every pass: a third of all, with documents of 48 tokens."""
+SPANS_BY_CHANCE = 0.06
+"""The share of the spans that the end of a row cuts: 7 in 128. Fewer that never come show no loss."""
 DRAWN_REPEATS = 0.15
 """Drawing as many samples as there are repeats 37% of them. A true pass repeats only the data's own twins."""
 PASS_LENGTH_SPREAD = 0.25

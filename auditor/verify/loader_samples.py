@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from loadaudit.auditor.ledger.answers import Different
 from loadaudit.auditor.ledger.identity import identities
 from loadaudit.auditor.ledger.sharing import encoded
@@ -44,6 +46,11 @@ def _account(accounts: Accounts, loader: LoaderRecord) -> Account | None:
     if not (answers := next(iter(faulty or counted), None)):
         return None
     account = account_from(answers.repeats, answers.losses)
+    if answers is not counted[0] and isinstance(answers.repeats, Different):
+        # What one process repeats is in the ranks' reference too, where it passes for the data's own.
+        overall = account_from(counted[0].repeats, None)
+        if overall and overall.distinct is not None and overall.distinct < overall.delivered:
+            account = replace(overall, repeated=overall.delivered - overall.distinct, natural=0)
     if account and answers.record is None:
         account.cause = cause_across_ranks(loader) or ""
     elif account and answers.record and isinstance(answers.repeats, Different):

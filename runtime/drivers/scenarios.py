@@ -7,14 +7,16 @@ import gc
 import time
 
 from .. import board
+from ..dry_run.iterables import read_iterable
 from ..dry_run.orders import orders_after
 from ..events.run import Activity
 from ..passes.draw_on import draw_on
 from ..passes.epoch import Epoch
-from ..plan import LEDGER, Pass
+from ..plan import LEDGER, Pass, Task
 from ..probes.checks_pass import ChecksPass
 from ..probes.probe_set import ProbeSet
 from ..samples.shards import note_endless, shards_in_progress
+from ..state.generators import global_generators, state_digest
 from .factory_loader import FactoryLoader, Fetch
 from .resume import ResumePass
 from .timing import Step
@@ -23,6 +25,7 @@ _BREAKS, _ERRORS = 3, 2
 _EARLY_STOP = 2
 _SHORT_EPOCH = 16
 _STEPPED_BATCHES = 3
+_WATCHED_BATCHES = range(1, 4)
 _BRIEF_SETTLE, _LONG_SETTLE = 0.05, 2.0
 # Resuming goes through about fifteen epochs.
 _RESUMED_EPOCH_SECONDS = 6.0
@@ -38,6 +41,7 @@ class Scenarios:
         self._checks = ChecksPass(probes)
         self._limit = self._session.plan.batches + 1  # One more, to see an epoch of just that length end.
         self._first: Epoch | None = None
+        self._draws_for_each_batch = False
 
     def run(self) -> None:
         session, probes, loader, plan = self._session, self._probes, self._loader, self._session.plan
@@ -58,7 +62,15 @@ class Scenarios:
         assert first
         session.log.write(Activity("dry-run"))
         compares = bool(plan.world or plan.tuned) or session.rank_was_asked
-        probes.dry_runs.run({"": orders_after(first, loader.facts, compares)})
+        orders = orders_after(first, loader.facts, compares)
+        probes.dry_runs.run({"": orders})
+        if (
+            Task.FIXED_SEED in plan.tasks
+            and self._draws_for_each_batch
+            and not first.has_inner_loader
+            and loader.can_repeat
+        ):
+            read_iterable(session, loader.iterate, orders)
         if Pass.RESUME in plan.passes and loader.facts.resumable and loader.can_rebuild:
             is_quick = first.seconds < max(_RESUMED_EPOCH_SECONDS, plan.timeout / 10)
             is_short = first.ran_out and first.drawn <= plan.batches and is_quick
@@ -100,10 +112,13 @@ class Scenarios:
         limit = self._limit if scenario == "epoch" else min(_EARLY_STOP, max(first_length - 1, 1))
         epoch, fetch = self._loader.begin(is_true_epoch=scenario == "epoch", is_recorded=scenario == "epoch")
         while epoch.drawn < limit:
+            watches_draws = not self._first and epoch.drawn in _WATCHED_BATCHES and not epoch.has_inner_loader
+            before = self._random_states() if watches_draws else None
             try:
                 batch = self._checks.next(epoch, fetch)
             except StopIteration:
                 break
+            self._draws_for_each_batch |= before is not None and before != self._random_states()
             self._session.board[board.BATCHES] += 1
             if self._step and not self._first and epoch.drawn <= _STEPPED_BATCHES:
                 self._step(batch)
@@ -119,6 +134,10 @@ class Scenarios:
         self._session.enter_loader()  # Its clean-up may hang, or swallow an error.
         if scenario == "error":
             raise _ConsumerError
+
+    def _random_states(self) -> list[str]:
+        with self._probes.tracer.switched(on=False):
+            return [state_digest(each) for each in global_generators().values()]
 
     def _draw_on(self, epoch: Epoch, fetch: Fetch) -> None:
         self._probes.stop()

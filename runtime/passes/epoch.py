@@ -37,7 +37,7 @@ class Epoch:
         self.recorder: Recorder | None = None
         if is_recorded and LEDGER in session.plan.probes:
             self.recorder = Recorder(session, Source.LOOP, self.reader, number)
-        self._has_inner_loader = self._has_own_rows = False
+        self.has_inner_loader = self._has_own_rows = False
 
     def draw(self, fetch: Callable[[], Any], traced: bool = False) -> Any:
         session, self.was_read = self._session, True
@@ -61,13 +61,13 @@ class Epoch:
 
     def _record(self, recorder: Recorder, batch: Any) -> None:
         delivered, self._session.deliveries = self._session.deliveries, []
-        self._has_inner_loader |= bool(delivered)
+        self.has_inner_loader |= bool(delivered)
         if delivered and delivered[-1][1] == id(batch) and not self._has_own_rows:
             # The fetch has recorded this very batch. Any that came before it were skipped.
             rows, delivered = Rows(0, {}), delivered[-1:]
         else:
             rows, self._has_own_rows = rows_of_batch(batch, self._batch_size), True
-        if self._has_inner_loader:
+        if self.has_inner_loader:
             # Copying from a device is slow, and the fetches have shown these samples.
             on_cpu = {path: column for path, column in rows.columns.items() if not _is_on_device(column)}
             rows = Rows(rows.size, on_cpu)

@@ -77,7 +77,7 @@ def _losses(record: RankRecord, repeats: Answer) -> Answer:
     if record.inner is None:
         if record.hidden_readers > 1 and record.loader.facts.length is None and record.epoch.selection.is_whole:
             return Unknown("it has threads or processes of its own, and no `len()` says what they owe", repeats.counts)
-        return compare(record.epoch.selection, record.epoch.selection, Aspect.LOSSES, record.terms)
+        return _of_stream(record, record.epoch.selection, Aspect.LOSSES)
     if record.readers > 1 and record.read_apart(Source.ONE_READER) is None:
         return Unknown("its dataset could not be read by a single reader", repeats.counts)
     answer = _of_stream(record, record.everything, Aspect.LOSSES)
@@ -131,8 +131,8 @@ def with_fixed_seed(
         return []
     if terms.with_replacement or (terms.is_endless and aspect is Aspect.LOSSES and due is None):
         return []
-    # The first row of each reader is free.
-    terms = replace(terms, controls=(), second_due=None, slack=terms.slack + len(fixed.reads))
+    # What each reader gives first is drawn freely.
+    terms = replace(terms, controls=(), second_due=None, slack=terms.slack + len(fixed.reads) * fixed.widest_batch)
     answer = compare(fixed.without_keys(), due and due.without_keys(), aspect, terms)
     if answer.counts is None:
         return [answer]

@@ -97,12 +97,14 @@ class RankRecord:
         return {}
 
     def read_apart(self, source: Source, number: int = 0) -> Selection | None:
-        """What the dry run, or a probe, has read of the inner DataLoader."""
+        """What the dry run, or a probe, has read of the inner DataLoader, or of a loader that has none."""
         if self.inner and (source, number) not in self._read_apart:
             keys = {each.reader.data_loader for each in self.of(IterationStarted) if each.made == self.inner.made}
             events = [each for each in self._samples.get((source, number), ()) if each.reader.data_loader in keys]
             first = events[0].reader.iterator if events else None
             self._read_apart[source, number] = Selection.of(each for each in events if each.reader.iterator == first)
+        elif source is Source.FIXED_SEED and not self.of(IterationStarted):
+            self._read_apart[source, number] = Selection.of(self._samples.get((source, number), ()))
         found = self._read_apart.get((source, number))
         return found if found and found.reads else None
 

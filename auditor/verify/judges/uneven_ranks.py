@@ -31,7 +31,8 @@ def _must_be_even(loader: LoaderRecord) -> bool:
 
 def _concluded(loader: LoaderRecord) -> Outcome:
     accounts, batches = accounts_of(loader), _batches(loader)
-    if not batches and all(each.is_endless for each in accounts.ranks):
+    goes_round = bool(accounts.repeats.counts and accounts.repeats.counts.is_first_pass)
+    if not batches and (goes_round or all(each.is_endless for each in accounts.ranks)):
         return Outcome(Status.PASSED, "no rank's epoch has an end")
     if len(batches) < len(accounts.ranks):
         why = "the length of some rank's epoch is not known"
