@@ -20,7 +20,7 @@ _BLAME_LIBRARIES = ("patch-leak", "swallowed-exception", "worker-info-race")
 def foreseen(recording: Recording, check: Check, observation: Observation) -> Iterator[Linted]:
     paths = [frame.path for frame in observation.places if frame.origin == USER]
     paths += [frame.path for frame in observation.places[:1] if check.name in _BLAME_LIBRARIES]
-    paths += recording.sources.user_files if check.name == "stream-leak" else []
+    paths += recording.sources.linted_files if check.name == "stream-leak" else []
     for path in dict.fromkeys(paths):
         for linted in recording.sources.findings_in(path):
             code = linted.finding.code

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import shlex
@@ -124,7 +125,11 @@ class Runner:
         if request.advises_tune and not request.forked:
             target = ["--", *request.command] if request.command else [request.target, "--step", request.step]
             recording.tune_command = shlex.join(["loadaudit", "tune", *target])
-        on_deep_stack(lambda: judge(recording, report, self._settings))
+        gc.disable()  # Scanning the linter's syntax trees for cycles would take half of its time.
+        try:
+            on_deep_stack(lambda: judge(recording, report, self._settings))
+        finally:
+            gc.enable()
         return recording
 
     def _first_run(self, start: Callable[[], Run]) -> Run:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -21,6 +22,9 @@ from loadaudit.rules.syntax.limits import NotAnalysable, on_deep_stack
 from loadaudit.rules.syntax.scope import Scope
 
 __all__ = ["Sources", "Swallowing", "on_deep_stack"]
+
+_LINTED_BYTES = 500_000
+"""Linting this much takes about half a second. A larger project has mostly files that the run only imported."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,14 @@ class Swallowing:
 class Sources:
     """Use it inside `on_deep_stack`."""
 
-    def __init__(self, settings: SettingsFinder, user_files: Iterable[str]) -> None:
+    def __init__(self, settings: SettingsFinder, imported: Set[str], called: Set[str]) -> None:
+        """`called` are the files in which code has run since their import."""
         self._settings, self._project = settings, Project()
-        self.user_files = sorted({path for path in user_files if path.endswith(".py")})
+        self.user_files = sorted(path for path in imported | called if path.endswith(".py"))
+        self.linted_files = self.user_files
+        """Any other is linted only where an observation names it."""
+        if sum(os.path.getsize(path) for path in self.user_files if os.path.isfile(path)) > _LINTED_BYTES:
+            self.linted_files = [path for path in self.user_files if path in called]
         self._linted: dict[str, list[Linted]] = {}
 
     def findings_in(self, path: str) -> list[Linted]:
@@ -60,7 +69,7 @@ class Sources:
 
     def user_findings(self, code: str = "") -> list[Linted]:
         return [
-            each for path in self.user_files for each in self.findings_in(path) if each.finding.code.startswith(code)
+            each for path in self.linted_files for each in self.findings_in(path) if each.finding.code.startswith(code)
         ]
 
     def line(self, path: str, number: int) -> str:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from loadaudit.auditor.catalogue.entries import static_entries
 from loadaudit.auditor.config.settings import SettingsFinder
+from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.report.model import SEVERITIES, Finding, Loader, Outcome, Report, Status
 from loadaudit.auditor.system.machine import usable_cores
 from loadaudit.auditor.verify.endings import explain_ending
@@ -27,9 +28,9 @@ from loadaudit.runtime.events.run import UserFiles
 
 
 def recording_of(runs: list[Run], settings: SettingsFinder, target: str, replays: bool) -> Recording:
-    files = {path for run in runs for event in run.of(UserFiles) for path in event.paths}
-    files |= {event.path for run in runs for event in run.of(LineRan)}
-    return Recording(runs, Sources(settings, files), target, replays, usable_cores())
+    imported = {path for run in runs for event in run.of(UserFiles) for path in event.paths}
+    called = {event.path for run in runs for event in run.of(LineRan)}
+    return Recording(runs, Sources(settings, imported, called), target, replays, usable_cores())
 
 
 def selected_checks(settings: SettingsFinder) -> list[Check]:
@@ -67,7 +68,10 @@ def judge(recording: Recording, report: Report, settings: SettingsFinder) -> Non
     with faults.own_work("ending"):
         report.not_checked += unaudited(recording)
         explain_ending(recording, report)
-    report.files_checked = len(recording.sources.user_files)
+    report.files_checked = len(recording.sources.linted_files)
+    if left_out := len(recording.sources.user_files) - report.files_checked:
+        reason = f"{counted(left_out, 'file')} were only imported, and are left to `loadaudit check`."
+        report.messages.append(reason)
     report.own_faults = faults.every
     if fault := next((each for each in report.own_faults if each.part in ("findings", "ending")), None):
         report.failure = f"loadaudit itself failed, and your loader is not to blame:\n{fault.error}"

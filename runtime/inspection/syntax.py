@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-import contextlib
+import gc
 import inspect
 import linecache
 import math
@@ -22,10 +22,17 @@ _LOOPS = (ast.For, ast.While)
 
 @cache
 def _tree(filename: str) -> ast.Module:
-    with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return ast.parse("".join(linecache.getlines(filename)))
-    return ast.Module([], [])
+    was_collecting = gc.isenabled()
+    gc.disable()  # So many new objects would set off a collection of all that the process holds.
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse("".join(linecache.getlines(filename)))
+    except (SyntaxError, ValueError, RecursionError):
+        return ast.Module([], [])
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 @cache

@@ -8,6 +8,7 @@ from types import FrameType, FunctionType
 from ..events.code import ErrorHandled, StopInGetitem
 from ..events.log import Tally
 from ..families.fetching import Reading
+from ..inspection.bytecode import lines_of
 from ..inspection.syntax import calls_at, value_of
 from ..origins import blamable, locate, message_of, raised_through, stack_of
 from ..tracing.tracer import address
@@ -65,6 +66,9 @@ def index_being_fetched(frame: FrameType | None) -> int | None:
 
 def _calls_only_inert_functions(frame: FrameType, lines: list[int]) -> bool:
     """As webdataset's `ignore_and_continue`: a callback that names nothing can do nothing with the error."""
+    compiled = lines_of(frame.f_code)
+    if not any("CALL" in name for line in lines if line in compiled for name in compiled[line].operations):
+        return False  # This spares parsing the file, in each worker of each epoch.
     calls: list[ast.Call] = [call for line in lines for call in calls_at(frame.f_code.co_filename, line)]
     functions = [value_of(call.func, frame) for call in calls]
     codes = [each.__code__ for each in functions if type(each) is FunctionType]

@@ -38,6 +38,8 @@ class Lines(Probe):
 
     def _line(self, frame: FrameType, function: Function, count: int) -> None:
         last, number, code = self._last, frame.f_lineno, function.code
+        if getattr(frame.f_globals.get("__spec__"), "_initializing", False):
+            return  # Its module is being imported. The counts are written at the end.
         if last.frame != address(frame) or function.quiet:
             last.slow = None
         elif perf_counter() - last.time > _SLOW:

@@ -48,7 +48,8 @@ class State(Probe):
         """The lines outside a constructor that assign the attribute."""
         codes = self.tracer.codes()
         own = [] if isinstance(held.owner, ModuleType) else methods_of(held.owner)
-        lines = lines_using([*own, *(code for code in codes if code not in own)], held.attribute)
+        others = (code for code in codes if held.attribute in code.co_names and code not in own)
+        lines = lines_using([*own, *others], held.attribute)
         return tuple(
             at
             for at, line in lines
