@@ -14,6 +14,7 @@ import click
 from loadaudit.auditor.config.settings import Settings
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.escaping import plain_lines
+from loadaudit.auditor.system.hosts import parse_host
 
 if TYPE_CHECKING:
     from loadaudit.auditor.verify.progress import OnProgress
@@ -46,7 +47,13 @@ def running_options(command: Command) -> Command:
         click.option(
             "--writable", multiple=True, metavar="PATH", help="Keep what the run writes under PATH. Repeatable."
         ),
-        click.option("--no-isolation", is_flag=True, help="Run on the real files. Nothing is undone."),
+        click.option(
+            "--allow-host",
+            multiple=True,
+            metavar="HOST[:PORT]",
+            help="Let the run do anything at this server, or Unix socket. Repeatable.",
+        ),
+        click.option("--no-isolation", is_flag=True, help="Run on the real files and servers. Nothing is undone."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -64,6 +71,7 @@ class Running:
     python: str | None
     show_output: bool
     writable: tuple[str, ...]
+    allow_host: tuple[str, ...]
     no_isolation: bool
 
     @classmethod
@@ -84,13 +92,18 @@ class Running:
         from loadaudit.auditor.verify.isolation.views import IsolationOptions
         from loadaudit.auditor.verify.runner import Request
 
+        isolation = IsolationOptions(
+            enabled=not self.no_isolation,
+            writable=(*settings.writable, *self.writable),
+            hosts=(*settings.allowed_hosts, *(parse_host(each, "--allow-host") for each in self.allow_host)),
+        )
         return Request(
             self.batches or batches,
             self.target or "",
             self.step or "",
             self.command,
             python=(shutil.which(self.python) or self.python) if self.python else sys.executable,
-            isolation=IsolationOptions(not self.no_isolation, (*settings.writable, *self.writable)),
+            isolation=isolation,
             loader=self.loader or "",
             **more,
         )

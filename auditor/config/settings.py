@@ -13,8 +13,9 @@ from typing import Any
 from loadaudit.auditor.config.catalogue import expand
 from loadaudit.auditor.config.policy import FailOn
 from loadaudit.auditor.errors import Refusal
+from loadaudit.auditor.system.hosts import AllowedHost, parse_host
 
-_LISTS = ("select", "ignore", "exclude", "guarded-packages", "openers", "fail-on", "writable")
+_LISTS = ("select", "ignore", "exclude", "guarded-packages", "openers", "fail-on", "writable", "allow-host")
 _KEYS = (*_LISTS, "per-file-ignores", "baseline", "batches", "timeout")
 
 
@@ -32,6 +33,7 @@ class Settings:
     batches: int = 200
     timeout: float = 60
     writable: tuple[str, ...] = ()
+    allowed_hosts: tuple[AllowedHost, ...] = ()
 
     def reports(self, code: str, path: str) -> bool:
         selected = self.select is None or code in self.select or code == "LA001"
@@ -141,4 +143,5 @@ def _settings(table: Any, path: str) -> Settings:
         batches=table.get("batches", defaults.batches),
         timeout=table.get("timeout", defaults.timeout),
         writable=tuple(os.path.join(root, os.path.expanduser(each)) for each in table.get("writable", ())),
+        allowed_hosts=tuple(parse_host(each, f"`allow-host` of {path}") for each in table.get("allow-host", ())),
     )

@@ -18,6 +18,7 @@ from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.formats import render
 from loadaudit.auditor.report.model import Report
+from loadaudit.auditor.system.hosts import parse_host
 from loadaudit.auditor.verify.judges.patch_leak import LOADING_PACKAGES
 from loadaudit.runtime.inspection.snapshot import Change, Snapshot
 from loadaudit.runtime.origins import LIBRARY, frame_at
@@ -37,6 +38,7 @@ class VerifyLoader:
         ignore: Sequence[str] = (),
         fail_on: Sequence[str] = (),
         writable: Sequence[str | os.PathLike[str]] = (),
+        allow_host: str | Sequence[str] = (),
         isolation: bool = True,
     ) -> Report:
         from loadaudit.auditor.verify.isolation.views import IsolationOptions
@@ -56,7 +58,12 @@ class VerifyLoader:
             forked = (
                 None if isinstance(target, str) else functools.partial(run_in_fork, lambda: target, lambda: step, place)
             )
-            options = IsolationOptions(isolation, (*own.writable, *(os.fspath(each) for each in writable)))
+            hosts = [allow_host] if isinstance(allow_host, str) else allow_host
+            options = IsolationOptions(
+                enabled=isolation,
+                writable=(*own.writable, *(os.fspath(each) for each in writable)),
+                hosts=(*own.allowed_hosts, *(parse_host(each, "allow_host") for each in hosts)),
+            )
             request = Request(
                 batches or own.batches,
                 _label(target),

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from loadaudit import runtime
 from loadaudit.auditor.errors import Refusal
-from loadaudit.runtime.isolation.trackers import TRACKERS_OFF
+from loadaudit.runtime.isolation.trackers import TRACKERS_OFF, USERS_WANDB_MODE
 from loadaudit.runtime.plan import RUN_VARIABLE
 
 Program = Sequence[str] | Callable[[], object]
@@ -20,7 +20,8 @@ Program = Sequence[str] | Callable[[], object]
 def run_variables(folder: str) -> dict[str, str]:
     boot = os.path.join(os.path.dirname(os.path.realpath(runtime.__file__)), "boot")
     path = os.pathsep.join(filter(None, (boot, os.environ.get("PYTHONPATH"))))
-    return {RUN_VARIABLE: folder, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1", **TRACKERS_OFF}
+    trackers = {USERS_WANDB_MODE: os.environ.get("WANDB_MODE", ""), **TRACKERS_OFF}
+    return {RUN_VARIABLE: folder, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1", **trackers}
 
 
 def fork(main: Callable[[], object]) -> int:

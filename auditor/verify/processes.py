@@ -37,6 +37,31 @@ def is_alive(process: psutil.Process) -> bool:
     return False
 
 
+def process_of(thread: int) -> int:
+    """On Linux."""
+    return _status_number(thread, b"Tgid:")
+
+
+def parent_of(thread: int) -> int:
+    """On Linux. 0 for a process that has none."""
+    return _status_number(thread, b"PPid:")
+
+
+def _status_number(thread: int, label: bytes) -> int:
+    with open(f"/proc/{thread}/status", "rb") as file:
+        for line in file:
+            if line.startswith(label):
+                return int(line.split()[1])
+    raise ProcessLookupError(thread)
+
+
+def working_directory(pid: int) -> str:
+    try:
+        return psutil.Process(pid).cwd()
+    except psutil.Error as error:
+        raise ProcessLookupError(pid) from error
+
+
 def send(processes: Iterable[psutil.Process], number: int) -> None:
     for process in processes:
         with contextlib.suppress(psutil.Error):

@@ -13,6 +13,7 @@ from typing import IO
 from loadaudit.auditor.verify import processes
 from loadaudit.auditor.verify.completion import Completion
 from loadaudit.auditor.verify.event_files import EventFiles
+from loadaudit.auditor.verify.isolation import ranks
 from loadaudit.auditor.verify.isolation.keeper import Child
 from loadaudit.auditor.verify.isolation.views import Isolation, View
 from loadaudit.auditor.verify.launch import Program
@@ -24,6 +25,7 @@ from loadaudit.runtime.events.run import ProcessStarted
 from loadaudit.runtime.plan import Plan
 
 _POLL = 0.03
+_POLL_FOR_RANKS = 0.25
 _KEPT_OUTPUT = 8000
 # Outside the loader, a process that is visibly at work, say building a model, gets this many timeouts.
 _BUSY_TIMEOUTS = 10
@@ -63,7 +65,8 @@ def supervise(
         finally:
             with processes.uninterrupted():
                 supervision.end()
-        return supervision.run
+    isolation.blame.settle(supervision.run, view.ending.obstacles)
+    return supervision.run
 
 
 class _Supervision:
@@ -119,6 +122,7 @@ class _Supervision:
             if self.completion.finished:
                 finished_at = finished_at or now
                 if self.completion.is_over(now - finished_at, now - advanced):
+                    self._outlast_other_ranks()
                     return
             if self._is_stuck(now - advanced, now - worked):
                 run.stalled_for, run.ended_in_loader = now - advanced, self._in_loader
@@ -126,6 +130,15 @@ class _Supervision:
                 self._ask_for_stacks()
                 return
         run.exit_code, run.ended_in_loader = code, self._in_loader
+
+    def _outlast_other_ranks(self) -> None:
+        """If their rendezvous store ended with this run, their launchers would end the ranks that are still at work."""
+        if not self.completion.has_ranks_elsewhere:
+            return
+        limit = min(time.monotonic() + self._watch.timeout, self._watch.deadline)
+        while time.monotonic() < limit and ranks.hosts_rendezvous_in_use(self._view.processes()):
+            self._watch.on_progress("waiting for the other machines", self._board[board.BATCHES], None)
+            time.sleep(_POLL_FOR_RANKS)
 
     @property
     def _in_loader(self) -> bool:

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from . import relocation, trackers
+from . import http_clients, relocation
 from .databases import Databases
+from .gate import Gate
 from .memmaps import defer_copies
 from .placeholders import hide_placeholders
-from .remote import RemoteStores
 from .state import VIEW_VARIABLE, WORKING_COPY_VARIABLE, ViewState
+from .trackers import Trackers
 
 WhenImported = Callable[[str, Callable[[Any], None]], None]
 OnAudit = Callable[[str, Callable[..., None]], None]
@@ -24,24 +25,41 @@ def install(when_imported: WhenImported, on_audit: OnAudit) -> None:
     if not os.environ.get(VIEW_VARIABLE):
         return
     state, working_copy = ViewState.load(os.environ[VIEW_VARIABLE]), os.environ.get(WORKING_COPY_VARIABLE, "")
-    databases, remote = Databases(state, working_copy), RemoteStores(state)
+    databases = Databases(state, working_copy)
     on_audit("sqlite3.connect", databases.before_sqlite_connects)
     for module, hook in (
         ("numpy", partial(defer_copies, state)),
         ("shutil", _remove_trees_by_path),
         ("sqlite3", databases.watch_sqlite),
         ("lmdb", databases.watch_lmdb),
-        ("botocore.endpoint", remote.guard_botocore),
-        ("s3transfer.crt", remote.guard_native_s3_transfers),
-        ("fsspec.spec", remote.guard_fsspec),
-        ("huggingface_hub.utils._http", remote.guard_hub),
-        ("huggingface_hub.hf_api", remote.guard_hub_buckets),
+    ):
+        when_imported(module, hook)
+    _install_for_servers(state, when_imported, on_audit)
+    if working_copy:
+        _install_for_working_copy(state, working_copy, when_imported, on_audit)
+
+
+def _install_for_servers(state: ViewState, when_imported: WhenImported, on_audit: OnAudit) -> None:
+    gate = Gate(state)
+    clients, trackers = http_clients.HttpClients(gate), Trackers(gate)
+    on_audit("socket.connect", partial(clients.before_connect, keeper_sees_it=state.has_broker))
+    if not state.has_broker:
+        for event in ("socket.sendto", "socket.sendmsg"):
+            on_audit(event, lambda sock, address: gate.require_connection(address) if address else None)
+    for module, hook in (
+        ("socket", partial(http_clients.tell_names, gate)),
+        ("http.client", clients.guard_http_client),
+        ("httpcore", clients.guard_httpcore),
+        ("httpcore2", clients.guard_httpcore),
+        ("aiohttp.connector", clients.guard_aiohttp),
+        ("botocore.endpoint", http_clients.name_aws_operations),
+        ("aiobotocore.endpoint", http_clients.name_aws_operations),
+        ("boto3.s3.transfer", http_clients.transfer_from_s3_in_python),
+        ("huggingface_hub.constants", http_clients.download_from_hub_in_python),
         ("wandb", trackers.disable_wandb),
         ("mlflow.tracking._tracking_service.utils", trackers.keep_mlflow_local),
     ):
         when_imported(module, hook)
-    if working_copy:
-        _install_for_working_copy(state, working_copy, when_imported, on_audit)
 
 
 def _remove_trees_by_path(shutil: Any) -> None:

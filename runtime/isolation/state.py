@@ -25,7 +25,10 @@ class ViewState(NamedTuple):
     room: int
     """The most bytes that the run may write."""
     has_broker: bool
-    """Whether the keeper sees each write before it happens."""
+    """Whether the keeper sees each write and each connection before it happens."""
+    gate: str
+    """The address of the socket at which the keeper answers questions about servers."""
+    gate_key: str
 
     def save(self) -> None:
         with open(os.path.join(self.folder, _STATE), "w", encoding="ascii") as file:

@@ -1,90 +1,122 @@
-"""Answer, in the keeper, the system calls that seccomp has stopped."""
+"""Decide, in the keeper, the system calls that seccomp has stopped and the questions that hooks ask."""
 
 from __future__ import annotations
 
-import contextlib
 import errno
-import fcntl
 import os
-import select
-import struct
-import threading
 import time
 import traceback
+from collections.abc import Callable
+from typing import Any
 
-from loadaudit.auditor.verify.isolation import launchers, seccomp
+from loadaudit.auditor.system.hosts import parse_address, shown_server
+from loadaudit.auditor.verify.isolation import calls, launchers, signals
+from loadaudit.auditor.verify.isolation.calls import Execution, OpenInstead, Reply, Stop
 from loadaudit.auditor.verify.isolation.confinement import Confinement
+from loadaudit.auditor.verify.isolation.obstacles import Kind, Obstacles
+from loadaudit.auditor.verify.isolation.servers import Servers
+from loadaudit.auditor.verify.isolation.sockets import Destination, Endpoint
+from loadaudit.runtime.isolation import gate
 from loadaudit.runtime.isolation.state import Denied
-from loadaudit.runtime.isolation.writes import DONE, OPEN, PROCEED, Answer, Write
+from loadaudit.runtime.isolation.writes import OPEN, PROCEED, Write
 
-_RECEIVE, _SEND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
-_NOTICE, _REPLY = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
-_SAME_CORE_WAKE_UP = 1
 _NOTICEABLE_SECONDS = 2.0
 
 
 class Broker:
-    def __init__(self, listener: int, confinement: Confinement) -> None:
-        self._listener, self._confinement = listener, confinement
-        self.refusal: str | None = None
+    def __init__(self, confinement: Confinement) -> None:
+        self._confinement = confinement
+        self.obstacles = Obstacles()
+        self.servers = Servers(confinement.hosts, confinement, self.obstacles)
+        self._refusal: str | None = None
         self._at_work: tuple[Write, float] | None = None
-        with contextlib.suppress(OSError):  # From Linux 6.6.
-            fcntl.ioctl(listener, _SET_FLAGS, _SAME_CORE_WAKE_UP)
-        threading.Thread(target=self._serve, daemon=True).start()
+
+    @property
+    def refusal(self) -> str | None:
+        """Why the run must be ended."""
+        return self._refusal or self.obstacles.refusal
 
     def held_up(self) -> str | None:
         """The path whose private copy a process has long been waiting for."""
         work = self._at_work
         return work[0].path if work and time.monotonic() - work[1] > _NOTICEABLE_SECONDS else None
 
-    def _serve(self) -> None:
-        waiting = select.poll()
-        waiting.register(self._listener, select.POLLIN)
-        while waiting.poll()[0][1] & select.POLLIN:
-            with contextlib.suppress(OSError):  # The process has died meanwhile.
-                fcntl.ioctl(self._listener, _RECEIVE, notice := bytearray(_NOTICE.size))
-                identity, process, _, number, _, _, *arguments = _NOTICE.unpack(notice)
-                self._reply(identity, process, number, tuple(arguments))
-
-    def _reply(self, identity: int, process: int, number: int, arguments: tuple[int, ...]) -> None:
-        answer, value = self._confinement.answer_if_unknown, 0
+    def reply_to(self, stop: Stop, stack_pointer: Callable[[], int | None]) -> Reply:
         try:
-            call = seccomp.decode(process, number, arguments)
-            if isinstance(call, Write) and call.kind == OPEN and (stand_in := self._confinement.stand_in_for(call)):
-                answer, value = self._hand_over(identity, stand_in, call.flags)
-            else:
-                answer = self._decide(call)
-        except OSError:
-            pass  # The process cannot be read, or its arguments are not valid.
-        except Exception:
-            self.refusal = self.refusal or f"isolation failed, which is a bug in loadaudit:\n{traceback.format_exc()}"
-        fcntl.ioctl(self._listener, _SEND, _REPLY.pack(identity, value, -(answer or 0), answer is PROCEED))
-
-    def _decide(self, call: Write | seccomp.Execution | None) -> Answer:
-        try:
-            if isinstance(call, Write):
-                self._at_work = call, time.monotonic()
-                return self._confinement.decide(call)
-            if call and os.path.exists(self._confinement.outside(call.path)):
-                launchers.require_local([call.path, *call.words[1:]], self._confinement.outside(call.cwd))
-                self._confinement.before_execution(call.words, call.cwd)
+            if stop.call.kind in (calls.CONNECT, calls.SEND):
+                return self._reply_to_connections(stop, stack_pointer)
+            if stop.call.kind == calls.SIGNAL:
+                return signals.decide(calls.decode_signal(stop), self.obstacles)
+            return self._reply_to_file_call(stop)
         except Denied as denied:
-            self.refusal = self.refusal or str(denied)
+            self._refusal = self._refusal or str(denied)
             return errno.EACCES
+        except FileNotFoundError:
+            return errno.ENOENT if stop.call.kind not in calls.BEYOND_FILES else errno.EBADF
         except OSError as error:
             return error.errno or errno.EIO
-        finally:
-            self._at_work = None
+        except Exception:
+            self._fail()
+            return errno.EACCES
+
+    def answer(self, question: str, pid: int, details: list[Any]) -> object:
+        """For the gate."""
+        try:
+            return self._answer(question, pid, details)
+        except OSError as error:
+            return error.errno or errno.EIO
+        except Exception:
+            self._fail()
+            return errno.EACCES
+
+    def _fail(self) -> None:
+        self._refusal = self._refusal or f"isolation failed, which is a bug in loadaudit:\n{traceback.format_exc()}"
+
+    def _reply_to_connections(self, stop: Stop, stack_pointer: Callable[[], int | None]) -> Reply:
+        for connection in calls.decode_connections(stop):
+            if (reply := self.servers.decide(connection, stack_pointer)) is not PROCEED:
+                return reply
         return PROCEED
 
-    def _hand_over(self, identity: int, path: str, flags: int) -> tuple[Answer, int]:
-        """Also returns the descriptor's number in the stopped process."""
+    def _reply_to_file_call(self, stop: Stop) -> Reply:
+        confinement = self._confinement
         try:
-            own = os.open(path, flags, 0o600)
-        except OSError as error:
-            return error.errno, 0
+            call = calls.decode_file_call(stop)
+        except OSError:  # The process cannot be read, or its arguments are not valid.
+            return confinement.answer_if_unknown
+        if isinstance(call, Execution):
+            if os.path.exists(confinement.outside(call.path)):
+                words = [call.path, *call.words[1:]]
+                launchers.require_local(words, confinement.outside(call.cwd), stores=not confinement.hosts)
+                confinement.before_execution(call.words, call.cwd)
+            return PROCEED
+        if call is None:
+            return PROCEED
+        self._at_work = call, time.monotonic()
         try:
-            request = bytearray(struct.pack("QIIII", identity, 0, own, 0, flags & os.O_CLOEXEC))
-            return DONE, fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
+            if call.kind == OPEN and (stand_in := confinement.stand_in_for(call)):
+                return OpenInstead(stand_in, call.flags)
+            return confinement.decide(call)
         finally:
-            os.close(own)
+            self._at_work = None
+
+    def _answer(self, question: str, pid: int, details: list[Any]) -> object:
+        match question, details:
+            case gate.REQUEST, [host, port, found, operation, ends_run]:
+                addresses = [parse_address(each) for each in found]
+                return self.servers.decide_request(host, port, addresses, operation, ends_run, pid)
+            case gate.CONNECTION, [path, None, _]:
+                return self.servers.decide_connection([path.replace("\0", "@")], pid)
+            case gate.CONNECTION, [host, port, found]:
+                addresses = [parse_address(each) for each in found]
+                self.servers.allowed.learn(host, addresses)
+                endpoints: list[Destination] = [Endpoint(address, port) for address in addresses]
+                return self.servers.decide_connection(endpoints, pid)
+            case gate.ALLOWS, [host, port]:
+                return self.servers.allowed.has_name(host, port)
+            case gate.NAME, [name, found]:
+                self.servers.allowed.learn(name, [parse_address(each) for each in found])
+            case gate.TRACKER, [tracker, host, port, was_needed]:
+                kind = Kind.TRACKER_READ if was_needed else Kind.TRACKER
+                self.obstacles.add(kind, shown_server(host, port), tracker, pid)
+        return None

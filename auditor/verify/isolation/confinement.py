@@ -6,8 +6,11 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from loadaudit.auditor.system.hosts import AllowedHost
+from loadaudit.auditor.verify.isolation.gate import Gate
 from loadaudit.auditor.verify.isolation.scratch import Scratch
-from loadaudit.runtime.isolation.paths import is_within
+from loadaudit.auditor.verify.isolation.seccomp import Watched
+from loadaudit.runtime.isolation.paths import is_within, resolve
 from loadaudit.runtime.isolation.state import VIEW_VARIABLE, WORKING_COPY_VARIABLE, ViewState
 from loadaudit.runtime.isolation.writes import PROCEED, Answer, Write
 
@@ -28,11 +31,14 @@ class Confinement:
     """For a stopped system call that cannot be read."""
     private_prefix = ""
     """What the run's paths have in front of the real ones."""
+    watched: Watched | None = None
+    """Once prepared: the calls on files that the broker is to see. None if it is to see no system call at all."""
 
-    def __init__(self, scratch: Scratch, writable: Sequence[str]) -> None:
-        self.scratch = scratch
+    def __init__(self, scratch: Scratch, writable: Sequence[str], hosts: Sequence[AllowedHost]) -> None:
+        self.scratch, self.hosts = scratch, hosts
         self.run_folder = scratch.folder("run")
         self.writable = (*writable, self.run_folder)
+        self.gate = Gate(self.run_folder)
         self.project = self.cwd = os.getcwd()
 
     def is_writable(self, place: str) -> bool:
@@ -47,9 +53,8 @@ class Confinement:
     def prepare(self) -> None:
         """In the keeper, before the run starts."""
 
-    def enter(self) -> int | None:
-        """In the run's first process; there is no way back. Returns the descriptor that the broker is to listen on."""
-        return None
+    def enter(self) -> None:
+        """In the run's first process; there is no way back."""
 
     def decide(self, write: Write) -> Answer:
         """In the broker. Raises `Denied`, or the `OSError` that the process is to get."""
@@ -61,6 +66,10 @@ class Confinement:
     def stand_in_for(self, write: Write) -> str | None:
         """In the broker: a private path to open in place of the one that was asked for."""
         return None
+
+    def resolve(self, path: str, process: int) -> str:
+        """In the keeper: where an absolute path leads for a process of the run."""
+        return resolve(path, True, process)
 
     def outside(self, path: str) -> str:
         """How the keeper reaches a path of the run's."""
@@ -80,5 +89,8 @@ class Confinement:
     def remove(self) -> None:
         self.scratch.remove()
 
-    def _save_state(self, has_broker: bool) -> None:
-        ViewState(self.run_folder, self.project, self.writable, self.scratch.room(), has_broker).save()
+    def _save_state(self) -> None:
+        has_broker, room = self.watched is not None, self.scratch.room()
+        ViewState(
+            self.run_folder, self.project, self.writable, room, has_broker, self.gate.address, self.gate.key
+        ).save()

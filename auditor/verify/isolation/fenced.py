@@ -11,10 +11,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from loadaudit.auditor.verify.isolation import landlock, seatbelt, seccomp
+from loadaudit.auditor.system.hosts import AllowedHost
+from loadaudit.auditor.verify.isolation import landlock, seatbelt
 from loadaudit.auditor.verify.isolation.confinement import Change, Confinement
 from loadaudit.auditor.verify.isolation.environment import Environment, find_through_links
 from loadaudit.auditor.verify.isolation.scratch import SHARED_MEMORY, Scratch, entries
+from loadaudit.auditor.verify.isolation.seccomp import Watched
 from loadaudit.auditor.verify.isolation.shared_memory import SharedMemory, is_plain_entry
 from loadaudit.runtime.isolation.fence import Fence
 from loadaudit.runtime.isolation.paths import is_within, resolve
@@ -32,10 +34,10 @@ _NAMELESS = 0o20000000
 class Fenced(Confinement):
     isolates = True
     answer_if_unknown = errno.EACCES
-    has_broker = sys.platform == "linux"
+    watched = Watched(every_write=True, open_flags=OPEN_FLAGS | os.O_NOFOLLOW) if sys.platform == "linux" else None
 
-    def __init__(self, scratch: Scratch, writable: Sequence[str]) -> None:
-        super().__init__(scratch, writable)
+    def __init__(self, scratch: Scratch, writable: Sequence[str], hosts: Sequence[AllowedHost]) -> None:
+        super().__init__(scratch, writable, hosts)
         self.private_prefix = os.path.join(scratch.path, "copy")
         self._copy = WorkingCopy(self.private_prefix, self.writable, scratch.room)
         self._temporary = os.path.realpath(tempfile.gettempdir())
@@ -71,13 +73,13 @@ class Fenced(Confinement):
             self._copy.copy_ahead(self.project)
         if self._temporary != self.project:
             self._copy.expand_partly(self.private_prefix + self._temporary)
-        self._save_state(self.has_broker)
+        self._save_state()
         if sys.platform == "linux" and landlock.version() > 1:
             # The keeper writes in the run's stead, so it is fenced in too. It must be able to move between folders.
             scratch = [each.path for each in (self.scratch, self._shortcut) if each]
             landlock.restrict([*scratch, *self.writable, SHARED_MEMORY], removable=list(map(os.path.dirname, scratch)))
 
-    def enter(self) -> int | None:
+    def enter(self) -> None:
         os.chdir(self.cwd)
         allowed = [self.private_prefix, drafts_of(self.private_prefix), *self.writable]
         if sys.platform == "darwin":
@@ -85,7 +87,6 @@ class Fenced(Confinement):
         else:
             landlock.restrict([*allowed, SHARED_MEMORY])
         self._prove_fence()
-        return seccomp.install(every_write=True, open_flags=OPEN_FLAGS | os.O_NOFOLLOW) if self.has_broker else None
 
     def _prove_fence(self) -> None:
         trial = os.path.join(self.scratch.path, "trial")

@@ -1,4 +1,4 @@
-"""What the run's first process has inherited open. It would reach the real files past any view."""
+"""What the run's first process has inherited open. It would reach the real files and servers past any view."""
 
 from __future__ import annotations
 
@@ -6,26 +6,79 @@ import contextlib
 import fcntl
 import mmap
 import os
+import socket
 import stat
 import sys
+from collections.abc import Iterator, Mapping
 
 from loadaudit.auditor.errors import Refusal
+from loadaudit.auditor.system.hosts import parse_address
 from loadaudit.auditor.verify.isolation.confinement import Confinement
+from loadaudit.auditor.verify.isolation.servers import Servers
+from loadaudit.auditor.verify.isolation.sockets import Destination, Endpoint
 from loadaudit.runtime.isolation.memmaps import PRIVATE, remap
 
 _LARGEST_COPIED = 2**26
 _F_GETPATH = 50
 
 
-def reopen(confinement: Confinement, will_execute: bool) -> None:
-    """Once inside the view. Only what is marked inheritable outlives the start of a command."""
+def _descriptors(will_execute: bool) -> Iterator[tuple[int, os.stat_result]]:
+    """Only what is marked inheritable outlives the start of a command."""
     for descriptor in map(int, os.listdir("/dev/fd")):
         try:
             status = os.fstat(descriptor)
         except OSError:
             continue  # The listing's own.
         if descriptor > 2 and (not will_execute or os.get_inheritable(descriptor)):
-            _reopen(descriptor, status, confinement)
+            yield descriptor, status
+
+
+def dead_ends_for_connections(servers: Servers, will_execute: bool) -> dict[int, socket.socket]:
+    """In the keeper. By descriptor, what is to replace each connection to a server that the run must not reach."""
+    sockets = [descriptor for descriptor, status in _descriptors(will_execute) if stat.S_ISSOCK(status.st_mode)]
+    found = {}
+    for descriptor in sockets:
+        if str(descriptor) == os.environ.get("PMI_FD"):
+            continue  # The line to the job's launcher.
+        with contextlib.suppress(OSError), _borrowed(descriptor) as connection:
+            peer = _peer_of(connection)
+            if peer and (target := servers.closed_target(peer, connection.type == socket.SOCK_DGRAM)):
+                found[descriptor] = servers.dead_ends.for_stream(target)
+    return found
+
+
+@contextlib.contextmanager
+def _borrowed(descriptor: int) -> Iterator[socket.socket]:
+    connection = socket.socket(fileno=descriptor)
+    try:
+        yield connection
+    finally:
+        connection.detach()
+
+
+def _peer_of(connection: socket.socket) -> Destination | None:
+    """Raises `OSError` if it has none."""
+    peer = connection.getpeername()
+    if connection.family in (socket.AF_INET, socket.AF_INET6):
+        return Endpoint(parse_address(peer[0]), peer[1])
+    if connection.family != socket.AF_UNIX or not peer:
+        return None
+    name = os.fsdecode(peer).replace("\0", "@")
+    return name if name.startswith("@") else os.path.abspath(name)
+
+
+def cut_connections(dead_ends: Mapping[int, socket.socket]) -> None:
+    """In the run's first process."""
+    for descriptor, dead_end in dead_ends.items():
+        os.set_blocking(dead_end.fileno(), os.get_blocking(descriptor))
+        os.dup2(dead_end.fileno(), descriptor, os.get_inheritable(descriptor))
+        dead_end.close()
+
+
+def reopen(confinement: Confinement, will_execute: bool) -> None:
+    """Once inside the view."""
+    for descriptor, status in _descriptors(will_execute):
+        _reopen(descriptor, status, confinement)
     if not will_execute and sys.platform == "linux":
         _remap_shared(confinement)
 

@@ -8,7 +8,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection, Pipe
 from typing import IO, Any, NamedTuple, NoReturn
 
@@ -16,9 +16,10 @@ import psutil
 
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.verify import processes
-from loadaudit.auditor.verify.isolation import inherited, linux
+from loadaudit.auditor.verify.isolation import inherited, linux, listener, tracer
 from loadaudit.auditor.verify.isolation.broker import Broker
 from loadaudit.auditor.verify.isolation.confinement import Change, Confinement
+from loadaudit.auditor.verify.isolation.obstacles import Obstacle
 from loadaudit.auditor.verify.launch import Program, become, fork
 from loadaudit.runtime.isolation.state import first_refusal
 
@@ -35,6 +36,7 @@ class Ending(NamedTuple):
     """How isolation got in the run's way."""
     is_cut_short: bool = False
     """The keeper failed, so processes of the run may live on."""
+    obstacles: Sequence[Obstacle] = ()
 
 
 class Child:
@@ -42,6 +44,8 @@ class Child:
 
     def __init__(self, confinement: Confinement, program: Program, variables: Mapping[str, str]) -> None:
         self._line, theirs = Pipe()
+        if confinement.isolates and sys.platform == "linux":
+            listener.obstacle()  # Found out once, for every keeper.
         ours, output = os.pipe()
         loadaudit = os.getpid()
 
@@ -104,6 +108,8 @@ class _Keeper:
         self._confinement, self._line, self._loadaudit = confinement, line, loadaudit
         self._child = 0
         self._broker: Broker | None = None
+        self._tracer: tracer.Tracer | None = None
+        self._has_told_exit = False
 
     def run(self, program: Program, variables: Mapping[str, str], output: int) -> NoReturn:
         os.setsid()
@@ -124,47 +130,83 @@ class _Keeper:
         os._exit(0)
 
     def _start(self, program: Program, variables: Mapping[str, str], output: int, handlers: dict[Any, Any]) -> None:
-        self._confinement.prepare()
+        confinement, will_execute = self._confinement, not callable(program)
+        # A test may have set one. It would make our sockets non-blocking, and those that we share with the test.
+        default_timeout = socket.getdefaulttimeout()
+        socket.setdefaulttimeout(None)
+        confinement.prepare()
         if sys.platform == "linux":
-            linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+            with linux.needed("orphaned processes cannot be adopted"):
+                linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+        dead_ends: dict[int, socket.socket] = {}
+        if confinement.isolates:
+            self._broker = Broker(confinement)
+            dead_ends = inherited.dead_ends_for_connections(self._broker.servers, will_execute)
+            confinement.gate.open()
         failures, failure = Pipe(duplex=False)
         ours, theirs = socket.socketpair()
 
         def main() -> None:
             self._line.close()
+            ours.close()
             for number, handler in handlers.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
             try:
-                self._enter(theirs, will_execute=not callable(program))
+                inherited.cut_connections(dead_ends)
+                self._enter(theirs, will_execute)
+                socket.setdefaulttimeout(default_timeout)
                 become(program, variables, output, failure.close)
             except (OSError, Refusal) as error:
                 failure.send(_as_refusal(error))
 
         self._child = fork(main)
-        for each in (failure, theirs):
+        failure.close()
+        for each in (theirs, *dead_ends.values()):
             each.close()
         os.close(output)
-        for listener in socket.recv_fds(ours, 1, 1)[1]:
-            self._broker = Broker(listener, self._confinement)
+        with ours:
+            self._serve(ours)
         with contextlib.suppress(EOFError):
             failed = failures.recv()
             raise Refusal(refusal) if (refusal := self._refusal()) else failed
         self._tell(pid=self._child)
 
+    def _serve(self, first_process: socket.socket) -> None:
+        if not self._broker:
+            return
+        self._confinement.gate.serve(self._broker.answer)
+        if not self._confinement.watched:
+            return
+        if listener.obstacle():
+            self._tracer = tracer.Tracer(first_process, self._child, self._broker)
+        else:
+            listener.Listener(first_process, self._broker)
+
     def _enter(self, keeper: socket.socket, will_execute: bool) -> None:
+        """In the run's first process."""
+        confinement = self._confinement
+        if self._broker:
+            confinement.gate.close()
+            self._broker.servers.dead_ends.close()
         with keeper:
-            if (listener := self._confinement.enter()) is not None:
-                socket.send_fds(keeper, [b"!"], [listener])
-                os.close(listener)
+            confinement.enter()
+            if confinement.watched:
+                if why := listener.obstacle():
+                    tracer.enter(confinement.watched, keeper, why)
+                else:
+                    listener.enter(confinement.watched, keeper)
+                _prove_broker(confinement)
         if sys.platform == "linux":
             linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
-        if self._confinement.isolates and not self._confinement.is_trial:
-            inherited.reopen(self._confinement, will_execute)
+        if confinement.isolates and not confinement.is_trial:
+            inherited.reopen(confinement, will_execute)
 
     def _see_through(self) -> Ending:
         confinement, refusal = self._confinement, None
         while not refusal and os.getppid() == self._loadaudit and not self._line.poll(_TICK):
             self._reap()
+            if self._broker:
+                self._broker.servers.dead_ends.look()
             refusal = self._refusal()
         held_up = (self._broker and self._broker.held_up()) or confinement.held_up()
         if self._reap() or sys.platform != "linux":  # On Linux, every orphan becomes a child of ours.
@@ -177,7 +219,13 @@ class _Keeper:
                 "elsewhere, or allow real writes with --writable"
             )
         confinement.release()
-        return Ending(list(confinement.changes()), refusal)
+        return Ending(list(confinement.changes()), refusal, obstacles=self._obstacles())
+
+    def _obstacles(self) -> list[Obstacle]:
+        if not self._broker:
+            return []
+        self._broker.servers.dead_ends.look()
+        return self._broker.obstacles.all()
 
     def _refusal(self) -> str | None:
         if not self._confinement.isolates:
@@ -187,6 +235,10 @@ class _Keeper:
 
     def _reap(self) -> bool:
         """Returns whether a child is still alive."""
+        if self._tracer:
+            if self._tracer.exit_code is not None and not self._has_told_exit:
+                self._has_told_exit = self._tell(exit=self._tracer.exit_code)
+            return self._tracer.has_processes
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._child:
@@ -200,6 +252,13 @@ class _Keeper:
             self._line.send(news)
             return True
         return False
+
+
+def _prove_broker(confinement: Confinement) -> None:
+    """It lets this connection through only if it can read the call."""
+    lack = "the run's system calls cannot be read, as where kernel.yama.ptrace_scope is above 1"
+    with linux.needed(lack), socket.socket(socket.AF_UNIX) as line:
+        line.connect(confinement.gate.address)
 
 
 def _as_refusal(error: OSError | Refusal) -> Refusal:

@@ -14,10 +14,8 @@ _DEVICES = ("/dev", "/proc")
 
 
 def version() -> int:
-    try:
+    with linux.needed("Landlock is not available"):
         return linux.call("syscall", _CREATE_RULESET, None, 0, 1)
-    except OSError as error:
-        raise OSError(error.errno, f"Landlock is not available ({os.strerror(error.errno or 0)})") from None
 
 
 def restrict(writable: Sequence[str], removable: Sequence[str] = ()) -> None:

@@ -49,7 +49,8 @@ def require_local(words: Sequence[str], cwd: str, stores: bool = True) -> None:
     if stores and program in _STORE_TOOLS and _changes_a_store(program, arguments):
         raise Denied(
             f"`{shlex.join([program, *arguments])}` would change a remote store, so it was not started. "
-            "Have the run write to a local folder for the audit, or allow real writes with `--no-isolation`"
+            "Have the run write to a local folder for the audit or, where real changes do no harm, name the store's "
+            "server with `--allow-host`"
         )
 
 

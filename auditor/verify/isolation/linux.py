@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import re
 import struct
+from collections.abc import Iterator
 
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 0x20, 0x1000, 0x4000, 0x40000
@@ -26,6 +28,15 @@ def call(function: str, *arguments: int | str | bytes | ctypes.Array[ctypes.c_ch
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+@contextlib.contextmanager
+def needed(lack: str) -> Iterator[None]:
+    """Says what is missing, in the user's terms, if a system call fails inside."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"{lack} ({os.strerror(error.errno or 0)})") from None
 
 
 def prctl(option: int, value: int) -> None:

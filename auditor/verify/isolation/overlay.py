@@ -9,12 +9,15 @@ import stat
 import tempfile
 from collections.abc import Iterator, Sequence
 
-from loadaudit.auditor.verify.isolation import linux, namespaces, seccomp
+from loadaudit.auditor.system.hosts import AllowedHost
+from loadaudit.auditor.verify.isolation import linux, namespaces
 from loadaudit.auditor.verify.isolation.confinement import Change, Confinement
 from loadaudit.auditor.verify.isolation.layers import Layers, mount_overlay
 from loadaudit.auditor.verify.isolation.overlay_repairs import Repairs
+from loadaudit.auditor.verify.isolation.ranks import is_one_of_several_ranks
 from loadaudit.auditor.verify.isolation.scratch import SHARED_MEMORY, VIEW, Scratch, entries
-from loadaudit.auditor.verify.isolation.shared_memory import SharedMemory, is_one_of_several_ranks, is_plain_entry
+from loadaudit.auditor.verify.isolation.seccomp import Watched
+from loadaudit.auditor.verify.isolation.shared_memory import SharedMemory, is_plain_entry
 from loadaudit.runtime.isolation.copying import LARGE_DATABASE, is_sqlite, space_of
 from loadaudit.runtime.isolation.paths import is_within, resolve
 from loadaudit.runtime.isolation.state import cannot_be_private
@@ -45,8 +48,8 @@ _ADOPTED_AHEAD = 200
 class Overlay(Confinement):
     isolates = True
 
-    def __init__(self, scratch: Scratch, writable: Sequence[str]) -> None:
-        super().__init__(scratch, writable)
+    def __init__(self, scratch: Scratch, writable: Sequence[str], hosts: Sequence[AllowedHost]) -> None:
+        super().__init__(scratch, writable, hosts)
         self._root, self._store = scratch.folder(VIEW), scratch.folder("layers")
         has_own_memory = not is_one_of_several_ranks() or is_within(self.cwd, SHARED_MEMORY)
         self._memory_scratch = Scratch(SHARED_MEMORY) if has_own_memory and os.access(SHARED_MEMORY, os.W_OK) else None
@@ -73,7 +76,8 @@ class Overlay(Confinement):
         for path in self.writable:
             linux.bind(path, self._root + path, read_only=False)
         self._require_overlay_on(self.cwd)
-        self._save_state(has_broker=True)
+        self.watched = Watched(self._sees_every_write)
+        self._save_state()
 
     def _choose_store(self, options: str) -> None:
         """Changes cannot be kept on another overlay, as a container's /tmp is, or on NFS. Then they go to memory."""
@@ -93,18 +97,15 @@ class Overlay(Confinement):
         if (folder in self._layers.stand_ins and folder != "/") or not os.access(self._root + folder, os.W_OK):
             raise OSError(errno.EINVAL, f"no overlay can cover {folder}")
 
-    def enter(self) -> int | None:
+    def enter(self) -> None:
         linux.call("unshare", linux.CLONE_NEWNS)
         linux.change_root(self._root)
         os.chdir(self.cwd)
         if self._in_user_namespace and os.geteuid():
             linux.drop_capabilities()
-        try:
-            return seccomp.install(self._sees_every_write)
-        except OSError:
-            if self._memory:
-                raise
-            return None  # The overlay holds without it.
+
+    def resolve(self, path: str, process: int) -> str:
+        return resolve(path, True, process, self._root)
 
     def outside(self, path: str) -> str:
         return self._root + resolve(path, True, root=self._root)

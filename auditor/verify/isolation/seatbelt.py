@@ -13,7 +13,8 @@ def profile(writable: Sequence[str]) -> str:
     allowed = " ".join(f"(subpath {_quoted(each)})" for each in writable)
     return (
         "(version 1) (allow default) (deny file-write* file-link) "
-        f'(allow file-write* file-link {allowed}) (allow file-write-data (subpath "/dev"))'
+        f'(allow file-write* file-link {allowed}) (allow file-write-data (subpath "/dev")) '
+        "(deny signal) (allow signal (target same-sandbox))"
     )
 
 

@@ -6,15 +6,9 @@ import contextlib
 import os
 import sys
 
+from loadaudit.auditor.verify.isolation.ranks import is_one_of_several_ranks
 from loadaudit.auditor.verify.isolation.scratch import SHARED_MEMORY, remove_tree
 from loadaudit.runtime.isolation.writes import CREATE, OPEN, REMOVE, Write
-
-_TASK_COUNTS = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE")
-
-
-def is_one_of_several_ranks() -> bool:
-    """Whether a launcher has started this loadaudit beside others, whose runs must share memory with ours."""
-    return any(os.environ.get(name, "1") not in ("", "1") for name in _TASK_COUNTS)
 
 
 def is_plain_entry(write: Write) -> bool:

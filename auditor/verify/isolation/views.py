@@ -13,9 +13,11 @@ import psutil
 
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.escaping import counted
+from loadaudit.auditor.system.hosts import AllowedHost
 from loadaudit.auditor.system.paths import shown_data
 from loadaudit.auditor.verify import processes
-from loadaudit.auditor.verify.isolation import launchers
+from loadaudit.auditor.verify.isolation import launchers, obstacles
+from loadaudit.auditor.verify.isolation.blame import Blame
 from loadaudit.auditor.verify.isolation.confinement import Confinement
 from loadaudit.auditor.verify.isolation.fenced import Fenced
 from loadaudit.auditor.verify.isolation.keeper import CannotConfine, Child, Ending
@@ -27,6 +29,10 @@ from loadaudit.runtime.isolation.state import Denied, shown_size
 
 _WAYS: tuple[type[Confinement], ...] = (Overlay, Fenced) if sys.platform == "linux" else (Fenced,)
 _NAMED = 3
+_ONLY_PYTHON_IS_GUARDED = (
+    "On this system only Python's own sockets were kept from servers outside the run. Native clients and other "
+    "programs were not."
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ class IsolationOptions:
     enabled: bool = True
     writable: tuple[str, ...] = ()
     """Where writes are real."""
+    hosts: tuple[AllowedHost, ...] = ()
+    """The servers at which the run may do anything."""
 
 
 class Isolation:
@@ -42,13 +50,16 @@ class Isolation:
     def __init__(self, options: IsolationOptions, command: Sequence[str] = ()) -> None:
         if command:
             try:
-                launchers.require_local(command, os.getcwd(), stores=options.enabled)
+                launchers.require_local(command, os.getcwd(), stores=options.enabled and not options.hosts)
             except Denied as denied:
                 raise Refusal(str(denied)) from None
         for path in (word.rpartition("=")[2] for word in command):
             os.path.exists(f"{path}/.")  # An automounted folder must be there before the view is made.
         self._writable = [_made(each) for each in options.writable] if options.enabled else []
+        self._hosts = options.hosts
         self._discarded: dict[str, int | None] = {}
+        self._obstacles: list[obstacles.Obstacle] = []
+        self.blame = Blame()
         self._way = self._first_that_works() if options.enabled else Confinement
 
     def _first_that_works(self) -> type[Confinement]:
@@ -62,7 +73,7 @@ class Isolation:
             except CannotConfine as cause:
                 causes.append(str(cause))
         raise Refusal(
-            f"cannot keep the run from your files here: {', and '.join(causes)}. Nothing was run. "
+            f"cannot keep the run from your files and servers here: {', and '.join(causes)}. Nothing was run. "
             "`--no-isolation` runs on the real files, and undoes nothing"
         )
 
@@ -79,7 +90,7 @@ class Isolation:
         with contextlib.ExitStack() as until_confined:
             until_confined.callback(scratch.remove)
             scratch.require_space()
-            confinement = way(scratch, self._writable)
+            confinement = way(scratch, self._writable, self._hosts)
             until_confined.pop_all()
         confinement.is_trial = is_trial
         view = View(confinement)
@@ -94,11 +105,18 @@ class Isolation:
                 view.end()
                 confinement.remove()
         self._discarded.update(view.ending.changes)
+        self._obstacles += view.ending.obstacles
         if view.ending.refusal:
             raise Refusal(view.real_paths(view.ending.refusal))
 
     def messages(self) -> list[str]:
-        """For the report: what all the views so far have discarded."""
+        """For the report: what all the views so far have discarded and refused, and what they could not guard."""
+        messages = [*self._discarded_changes(), *obstacles.listed(self._obstacles)]
+        if self._way is Fenced and not Fenced.watched:
+            messages.append(_ONLY_PYTHON_IS_GUARDED)
+        return messages
+
+    def _discarded_changes(self) -> list[str]:
         changes = {path: size for path, size in self._discarded.items() if "/__pycache__/" not in path}
         sizes = [size for size in changes.values() if size is not None]
         parts = [f"{counted(len(sizes), 'file')} written ({shown_size(sum(sizes))})"] * bool(sizes)

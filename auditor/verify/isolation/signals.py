@@ -1,0 +1,79 @@
+"""Let a run's signals reach its own processes and no other."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+
+import psutil
+
+from loadaudit.auditor.verify import processes
+from loadaudit.auditor.verify.isolation.calls import Signal
+from loadaudit.auditor.verify.isolation.obstacles import Kind, Obstacles
+from loadaudit.runtime.isolation.writes import PROCEED, Answer
+
+_EVERY_PROCESS = -1
+
+
+def decide(call: Signal, obstacles: Obstacles) -> Answer:
+    """In the keeper, whose descendants are the run."""
+    if call.target in (0, call.thread) or _has_own_numbers(call.thread):
+        return PROCEED  # The run has a session of its own, so no group of its holds another's process.
+    if call.target == _EVERY_PROCESS:
+        target, name = "every process", ""
+    elif call.target < 0:
+        if _is_own_group(-call.target):
+            return PROCEED
+        if not _exists(call.target):
+            return errno.ESRCH
+        target, name = f"process group {-call.target}", ""
+    else:
+        if _is_own(call.target):
+            return PROCEED
+        if not _exists(call.target):
+            return errno.ESRCH
+        target, name = f"process {call.target}", _name_of(call.target)
+    obstacles.add(Kind.SIGNAL, target, name, processes.process_of(call.thread))
+    return errno.EPERM
+
+
+def _has_own_numbers(thread: int) -> bool:
+    """A container within the run can name no process outside it."""
+    with contextlib.suppress(OSError):
+        return os.readlink(f"/proc/{thread}/ns/pid") != os.readlink("/proc/self/ns/pid")
+    return False
+
+
+def _is_own(pid: int) -> bool:
+    for _ in range(2):  # An ancestor may end while we climb, and then the keeper has adopted its children.
+        with contextlib.suppress(OSError):
+            ancestor = processes.parent_of(pid)
+            while ancestor not in (0, os.getpid()):
+                ancestor = processes.parent_of(ancestor)
+            return ancestor != 0
+    return False
+
+
+def _is_own_group(group: int) -> bool:
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(OSError):
+            if os.getpgid(process.pid) == group:
+                return True
+    return False
+
+
+def _exists(target: int) -> bool:
+    try:
+        os.kill(target, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+def _name_of(pid: int) -> str:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/comm", "rb") as file:
+        return os.fsdecode(file.read().strip())
+    return ""

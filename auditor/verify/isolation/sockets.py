@@ -1,0 +1,183 @@
+"""Ask the kernel about sockets: who listens at an address, and whether that is a process of the run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import struct
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import psutil
+
+from loadaudit.auditor.system.hosts import Address, parse_address
+from loadaudit.runtime.isolation.gate import READING_MARK
+
+_LISTENING = b"0A"
+
+
+class Endpoint(NamedTuple):
+    address: Address
+    port: int
+
+
+Destination = Endpoint | str
+"""A string is a Unix socket: an absolute path, or `@` and an abstract name."""
+
+
+class Listener(NamedTuple):
+    address: Address
+    is_own: bool
+
+
+def is_datagram(thread: int, descriptor: int) -> bool:
+    return _protocol_of(thread, descriptor).startswith("UDP")
+
+
+def family_of(thread: int, descriptor: int) -> socket.AddressFamily:
+    """Of a datagram socket."""
+    return socket.AF_INET6 if _protocol_of(thread, descriptor).endswith("v6") else socket.AF_INET
+
+
+def _protocol_of(thread: int, descriptor: int) -> str:
+    """Such as `TCP` or `UDPv6`. Empty where the kernel does not say."""
+    try:
+        return os.getxattr(f"/proc/{thread}/fd/{descriptor}", "system.sockprotoname").rstrip(b"\0").decode()
+    except OSError:
+        pass
+    inode = _inode(f"/proc/{thread}/fd/{descriptor}")
+    for table, protocol in (("udp", "UDP"), ("udp6", "UDPv6")):  # gVisor lists unbound sockets too.
+        if any(int(row[9]) == inode for row in _rows(f"/proc/net/{table}")):
+            return protocol
+    return ""
+
+
+def flags_of(thread: int, descriptor: int) -> int:
+    """As `open` takes them."""
+    with open(f"/proc/{thread}/fdinfo/{descriptor}", "rb") as file:
+        words = file.read().split()
+    return int(words[words.index(b"flags:") + 1], 8)
+
+
+def is_marked_for_reading(thread: int, descriptor: int) -> bool:
+    return bool(flags_of(thread, descriptor) & READING_MARK)
+
+
+class Ownership:
+    """In the keeper, whose descendants are the run."""
+
+    def __init__(self) -> None:
+        self._own: set[int] = set()
+        self._addresses: set[Address] | None = None
+        # The run's first process inherits these from the test that it is a fork of.
+        self._inherited = set(_sockets_of(os.getpid()))
+
+    def is_local(self, address: Address) -> bool:
+        if address.is_loopback or address.is_unspecified:
+            return True
+        if self._addresses is None:
+            self._addresses = set()
+            for addresses in psutil.net_if_addrs().values():
+                on_internet = [each for each in addresses if each.family in (socket.AF_INET, socket.AF_INET6)]
+                self._addresses.update(parse_address(each.address) for each in on_internet)
+        return address in self._addresses
+
+    def listener_at(self, endpoint: Endpoint, datagrams: bool) -> Listener | None:
+        """Whoever would get what is sent to an address of this machine."""
+        wanted = endpoint.address
+        if wanted.is_unspecified:
+            wanted = parse_address("127.0.0.1" if wanted.version == 4 else "::1")
+        listeners = list(self._listeners(endpoint.port, datagrams))
+        exact = [each for each in listeners if each.address == wanted]
+        wide = [each for each in listeners if each.address.is_unspecified and each.address.version >= wanted.version]
+        of_its_version = [each for each in wide if each.address.version == wanted.version]
+        return min(exact or of_its_version or wide, key=lambda each: each.is_own, default=None)
+
+    def _listeners(self, port: int, datagrams: bool) -> Iterator[Listener]:
+        if sys.platform != "linux":
+            yield from _listeners_by_psutil(port, datagrams)
+            return
+        for table in ("udp", "udp6") if datagrams else ("tcp", "tcp6"):
+            for row in _rows(f"/proc/net/{table}"):
+                address, _, its_port = row[1].partition(b":")
+                if int(its_port, 16) == port and (datagrams or row[3] == _LISTENING):
+                    yield Listener(_unpacked(address), self._is_own(int(row[9])))
+
+    def unix_names(self) -> Iterator[tuple[str, int]]:
+        """The names that the run's Unix sockets were bound to, each with the process that holds it."""
+        if sys.platform != "linux":
+            for process in psutil.Process().children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    yield from ((str(each.laddr), process.pid) for each in process.net_connections("unix"))
+            return
+        holders = self._holders()
+        for row in _rows("/proc/net/unix", columns=8):
+            if len(row) == 8 and int(row[6]) in holders:
+                yield os.fsdecode(row[7]), holders[int(row[6])]
+
+    def _is_own(self, inode: int) -> bool:
+        if inode not in self._own:
+            self._own = set(self._holders())
+        return inode in self._own
+
+    def _holders(self) -> dict[int, int]:
+        found = {}
+        for process in psutil.Process().children(recursive=True):
+            for inode in _sockets_of(process.pid):
+                if inode not in self._inherited:
+                    found[inode] = process.pid
+        return found
+
+
+def bound_unix_names() -> set[str]:
+    """Of every process on the machine."""
+    return {os.fsdecode(row[7]) for row in _rows("/proc/net/unix", columns=8) if len(row) == 8}
+
+
+def _listeners_by_psutil(port: int, datagrams: bool) -> Iterator[Listener]:
+    """Only the run's own can be seen, so another's is found by trying to take its port."""
+    has_own = False
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            for each in process.net_connections("udp" if datagrams else "tcp"):
+                if each.laddr and each.laddr.port == port and not each.raddr:
+                    has_own = True
+                    yield Listener(parse_address(each.laddr.ip), True)
+    if not has_own:
+        with socket.socket(type=socket.SOCK_DGRAM if datagrams else socket.SOCK_STREAM) as trial:
+            try:
+                trial.bind(("127.0.0.1", port))
+            except OSError:
+                yield Listener(parse_address("::"), False)
+
+
+def _rows(table: str, columns: int = 11) -> list[list[bytes]]:
+    try:
+        with open(table, "rb") as file:
+            return [line.rstrip(b"\n").split(maxsplit=columns - 1) for line in file][1:]
+    except FileNotFoundError:
+        return []  # As without IPv6.
+
+
+def _unpacked(digits: bytes) -> Address:
+    """The kernel prints an address as 32-bit numbers in the machine's own order."""
+    numbers = [int(digits[start : start + 8], 16) for start in range(0, len(digits), 8)]
+    return parse_address(struct.pack(f"={len(numbers)}I", *numbers))
+
+
+def _sockets_of(pid: int) -> Iterator[int]:
+    with contextlib.suppress(OSError):
+        for name in os.listdir(f"/proc/{pid}/fd"):
+            if (inode := _inode(f"/proc/{pid}/fd/{name}")) is not None:
+                yield inode
+
+
+def _inode(descriptor: str) -> int | None:
+    """None for anything but a socket."""
+    with contextlib.suppress(OSError):
+        target = os.readlink(descriptor)
+        if target.startswith("socket:["):
+            return int(target[len("socket:[") : -1])
+    return None
