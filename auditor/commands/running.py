@@ -96,6 +96,7 @@ class Running:
             enabled=not self.no_isolation,
             writable=(*settings.writable, *self.writable),
             hosts=(*settings.allowed_hosts, *(parse_host(each, "--allow-host") for each in self.allow_host)),
+            timeout=self.timeout or settings.timeout,
         )
         return Request(
             self.batches or batches,

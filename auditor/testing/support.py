@@ -63,6 +63,7 @@ class VerifyLoader:
                 enabled=isolation,
                 writable=(*own.writable, *(os.fspath(each) for each in writable)),
                 hosts=(*own.allowed_hosts, *(parse_host(each, "allow_host") for each in hosts)),
+                timeout=timeout or own.timeout,
             )
             request = Request(
                 batches or own.batches,

@@ -65,7 +65,7 @@ def supervise(
         finally:
             with processes.uninterrupted():
                 supervision.end()
-    isolation.blame.settle(supervision.run, view.ending.obstacles)
+    isolation.blame.settle(supervision.run, view.obstacles)
     return supervision.run
 
 

@@ -71,8 +71,11 @@ class WorkingCopy:
                 place, sorted(entries, key=lambda entry: not entry.is_dir(follow_symlinks=False))[:_MOST_SIBLINGS]
             )
 
-    def copy_ahead(self, project: str) -> None:
-        """The top of the project becomes plain folders and files, for programs that treat links differently."""
+    def copy_ahead(self, project: str, leaving: Sequence[str]) -> None:
+        """The top of the project becomes plain folders and files, for programs that treat links differently.
+
+        Nothing within `leaving` is touched.
+        """
         self.materialize(self.root + project.rstrip("/"), most_entries=LARGE_FOLDER)
         waiting, entries, size = deque([self.root + project.rstrip("/")]), 0, 0
         while waiting and entries < _AHEAD_ENTRIES and not os.path.islink(folder := waiting.popleft()):
@@ -80,6 +83,8 @@ class WorkingCopy:
             for place in (f"{folder}/{name}" for name in sorted(names) if name not in _NOT_AHEAD):
                 with contextlib.suppress(OSError):
                     if entries >= _AHEAD_ENTRIES or not (original := original_of(place)):
+                        continue
+                    if is_within(original, *leaving):
                         continue
                     status = os.stat(original)
                     if stat.S_ISDIR(status.st_mode):

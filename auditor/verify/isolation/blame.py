@@ -15,6 +15,8 @@ from loadaudit.runtime.events.run import LoaderStarted, Raised, TargetFailed
 _SECONDS_TO_SURFACE = 1.0
 """From a refusal to the error that it becomes, through a client's layers."""
 _SHOWN_CHARACTERS = 3000
+_STANDING = (Kind.TRACKER, Kind.MEMORY_LOCK)
+"""These hold whether or not the code minds, so they explain only a failure outside the loader, before any batch."""
 
 
 class Hindered(Refusal):
@@ -47,7 +49,10 @@ class Blame:
             return
         suspects = [each for each in obstacles if self._may_have_caused(each, run)]
         if suspects:
-            raise Hindered(f"the run failed after {explained(suspects)}{_last_words(run)}", run)
+            cause = f"failed after {explained(suspects)}"
+            if words := _last_words(run):  # The cause comes last, where a long traceback does not hide it.
+                raise Hindered(f"isolation got in the run's way. It ended with:\n{words}\nThe run {cause}", run)
+            raise Hindered(f"the run {cause}", run)
 
     def doubt(self) -> str | None:
         """Why findings about the data cannot be believed: a loader has carried on without a server that it asked."""
@@ -59,7 +64,7 @@ class Blame:
         if obstacle.target in self._done_without:
             return False
         loading_began = min((each.time for each in run.of(LoaderStarted)), default=math.inf)
-        if obstacle.kind is Kind.TRACKER:
+        if obstacle.kind in _STANDING:
             return not run.batches and not run.ended_in_loader and not run.has(Raised)
         # If batches came after the last refusal, the code has shown that it does without.
         return not run.batches or obstacle.last > loading_began
@@ -83,7 +88,7 @@ def _causes_of(event: Event, obstacles: Sequence[Obstacle]) -> list[Obstacle]:
     return [
         each
         for each in obstacles
-        if each.kind is not Kind.TRACKER
+        if each.kind not in _STANDING
         and each.pid in (event.pid, 0)
         and each.first <= event.time <= each.last + patience
     ]
@@ -91,8 +96,5 @@ def _causes_of(event: Event, obstacles: Sequence[Obstacle]) -> list[Obstacle]:
 
 def _last_words(run: Run) -> str:
     errors = [each.text for each in run.of(TargetFailed)] + [each.error.text for each in run.of(Raised)]
-    if errors:
-        return f"\nIts error:\n{errors[0].strip()[-_SHOWN_CHARACTERS:]}"
-    if run.output.strip():
-        return f"\nIts last output:\n{run.output.strip()[-_SHOWN_CHARACTERS:]}"
-    return ""
+    words = errors[0] if errors else run.output
+    return words.strip()[-_SHOWN_CHARACTERS:]

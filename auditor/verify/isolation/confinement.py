@@ -21,6 +21,15 @@ class Change(NamedTuple):
     """None for a removal."""
 
 
+class Terms(NamedTuple):
+    """What holds for every view of one `verify` or `tune`."""
+
+    writable: Sequence[str] = ()
+    hosts: Sequence[AllowedHost] = ()
+    hung_mounts: Sequence[str] = ()
+    """Whatever touches one of these may wait for ever."""
+
+
 class Confinement:
     """As it stands it confines nothing, which is `--no-isolation`."""
 
@@ -34,10 +43,10 @@ class Confinement:
     watched: Watched | None = None
     """Once prepared: the calls on files that the broker is to see. None if it is to see no system call at all."""
 
-    def __init__(self, scratch: Scratch, writable: Sequence[str], hosts: Sequence[AllowedHost]) -> None:
-        self.scratch, self.hosts = scratch, hosts
+    def __init__(self, scratch: Scratch, terms: Terms) -> None:
+        self.scratch, self.hosts, self.hung_mounts = scratch, terms.hosts, terms.hung_mounts
         self.run_folder = scratch.folder("run")
-        self.writable = (*writable, self.run_folder)
+        self.writable = (*terms.writable, self.run_folder)
         self.gate = Gate(self.run_folder)
         self.project = self.cwd = os.getcwd()
 

@@ -7,8 +7,10 @@ import re
 import shlex
 import shutil
 import site
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+
+from loadaudit.runtime.isolation.paths import is_within
 
 _CACHE = re.compile(
     r"CACHE|^(HF|HUGGINGFACE|TRITON|WANDB)_|^XDG_.*_HOME$"
@@ -17,17 +19,22 @@ _CACHE = re.compile(
 _INSTALLATION = re.compile(r"(LD|DYLD|CONDA|LOADAUDIT)_|(_|PATH|PYTHONPATH|PYTHONHOME|VIRTUAL_ENV|OLDPWD)$")
 
 
+def cache_folders(hung_mounts: Sequence[str]) -> dict[str, str]:
+    """By variable, the real folders in which libraries keep what they write along the way."""
+    folders = {}
+    for name, value in {"HOME": os.path.expanduser("~"), **os.environ}.items():
+        is_folder = value.startswith("/") and os.pathsep not in value
+        if _CACHE.search(name) and is_folder and not is_within(value, *hung_mounts):
+            folders[name] = os.path.realpath(value)
+    return folders
+
+
 class Environment:
-    def __init__(self, project: str, cwd: str) -> None:
-        self._cwd = cwd
+    def __init__(self, project: str, cwd: str, caches: Mapping[str, str]) -> None:
+        self._cwd, self.caches = cwd, caches
         names = {project, os.environ.get("PWD", "")}
         spellings = "|".join(re.escape(each) for each in names if each[1:] and os.path.realpath(each) == project)
         self._project = re.compile(rf"(?:(?<![\w/.~-])|(?<=://)|(?<=:///))(?:{spellings or '(?!)'})(?![\w.-])")
-        self.caches = {
-            name: os.path.realpath(value)
-            for name, value in {"HOME": os.path.expanduser("~"), **os.environ}.items()
-            if _CACHE.search(name) and value.startswith("/") and os.pathsep not in value
-        }
 
     def command(self, words: Sequence[str]) -> list[str]:
         """An interpreter stays where it is installed."""

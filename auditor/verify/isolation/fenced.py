@@ -1,20 +1,17 @@
-"""A working copy, inside a fence that denies every other write. It needs no namespace."""
+"""A working copy, inside a fence that denies every other write. The fence is Landlock, mounts or a sandbox."""
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import itertools
 import os
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-from loadaudit.auditor.system.hosts import AllowedHost
-from loadaudit.auditor.verify.isolation import landlock, seatbelt
-from loadaudit.auditor.verify.isolation.confinement import Change, Confinement
-from loadaudit.auditor.verify.isolation.environment import Environment, find_through_links
+from loadaudit.auditor.verify.isolation import landlock, read_only, seatbelt, stand_ins
+from loadaudit.auditor.verify.isolation.confinement import Change, Confinement, Terms
+from loadaudit.auditor.verify.isolation.environment import Environment, cache_folders, find_through_links
 from loadaudit.auditor.verify.isolation.scratch import SHARED_MEMORY, Scratch, entries
 from loadaudit.auditor.verify.isolation.seccomp import Watched
 from loadaudit.auditor.verify.isolation.shared_memory import SharedMemory, is_plain_entry
@@ -26,7 +23,6 @@ from loadaudit.runtime.isolation.writes import DONE, OPEN_FLAGS, PROCEED, REMOVE
 
 # multiprocessing puts sockets in the temporary folder, and a socket's path holds 104 bytes.
 _LONGEST_TEMPORARY = 68
-_LOCKS = (".lock", "/lock.mdb", ".mdb-lock")
 _NAMELESS = 0o20000000
 """The bit of `O_TMPFILE`."""
 
@@ -36,16 +32,16 @@ class Fenced(Confinement):
     answer_if_unknown = errno.EACCES
     watched = Watched(every_write=True, open_flags=OPEN_FLAGS | os.O_NOFOLLOW) if sys.platform == "linux" else None
 
-    def __init__(self, scratch: Scratch, writable: Sequence[str], hosts: Sequence[AllowedHost]) -> None:
-        super().__init__(scratch, writable, hosts)
+    def __init__(self, scratch: Scratch, terms: Terms) -> None:
+        super().__init__(scratch, terms)
         self.private_prefix = os.path.join(scratch.path, "copy")
         self._copy = WorkingCopy(self.private_prefix, self.writable, scratch.room)
         self._temporary = os.path.realpath(tempfile.gettempdir())
         self._shortcut: Scratch | None = None
-        self._locks: dict[str, str] = {}
+        self._stand_ins = stand_ins.StandIns(self.run_folder, scratch.room)
         if not self.is_writable(self.project) and not _is_large(self.project):
             self.cwd = self.private_prefix + self.project.rstrip("/")
-        self._environment = Environment(self.project, self.cwd)
+        self._environment = Environment(self.project, self.cwd, cache_folders(self.hung_mounts))
 
     def variables(self) -> dict[str, str]:
         temporary = self._inside(self._temporary)
@@ -70,29 +66,39 @@ class Fenced(Confinement):
             return
         self._copy.start([self.project, self._temporary], list(self._environment.caches.values()))
         if self.cwd != self.project:
-            self._copy.copy_ahead(self.project)
+            self._copy.copy_ahead(self.project, leaving=self.hung_mounts)
         if self._temporary != self.project:
             self._copy.expand_partly(self.private_prefix + self._temporary)
         self._save_state()
+        self._fence_keeper()
+
+    def _fence_keeper(self) -> None:
+        """It writes in the run's stead, so it is fenced in too, where it can then still move between folders."""
         if sys.platform == "linux" and landlock.version() > 1:
-            # The keeper writes in the run's stead, so it is fenced in too. It must be able to move between folders.
             scratch = [each.path for each in (self.scratch, self._shortcut) if each]
             landlock.restrict([*scratch, *self.writable, SHARED_MEMORY], removable=list(map(os.path.dirname, scratch)))
 
     def enter(self) -> None:
+        self._fence_run([self.private_prefix, drafts_of(self.private_prefix), *self.writable])
         os.chdir(self.cwd)
-        allowed = [self.private_prefix, drafts_of(self.private_prefix), *self.writable]
+        self._prove_fence()
+
+    def _fence_run(self, allowed: Sequence[str]) -> None:
         if sys.platform == "darwin":
             seatbelt.restrict(allowed)
         else:
             landlock.restrict([*allowed, SHARED_MEMORY])
-        self._prove_fence()
 
     def _prove_fence(self) -> None:
         trial = os.path.join(self.scratch.path, "trial")
         if not self.is_writable(trial) and not is_within(trial, SHARED_MEMORY):
-            with contextlib.suppress(PermissionError), open(trial, "w"):
-                raise OSError(errno.ENOTSUP, "the fence let a trial write through")
+            try:
+                os.mkdir(trial)
+            except OSError as error:
+                if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+                    return
+                raise
+            raise OSError(errno.ENOTSUP, "the fence let a trial write through")
 
     def _is_open(self, kind: str, place: str, flags: int) -> bool:
         return self.is_writable(place) or self._memory.admits(kind, place, flags)
@@ -100,8 +106,7 @@ class Fenced(Confinement):
     def decide(self, write: Write) -> Answer:
         if is_plain_entry(write) and self._is_open(write.kind, write.path, write.flags):
             return PROCEED
-        if write.kind == REMOVE and write.path in self._locks:
-            os.unlink(self._locks[write.path])
+        if write.kind == REMOVE and self._stand_ins.remove(write.path):
             return DONE
         try:
             return self._fence.decide(write)
@@ -118,25 +123,18 @@ class Fenced(Confinement):
                 self._copy.make_private(script, True, most_entries=LARGE_FOLDER)
 
     def stand_in_for(self, write: Write) -> str | None:
-        """A file without a name, or one that only holds a lock, is as good in any folder.
-
-        C's `tmpfile` ignores TMPDIR, and a reader of a cache or an LMDB by its absolute path takes a lock beside it.
-        """
-        is_lock = write.path.endswith(_LOCKS) and write.flags & os.O_ACCMODE == os.O_RDWR
-        if not is_lock and not write.flags & _NAMELESS:
+        if stand_ins.attaches_to_memory(write) and not self._is_open(write.kind, write.path, write.flags):
+            return self._stand_ins.for_memory(write.path)
+        if not stand_ins.is_lock(write) and not write.flags & _NAMELESS:
             return None
-        place, drafts = resolve(write.path, True, write.process), drafts_of(self.private_prefix)
-        if self.is_writable(place) or is_within(place, SHARED_MEMORY):
+        place = resolve(write.path, True, write.process)
+        if self.is_writable(place) or is_within(place, SHARED_MEMORY, self.private_prefix):
             return None
-        if not is_lock:
-            return drafts if os.path.isdir(place) and not is_within(place, self.private_prefix) else None
-        if any(is_within(each, self.private_prefix) for each in (write.path, place)):
+        if write.flags & _NAMELESS:  # C's `tmpfile` ignores TMPDIR. A file without a name is as good in any folder.
+            return drafts_of(self.private_prefix) if os.path.isdir(place) else None
+        if is_within(write.path, self.private_prefix):
             return None
-        if write.path not in self._locks and os.path.isdir(os.path.dirname(place)):
-            self._locks[write.path] = f"{drafts}/lock-{len(self._locks)}"
-            if os.path.exists(place):
-                Path(self._locks[write.path]).touch()
-        return self._locks.get(write.path)
+        return self._stand_ins.for_lock(write.path, place)
 
     def changes(self) -> Iterator[Change]:
         if os.path.islink(self.private_prefix):
@@ -156,6 +154,16 @@ class Fenced(Confinement):
         if self._shortcut:
             self._shortcut.remove()
         super().remove()
+
+
+class FencedByMounts(Fenced):
+    """For a kernel that has user namespaces and no Landlock."""
+
+    def _fence_keeper(self) -> None:
+        """It stays outside the namespace, from where alone it can remove the scratch folder."""
+
+    def _fence_run(self, allowed: Sequence[str]) -> None:
+        read_only.restrict([*allowed, SHARED_MEMORY])
 
 
 def _is_large(folder: str) -> bool:

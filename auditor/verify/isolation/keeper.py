@@ -16,7 +16,7 @@ import psutil
 
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.verify import processes
-from loadaudit.auditor.verify.isolation import inherited, linux, listener, tracer
+from loadaudit.auditor.verify.isolation import hung_mounts, inherited, linux, listener, tracer
 from loadaudit.auditor.verify.isolation.broker import Broker
 from loadaudit.auditor.verify.isolation.confinement import Change, Confinement
 from loadaudit.auditor.verify.isolation.obstacles import Obstacle
@@ -59,12 +59,22 @@ class Child:
         os.close(output)
         self.stdout: IO[bytes] = os.fdopen(ours, "rb")
         self._told: dict[str, Any] = {}
+        self._is_abandoned = False
 
-    def wait_for_start(self) -> None:
+    def wait_for_start(self, patience: float) -> None:
+        if not self._line.poll(patience):
+            self._give_up(f"the run's view was not ready after {patience:.0f} s{_which_mounts_hang()}")
         self.pid: int = self._ask("pid")
         if "failure" in self._told:
             self.stdout.close()
             raise self._told["failure"]
+
+    def _give_up(self, why: str) -> None:
+        """A keeper that waits for a file system may not even die, so it is not waited for."""
+        processes.send(self.descendants(), signal.SIGKILL)
+        os.kill(self._keeper, signal.SIGKILL)
+        self._is_abandoned = True
+        self._told = {"pid": 0, "exit": -signal.SIGKILL, "ending": Ending([], why, True), "failure": Refusal(why)}
 
     def poll(self) -> int | None:
         while "exit" not in self._told and self._line.poll():
@@ -81,7 +91,7 @@ class Child:
         with contextlib.suppress(OSError):
             self._line.send("end")
         ending: Ending = self._ask("ending")
-        os.waitpid(self._keeper, 0)
+        os.waitpid(self._keeper, os.WNOHANG if self._is_abandoned else 0)
         self._line.close()
         return ending
 
@@ -252,6 +262,12 @@ class _Keeper:
             self._line.send(news)
             return True
         return False
+
+
+def _which_mounts_hang() -> str:
+    if hung := hung_mounts.find():
+        return f", and these mounts do not answer: {', '.join(hung)}"
+    return ". If the machine is only slow, raise --timeout"
 
 
 def _prove_broker(confinement: Confinement) -> None:

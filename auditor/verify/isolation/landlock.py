@@ -14,7 +14,7 @@ _DEVICES = ("/dev", "/proc")
 
 
 def version() -> int:
-    with linux.needed("Landlock is not available"):
+    with linux.needed("Landlock is not available (it needs Linux 5.13, and the kernel's `lsm` setting must list it)"):
         return linux.call("syscall", _CREATE_RULESET, None, 0, 1)
 
 

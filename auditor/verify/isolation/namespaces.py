@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 from pathlib import Path
 
 from loadaudit.auditor.verify.isolation import linux
 from loadaudit.auditor.verify.launch import fork
 
 _ALL_IDS = 2**32 - 1
+_NO_MOUNTS = "mounts are not allowed, as where AppArmor or SELinux restricts them"
 
 
 def unshare() -> bool:
@@ -19,9 +21,27 @@ def unshare() -> bool:
         needs_user = False
     except OSError:
         needs_user = True
+        _lift_limit_on_locked_memory()
         _unshare_user()
-    linux.mount(None, "/", flags=linux.MS_REC | linux.MS_PRIVATE)
+    with linux.needed(_NO_MOUNTS):
+        linux.mount(None, "/", flags=linux.MS_REC | linux.MS_PRIVATE)
     return needs_user
+
+
+def would_limit_locked_memory() -> bool:
+    """A user namespace takes CAP_IPC_LOCK away, by which a pod locks the memory that it registers for RDMA."""
+    needs_user = not linux.has_capability(linux.CAP_SYS_ADMIN)
+    is_unlimited = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] == resource.RLIM_INFINITY
+    can_be_lifted = is_unlimited or linux.has_capability(linux.CAP_SYS_RESOURCE)
+    return linux.has_capability(linux.CAP_IPC_LOCK) and needs_user and not can_be_lifted and knows_every_owner()
+
+
+def _lift_limit_on_locked_memory() -> None:
+    """To make up for the capability, which is about to be lost."""
+    if linux.has_capability(linux.CAP_IPC_LOCK):
+        for limit in (resource.getrlimit(resource.RLIMIT_MEMLOCK)[1], resource.RLIM_INFINITY):
+            with contextlib.suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
 
 
 def knows_every_owner() -> bool:
@@ -43,17 +63,17 @@ def _unshare_user() -> None:
 
     helper = fork(map_every_id) if own["uid_map"] == 0 else 0
     try:
-        linux.call("unshare", linux.CLONE_NEWUSER | linux.CLONE_NEWNS)
+        with linux.needed("user namespaces are not allowed"):
+            linux.call("unshare", linux.CLONE_NEWUSER | linux.CLONE_NEWNS)
         os.write(signal, b"!")
-    except OSError as error:
-        raise OSError(error.errno, f"user namespaces are not allowed ({os.strerror(error.errno or 0)})") from None
     finally:
         os.close(entered)
         os.close(signal)
         if helper:
             os.waitpid(helper, 0)
-    for name, number in own.items():
-        if not (table := Path("/proc/self", name)).read_text():
-            if name == "gid_map":
-                table.with_name("setgroups").write_text("deny")
-            table.write_text(f"{number} {number} 1")
+    with linux.needed(_NO_MOUNTS):
+        for name, number in own.items():
+            if not (table := Path("/proc/self", name)).read_text():
+                if name == "gid_map":
+                    table.with_name("setgroups").write_text("deny")
+                table.write_text(f"{number} {number} 1")

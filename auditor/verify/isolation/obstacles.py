@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 _MOST_KEPT = 5_000
 _MOST_NAMED = 10
+_LIMITED_LOCKING = "took CAP_IPC_LOCK from the run, which RDMA needs, since this kernel has no Landlock"
+_LIFT_LIMIT = "Raise the limit on locked memory instead, with `ulimit -l unlimited` or in the container's settings"
 
 
 class Kind(enum.Enum):
@@ -21,6 +23,8 @@ class Kind(enum.Enum):
     """It was switched off or made local."""
     TRACKER_READ = enum.auto()
     """The code then asked it for something that only its server has."""
+    MEMORY_LOCK = enum.auto()
+    """The view's user namespace has taken the capability to lock any amount of memory."""
 
 
 class Obstacle(NamedTuple):
@@ -87,6 +91,8 @@ def listed(obstacles: Sequence[Obstacle]) -> list[str]:
         messages.append(f"The run asked a tracker for what only its server has, and got nothing: {_named(trackers)}.")
     if processes := _of_kind(obstacles, Kind.SIGNAL):
         messages.append(f"Refused the run's signals to {_named(processes)}, outside it.")
+    if _of_kind(obstacles, Kind.MEMORY_LOCK):
+        messages.append(f"Isolation {_LIMITED_LOCKING}. {_LIFT_LIMIT}.")
     return messages
 
 
@@ -102,6 +108,9 @@ def explained(obstacles: Sequence[Obstacle]) -> str:
     if processes := _of_kind(obstacles, Kind.SIGNAL):
         causes.append(f"refused its signal to {_named(processes)}")
         sentences.append("Leave the signal out for the audit")
+    if _of_kind(obstacles, Kind.MEMORY_LOCK):
+        causes.append(_LIMITED_LOCKING)
+        sentences.append(_LIFT_LIMIT)
     if targets := list(dict.fromkeys(each.target for each in (*servers, *trackers))):
         options = " ".join(f"--allow-host {target}" for target in targets[:_MOST_NAMED])
         sentences.append(f"If the run may do anything there, real changes too, use `{options}`")

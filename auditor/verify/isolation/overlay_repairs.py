@@ -43,7 +43,7 @@ class Repairs:
             with contextlib.suppress(OSError), os.scandir(self._root + folder) as listing:
                 near = itertools.islice(listing, most if len(folders) < most else 0)
                 folders += [os.path.join(folder, each.name) for each in near if each.is_dir(follow_symlinks=False)]
-                del folders[most:]
+                folders[:] = [each for each in folders if each not in self._layers.hung_mounts][:most]
         with contextlib.suppress(OSError):
             self.adopt_folders(*folders)
 
@@ -88,9 +88,36 @@ class Repairs:
                 copy_file(inside, draft, empty=empty)
             os.replace(draft, inside)
 
+    def is_bound(self, path: str) -> bool:
+        """Whether it is an entry of a split folder, which is a mount in the view though it is none in reality."""
+        return path in self._layers.bound and not self._layers.is_mount(path)
+
+    def copy_bound(self, path: str, *, empty: bool = False) -> None:
+        """A private copy takes the place of a bound file."""
+        require_room(path, 0 if empty else space_of(os.stat(path)), self._room())
+        draft = os.path.join(os.path.dirname(self._root + path), f".loadaudit-{os.urandom(6).hex()}")
+        copy_file(path, draft, empty=empty)
+        self._layers.unbind(path)
+        os.replace(draft, self._root + path)
+
+    def remove_bound(self, path: str, *, is_folder: bool) -> None:
+        """Only the keeper can. The run's own mount there goes with the entry."""
+        inside = self._root + path
+        if is_folder != os.path.isdir(inside):
+            raise _error(errno.ENOTDIR if is_folder else errno.EISDIR)
+        if is_folder and os.listdir(inside):
+            raise _error(errno.ENOTEMPTY)
+        self._layers.unbind(path)
+        (os.rmdir if is_folder else os.unlink)(inside)
+
     def rename(self, source: str, target: str) -> None:
         old, new = self._root + source, self._root + target
         is_folder = stat.S_ISDIR(os.lstat(old).st_mode)
+        if self.is_bound(target) and source != target:
+            self.remove_bound(target, is_folder=is_folder)
+        if is_folder and self.is_bound(source):
+            self._move_folder(source, target)
+            return
         if is_folder:
             self.adopt_folders(source)
         else:
@@ -136,4 +163,11 @@ class Repairs:
             self.rename(f"{source}/{name}", f"{target}/{name}")
         os.chmod(new, stat.S_IMODE(status.st_mode) & 0o1777 | 0o700)
         os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))
-        os.rmdir(old)
+        if self.is_bound(source):
+            self.remove_bound(source, is_folder=True)
+        else:
+            os.rmdir(old)
+
+
+def _error(number: int) -> OSError:
+    return OSError(number, os.strerror(number))

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterator
 
 from loadaudit.auditor.errors import Refusal
+from loadaudit.auditor.system import mounts
 from loadaudit.runtime.isolation.state import shown_size
 from loadaudit.runtime.isolation.working_copy import SCRATCH_PREFIX
 from loadaudit.runtime.plan import RUN_VARIABLE
@@ -18,10 +19,26 @@ from loadaudit.runtime.plan import RUN_VARIABLE
 SHARED_MEMORY = "/dev/shm"
 VIEW = "view"
 """The only folder of a scratch folder beneath which real files are ever mounted."""
+_OTHER_PARENTS = ("/tmp", "/var/tmp", SHARED_MEMORY)
 _LEAST_FREE = 2**22
-_WAYS_ON = "Set TMPDIR to a folder with more space, lower --batches, or allow real writes with --writable"
+_WAYS_ON = "Set TMPDIR to a local folder with more space, lower --batches, or allow real writes with --writable"
 # Names the machine, because a lock on a network file system may not reach the others.
-_MARKER = f"scratch-of-{os.uname().nodename}"
+_MARKER = f"in-use-on-{os.uname().nodename}"
+
+
+def choose_parent() -> str:
+    """The temporary folder, unless another is more fit.
+
+    The run's processes lock and map the same files, which a network file system does badly, and a working copy holds
+    programs.
+    """
+    table, temporary = mounts.table(), tempfile.gettempdir()
+    for folder in (temporary, *_OTHER_PARENTS):
+        mount = mounts.holding(os.path.realpath(folder), table)
+        is_fit = mount is None or not (mount.has_server or "noexec" in mount.options)
+        if is_fit and os.access(folder, os.W_OK | os.X_OK):
+            return folder
+    return temporary
 
 
 class Scratch:
@@ -32,10 +49,11 @@ class Scratch:
             _clear_abandoned(parent)
         try:
             self.path = os.path.realpath(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=parent))
-            self._lock = os.open(self.path, os.O_RDONLY)
+            lock = os.path.join(self.path, "lock")
+            self._lock = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)  # NFS locks only what is open for writing.
             with contextlib.suppress(OSError):  # Without locks, nothing here is ever taken for abandoned.
                 fcntl.flock(self._lock, fcntl.LOCK_EX)
-                os.mkdir(os.path.join(self.path, _MARKER))
+                os.rename(lock, os.path.join(self.path, _MARKER))
         except OSError as error:
             raise Refusal(
                 f"cannot make a scratch folder in {parent}: {error.strerror}; set TMPDIR to another"
@@ -92,6 +110,8 @@ class Scratch:
     def remove(self) -> None:
         _remove(self.path)
         os.close(self._lock)
+        with contextlib.suppress(OSError):
+            os.rmdir(self.path)  # NFS keeps a removed file in its folder until it is closed.
 
 
 def _space_used(folder: str) -> int:
@@ -105,9 +125,10 @@ def _space_used(folder: str) -> int:
 def _clear_abandoned(parent: str) -> None:
     for marker in glob.glob(os.path.join(glob.escape(parent), f"{SCRATCH_PREFIX}*", glob.escape(_MARKER))):
         with contextlib.suppress(OSError):
-            lock = os.open(folder := os.path.dirname(marker), os.O_RDONLY | os.O_NOFOLLOW)
+            folder = os.path.dirname(marker)
+            lock = os.open(marker, os.O_RDWR | os.O_NOFOLLOW)
             try:
-                if os.fstat(lock).st_uid == os.geteuid():
+                if os.lstat(folder).st_uid == os.geteuid() and not os.path.islink(folder):
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     _remove(folder)
             finally:

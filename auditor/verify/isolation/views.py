@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,18 +15,19 @@ from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.system.hosts import AllowedHost
 from loadaudit.auditor.system.paths import shown_data
 from loadaudit.auditor.verify import processes
-from loadaudit.auditor.verify.isolation import launchers, obstacles
+from loadaudit.auditor.verify.isolation import hung_mounts, launchers, namespaces, obstacles
 from loadaudit.auditor.verify.isolation.blame import Blame
-from loadaudit.auditor.verify.isolation.confinement import Confinement
-from loadaudit.auditor.verify.isolation.fenced import Fenced
+from loadaudit.auditor.verify.isolation.confinement import Confinement, Terms
+from loadaudit.auditor.verify.isolation.fenced import Fenced, FencedByMounts
 from loadaudit.auditor.verify.isolation.keeper import CannotConfine, Child, Ending
 from loadaudit.auditor.verify.isolation.overlay import Overlay
-from loadaudit.auditor.verify.isolation.scratch import Scratch
+from loadaudit.auditor.verify.isolation.scratch import Scratch, choose_parent
 from loadaudit.auditor.verify.launch import Program, run_variables
 from loadaudit.runtime.isolation.paths import is_within
 from loadaudit.runtime.isolation.state import Denied, shown_size
 
-_WAYS: tuple[type[Confinement], ...] = (Overlay, Fenced) if sys.platform == "linux" else (Fenced,)
+_LEAST_PATIENCE = 15.0
+"""For a view to be made, whatever the timeout. A busy machine may take seconds."""
 _NAMED = 3
 _ONLY_PYTHON_IS_GUARDED = (
     "On this system only Python's own sockets were kept from servers outside the run. Native clients and other "
@@ -42,6 +42,8 @@ class IsolationOptions:
     """Where writes are real."""
     hosts: tuple[AllowedHost, ...] = ()
     """The servers at which the run may do anything."""
+    timeout: float = 60
+    """For a view to be made."""
 
 
 class Isolation:
@@ -53,19 +55,26 @@ class Isolation:
                 launchers.require_local(command, os.getcwd(), stores=options.enabled and not options.hosts)
             except Denied as denied:
                 raise Refusal(str(denied)) from None
-        for path in (word.rpartition("=")[2] for word in command):
-            os.path.exists(f"{path}/.")  # An automounted folder must be there before the view is made.
-        self._writable = [_made(each) for each in options.writable] if options.enabled else []
-        self._hosts = options.hosts
+        self._terms = _terms_for(options, command) if options.enabled else Terms()
+        self._patience = max(options.timeout, _LEAST_PATIENCE)
         self._discarded: dict[str, int | None] = {}
         self._obstacles: list[obstacles.Obstacle] = []
         self.blame = Blame()
+        self._limits_locking = sys.platform == "linux" and options.enabled and namespaces.would_limit_locked_memory()
         self._way = self._first_that_works() if options.enabled else Confinement
+
+    def _ways(self) -> list[type[Confinement]]:
+        """The best first."""
+        if sys.platform != "linux":
+            return [Fenced]
+        if self._limits_locking:
+            return [Fenced, Overlay, FencedByMounts]  # Only Landlock needs no namespace.
+        return [Overlay, Fenced, FencedByMounts]
 
     def _first_that_works(self) -> type[Confinement]:
         """Each is tried out, since neither a kernel's version nor its settings tell what a container allows."""
         causes = []
-        for way in _WAYS:
+        for way in self._ways():
             try:
                 with self._view(way, is_trial=True) as view, view.launch(lambda: None).stdout as output:
                     output.read()
@@ -73,8 +82,8 @@ class Isolation:
             except CannotConfine as cause:
                 causes.append(str(cause))
         raise Refusal(
-            f"cannot keep the run from your files and servers here: {', and '.join(causes)}. Nothing was run. "
-            "`--no-isolation` runs on the real files, and undoes nothing"
+            f"cannot keep the run from your files and servers here: {', and '.join(dict.fromkeys(causes))}. "
+            "Nothing was run. `--no-isolation` runs on the real files, and undoes nothing"
         )
 
     def view(self) -> contextlib.AbstractContextManager[View]:
@@ -86,14 +95,14 @@ class Isolation:
 
     @contextlib.contextmanager
     def _view(self, way: type[Confinement], is_trial: bool) -> Iterator[View]:
-        scratch = Scratch(tempfile.gettempdir())
+        scratch = Scratch(choose_parent())
         with contextlib.ExitStack() as until_confined:
             until_confined.callback(scratch.remove)
             scratch.require_space()
-            confinement = way(scratch, self._writable, self._hosts)
+            confinement = way(scratch, self._terms)
             until_confined.pop_all()
         confinement.is_trial = is_trial
-        view = View(confinement)
+        view = View(confinement, self._patience)
         try:
             yield view
         except Exception:
@@ -105,7 +114,10 @@ class Isolation:
                 view.end()
                 confinement.remove()
         self._discarded.update(view.ending.changes)
-        self._obstacles += view.ending.obstacles
+        view.obstacles = list(view.ending.obstacles)
+        if self._limits_locking and way is not Fenced and not is_trial:
+            view.obstacles.append(obstacles.Obstacle(obstacles.Kind.MEMORY_LOCK, "locked memory", "", 0, 0, 0))
+        self._obstacles += view.obstacles
         if view.ending.refusal:
             raise Refusal(view.real_paths(view.ending.refusal))
 
@@ -128,10 +140,12 @@ class Isolation:
 
 
 class View:
-    def __init__(self, confinement: Confinement) -> None:
-        self._confinement = confinement
+    def __init__(self, confinement: Confinement, patience: float) -> None:
+        self._confinement, self._patience = confinement, patience
         self._child: Child | None = None
         self.ending = Ending([], None)
+        self.obstacles: list[obstacles.Obstacle] = []
+        """Once the view has been left: what was kept from the run."""
         self.folder = confinement.run_folder
         """Really writable, under the same path inside and outside."""
         self.cwd = confinement.cwd
@@ -142,7 +156,7 @@ class View:
         confinement = self._confinement
         added = {**confinement.variables(), **run_variables(self.folder), **(variables or {})}
         self._child = Child(confinement, program if callable(program) else confinement.command(program), added)
-        self._child.wait_for_start()
+        self._child.wait_for_start(self._patience)
         return self._child
 
     def processes(self) -> list[psutil.Process]:
@@ -161,6 +175,17 @@ class View:
                 self._child, self.ending = None, child.end()
                 if self.ending.is_cut_short:
                     processes.end_all(self.folder)
+
+
+def _terms_for(options: IsolationOptions, command: Sequence[str]) -> Terms:
+    hung = hung_mounts.find()
+    for path in (word.rpartition("=")[2] for word in command):
+        if not is_within(os.path.abspath(path), *hung):
+            os.path.exists(f"{path}/.")  # An automounted folder must be there before the view is made.
+    for path in options.writable:
+        if is_within(os.path.abspath(path), *hung):
+            raise Refusal(f"the writable folder {path} lies on a mount that does not answer")
+    return Terms([_made(each) for each in options.writable], options.hosts, hung)
 
 
 def _made(writable: str) -> str:
