@@ -10,6 +10,7 @@ import click
 
 from loadaudit import __version__
 from loadaudit.auditor.commands.check import check
+from loadaudit.auditor.commands.output import ARGUMENTS, secrets_of
 from loadaudit.auditor.commands.report import report
 from loadaudit.auditor.commands.rule import rule
 from loadaudit.auditor.commands.tune import tune
@@ -19,6 +20,10 @@ from loadaudit.auditor.report.escaping import plain_lines
 
 
 class _Main(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[ARGUMENTS] = tuple(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
@@ -26,8 +31,13 @@ class _Main(click.Group):
         try:
             return super().invoke(ctx)
         except Refusal as refusal:
-            click.echo(f"loadaudit: error: {plain_lines(str(refusal))}", err=True)
+            message = secrets_of(ctx).mask(str(refusal))
+            click.echo(f"loadaudit: error: {plain_lines(message)}", err=True)
             ctx.exit(2)
+        except click.UsageError as error:
+            # Where `--` was forgotten, click quotes the training command's words.
+            message = secrets_of(ctx).mask(error.format_message())
+            raise click.UsageError(message, error.ctx) from None
         except KeyboardInterrupt:
             click.echo("loadaudit: interrupted", err=True)
             ctx.exit(130)

@@ -14,10 +14,18 @@ from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.formats import FORMATS, render
 from loadaudit.auditor.report.model import Finding, Report
+from loadaudit.auditor.report.secrets import Secrets
 from loadaudit.auditor.system.storage import write_atomically
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _SUFFIX_FORMATS = {".json": "json", ".sarif": "sarif", ".xml": "junit", ".md": "markdown", ".html": "html"}
+ARGUMENTS = "loadaudit.arguments"
+"""The key under which click's context holds the words of the command line."""
+
+
+def secrets_of(context: click.Context) -> Secrets:
+    """The secrets of this command line and its environment."""
+    return Secrets(context.meta.get(ARGUMENTS, ()))
 
 
 def _split(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[str]:
@@ -87,6 +95,8 @@ class Output:
 
             apply_baseline(report, self.accepted, lambda old: could_find(old) and self.reports(old))
         self.policy.apply(report)
+        # After everything that matches findings, and before any format shortens or escapes a text.
+        report = secrets_of(click.get_current_context()).mask_report(report)
         chosen = self.format_name or _SUFFIX_FORMATS.get(os.path.splitext(self.output or "")[1], "text")
         if self.output or chosen == "text":
             click.echo(render(report, "text"), nl=False, color=False if os.environ.get("NO_COLOR") else None)
