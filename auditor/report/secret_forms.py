@@ -27,7 +27,7 @@ class Span(NamedTuple):
 
 # Nearly all text has none of these, and is passed over after one search.
 _HINT = re.compile(
-    r"://|@tcp|pass|pw|secret|token|key|auth|cookie|cred|_pat|-pat|sig|hmac|jwt|bearer"
+    r"://|@tcp|curl|pass|pw|secret|token|key|auth|cookie|cred|_pat|-pat|sig|hmac|jwt|bearer"
     r"|hf_|gh[pousr]_|glpat|sk[-_]|xox|akia|asia|aiza|ya29|eyj|pypi-|npm_|dapi|wandb_"
 )
 
@@ -48,6 +48,7 @@ _TOKEN = re.compile(
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:\s|\\n)*([A-Za-z0-9+/=\s\\]*)")
 _WEBHOOK = re.compile(r"://(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)")
 _MYSQL_DSN = re.compile(r"\w:([^\s:'\"]+)@tcp\(")
+_CURL_USER = re.compile(r"\bcurl\b.{0,200}? (?:-u|--user) ['\"]?[^\s:]{1,80}:([^\s'\"]+)")
 # Errors often quote a query without its host, and a redirect holds one in percent-encoding.
 _SIGNED_QUERY = re.compile(
     r"""
@@ -89,7 +90,7 @@ _UNQUOTED = re.compile(
 # A call, a subscript, an attribute, a bracket, or a variable that is an argument.
 _EXPRESSION = re.compile(
     r"""
-      [A-Za-z_] [\w.]{0,80} [(\[]
+      [A-Za-z_] [\w.]{0,80} [(\[] (?= .{0,80} [)\]] | \r?\n | $ )
     | [a-z_]{1,40} (?: \.[A-Za-z_]{1,40} ){1,8} (?![\w.])
     | [(\[{]
     | [A-Za-z_]{1,40} [,)]
@@ -106,7 +107,7 @@ def find_secrets(text: str) -> list[Span]:
     if not _HINT.search(text.lower()):
         return []
     spans = [*_tokens(text), *_url_credentials(text), *_named_values(text)]
-    for pattern in (_SIGNED_QUERY, _PRIVATE_KEY, _WEBHOOK, _MYSQL_DSN):
+    for pattern in (_SIGNED_QUERY, _PRIVATE_KEY, _WEBHOOK, _MYSQL_DSN, _CURL_USER):
         spans += [Span(*match.span(1)) for match in pattern.finditer(text)]
     return [span for span in spans if not is_stand_in(text[span.start : span.end])]
 
@@ -127,7 +128,7 @@ def _url_credentials(text: str) -> Iterator[Span]:
         scheme = text[max(url.start() - _LONGEST_SCHEME, 0) : url.start()]
         is_server = _SERVER_SCHEME.search(scheme) is not None
         may_be_cut = is_server and url.end() == len(text)
-        user, _, password = _user_info(url[1], is_server, may_be_cut).partition(":")
+        user, _, password = _user_info(url[1], may_be_cut).partition(":")
         if is_server and looks_random(user):
             yield Span(start, start + len(user))
         if password:
@@ -135,13 +136,13 @@ def _url_credentials(text: str) -> Iterator[Span]:
             yield Span(password_start, password_start + len(password))
 
 
-def _user_info(address: str, is_server: bool, may_be_cut: bool) -> str:
+def _user_info(address: str, may_be_cut: bool) -> str:
     """The `user:password` at the start of what follows `://`, or nothing."""
     authority = _AUTHORITY.findall(address)[0]
     if "@" in authority:
         return address[: authority.rindex("@")]
     after_colon = authority.partition(":")[2]
-    if not is_server or authority.startswith("[") or _PORT.match(after_colon):
+    if authority.startswith("[") or _PORT.match(after_colon):
         return ""
     # What follows the colon is no port. So it is a password that holds a slash, or one whose end was cut off.
     if "@" in address:

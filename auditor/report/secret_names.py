@@ -7,6 +7,7 @@ it holds, and the word before it says which kind: `hf_token` and `api_key`, agai
 from __future__ import annotations
 
 import enum
+import itertools
 import re
 
 
@@ -46,6 +47,9 @@ _VOCABULARY = _words(
     "audio blank bos class cls decoder end eod eoi eos eot first image img instance last mask max min new next pad "
     "padding per placeholder prefix sep special start stop suffix unk video vision initializer"
 )
+_ABOUT_A_SECRET = _words(
+    "arn backend command dir endpoint env file header method mode name path store type uri url var"
+)
 # A name that opens with one of these is a switch, so the word after it is not its value.
 _SWITCHES = _words("add ask disable enable has is no prompt require skip use with without")
 
@@ -69,10 +73,13 @@ def secrecy_of(name: str) -> Secrecy:
     words = [word.lower() for word in _WORD.findall(name)]
     if not words:
         return Secrecy.NONE
-    last = words[-1].rstrip("0123456789")
-    before = words[-2] if len(words) > 1 else ""
-    if last.endswith(_CERTAIN_ENDINGS) or before in _QUALIFIERS.get(last, ()):
+    pairs = list(itertools.pairwise(["", *(word.rstrip("0123456789") for word in words)]))
+    before, last = pairs[-1]
+    if _is_certain(before, last):
         return Secrecy.CERTAIN
+    # Variables often end in their purpose, as HF_TOKEN_WRITE and DB_PASSWORD_STAGING do.
+    if name.isupper() and last not in _ABOUT_A_SECRET and any(_is_certain(*pair) for pair in pairs):
+        return Secrecy.POSSIBLE
     if last == "pwd":
         return Secrecy.POSSIBLE if name == "PWD" else Secrecy.CERTAIN
     if last == "token" and before not in _VOCABULARY:
@@ -80,6 +87,10 @@ def secrecy_of(name: str) -> Secrecy:
     if last in _POSSIBLE_WORDS or (before, last) == ("private", "key"):
         return Secrecy.POSSIBLE
     return Secrecy.NONE
+
+
+def _is_certain(before: str, word: str) -> bool:
+    return word.endswith(_CERTAIN_ENDINGS) or before in _QUALIFIERS.get(word, ())
 
 
 def is_switch(name: str) -> bool:

@@ -45,6 +45,8 @@ def mask(text, *command, **environment):
         "python train.py --hf-token {} --lr 3",
         "python train.py --api_key={} --lr 3",
         "python train.py logger.wandb.apiKey={} seed=3",
+        "curl -sS -u lab:{} https://store.invalid",
+        "HF_TOKEN_WRITE={} python train.py",
         "env PGPASSWORD={} python train.py",
         "Command '['fetch', '--token', '{}', '--all']' failed",
         'login(token="{}", add=True)',
@@ -67,9 +69,10 @@ def test_only_the_secret_is_masked_and_masking_again_changes_nothing(template):
     assert mask(masked) == masked
 
 
-@pytest.mark.parametrize("password", ["p@ss", "made/up", "made#up?", "made%40up", "1234", "x"])
-def test_a_password_in_a_url_may_hold_any_sign(password):
-    assert mask(f"at postgres://lab:{password}@db.invalid/notes.") == "at postgres://lab:***@db.invalid/notes."
+@pytest.mark.parametrize("password", ["p@ss", "made/up", "made#up?", "made%40up", "made(up", "1234", "x"])
+@pytest.mark.parametrize("template", ["at warehouse://lab:{}@db.invalid/notes.", "user=lab password={} port=5432"])
+def test_a_password_may_hold_any_sign(template, password):
+    assert mask(template.format(password)) == template.format("***")
 
 
 @pytest.mark.parametrize(
@@ -96,6 +99,7 @@ def test_a_random_value_is_masked_where_a_name_would_not_be(template):
         "python train.py --use-auth-token train.jsonl --no-password notes --password --verbose",
         "python train.py --forward-pass twice --pass 2 --hub_token=None --author somebody",
         "TOKENIZERS_PARALLELISM=false HF_HUB_DISABLE_IMPLICIT_TOKEN=1 PWD=/home/lab LABEL_KEY=fine_label",
+        "SECRET_NAME=production HF_TOKEN_PATH=tokens/write EOS_TOKEN_TEXT=endoftext",
         "sorted(rows, key=len), max(rows, key=lambda row: row.tokens)",
         'tokenizer.pad_token = tokenizer.eos_token; eos_token="end_of_text"; token = "the"',
         'load(name, token=args.hf_token, password=password, api_key=os.environ["API_KEY"], auth=(user, word))',
