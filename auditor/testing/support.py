@@ -18,6 +18,7 @@ from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.formats import render
 from loadaudit.auditor.report.model import Report
+from loadaudit.auditor.report.secrets import Secrets
 from loadaudit.auditor.verify.judges.patch_leak import LOADING_PACKAGES
 from loadaudit.runtime.inspection.snapshot import Change, Snapshot
 from loadaudit.runtime.origins import LIBRARY, frame_at
@@ -67,8 +68,9 @@ class VerifyLoader:
             )
             report = verify(request, Watch(timeout or own.timeout), settings)
         except Refusal as refusal:
-            raise pytest.fail.Exception(f"loadaudit: {refusal}", pytrace=False) from None
+            raise pytest.fail.Exception(f"loadaudit: {Secrets().mask(str(refusal))}", pytrace=False) from None
         policy.apply(report)
+        report = Secrets().mask_report(report)
         if not report.passed:
             pytest.fail(click.unstyle(render(report, "text")), pytrace=False)
         return report

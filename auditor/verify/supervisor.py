@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import IO
 
+from loadaudit.auditor.report.secrets import Secrets
 from loadaudit.auditor.verify import processes
 from loadaudit.auditor.verify.completion import Completion
 from loadaudit.auditor.verify.event_files import EventFiles
@@ -79,12 +79,13 @@ class _Supervision:
 
     def start(self, command: Program, variables: Mapping[str, str] | None) -> None:
         self._child = self._view.launch(command, variables)
-        self._pump = threading.Thread(target=self._read_output, args=(self._child.stdout,), daemon=True)
+        secrets = Secrets(() if callable(command) else command)
+        self._pump = threading.Thread(target=self._read_output, args=(self._child.stdout, secrets), daemon=True)
         self._pump.start()
 
-    def _read_output(self, pipe: IO[bytes]) -> None:
+    def _read_output(self, pipe: IO[bytes], secrets: Secrets) -> None:
         with pipe:
-            while chunk := os.read(pipe.fileno(), 2**16):
+            for chunk in secrets.mask_stream(pipe):
                 self._output = (self._output + chunk)[-_KEPT_OUTPUT:]
                 if self._watch.on_output:
                     self._watch.on_output(self._view.real_paths(chunk.decode(errors="replace")))

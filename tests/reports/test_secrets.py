@@ -11,6 +11,7 @@ import pytest
 from loadaudit.auditor.report.formats import FORMATS
 from loadaudit.auditor.report.model import Report
 from loadaudit.auditor.report.secrets import Secrets
+from loadaudit.auditor.testing.support import VerifyLoader
 from tests.reports.samples import finding, loader, save
 
 VALUE = "madeUp0madeUp1"
@@ -228,3 +229,27 @@ def test_a_prompt_is_passed_on_though_its_line_never_ends():
 def test_a_secret_is_found_after_a_long_hostile_line(piece):
     """A search that took quadratic time would not end."""
     assert mask(piece * 100_000 + f"\n--password {VALUE}").endswith("\n--password ***")
+
+
+def test_the_output_of_a_run_is_masked_before_it_is_relayed_or_shortened(work):
+    script = """
+        import os, sys
+        print("signing in with", sys.argv[2], os.environ["SERVICE_TOKEN"])
+        sys.exit("https://store.invalid/a?sig=" + "madeUp00" * 2000)
+    """
+    work.write("train.py", script)
+    command = ["python", "train.py", "--password", VALUE]
+    outcome = work.verify("--show-output", "--", *command, SERVICE_TOKEN="madeUpInTheEnvironment")
+    assert "| signing in with *** ***" in outcome.text
+    assert "madeUp" not in outcome.text + json.dumps(outcome.report)
+
+
+def test_the_fixture_fails_without_a_secret(work):
+    source = f"""
+        def make():
+            raise OSError("no answer from postgres://lab:{VALUE}@db.invalid")
+    """
+    work.write("data.py", source)
+    with pytest.raises(pytest.fail.Exception, match=r"lab:\*\*\*@db") as failure:
+        VerifyLoader()("data.py:make")
+    assert VALUE not in str(failure.value)
