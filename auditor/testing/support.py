@@ -18,8 +18,8 @@ from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.formats import render
 from loadaudit.auditor.report.model import Report
-from loadaudit.auditor.system.hosts import parse_host
 from loadaudit.auditor.report.secrets import Secrets
+from loadaudit.auditor.system.hosts import parse_host
 from loadaudit.auditor.verify.judges.patch_leak import LOADING_PACKAGES
 from loadaudit.runtime.inspection.snapshot import Change, Snapshot
 from loadaudit.runtime.origins import LIBRARY, frame_at
