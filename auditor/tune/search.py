@@ -7,8 +7,7 @@ import os
 import shutil
 from dataclasses import dataclass
 
-import psutil
-
+from loadaudit.auditor.system.machine import available_memory
 from loadaudit.auditor.tune.subject import THREADS, Settings, Subject
 from loadaudit.auditor.tune.trials import Measured, Trials
 from loadaudit.auditor.verify.safety import shards_dealt
@@ -31,7 +30,7 @@ def limits_for(subject: Subject) -> Limits:
     run, current = subject.record.recording, subject.current
     ranks = max(len(run.timed.consumers), 1)
     by_cores = math.ceil(run.cores * min(1 / max(subject.cpu_share, 0.01), _WAITING_WORKERS_PER_CORE)) + 1
-    by_memory = psutil.virtual_memory().available / 2 / ranks / 2**20 / max(subject.worker_megabytes / 2, 1)
+    by_memory = available_memory() / 2 / ranks / 2**20 / max(subject.worker_megabytes / 2, 1)
     by_queue = _queued_batches(subject) // current["prefetch_factor"]
     by_data = filter(None, (subject.length, shards_dealt(subject.record)))
     most = min(_MOST_WORKERS, by_cores, current["num_workers"] + int(by_memory), by_queue, *by_data)
@@ -39,7 +38,7 @@ def limits_for(subject: Subject) -> Limits:
 
 
 def _queued_batches(subject: Subject) -> int:
-    free = shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else psutil.virtual_memory().available
+    free = shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else available_memory()
     return int(free / 2 / max(len(subject.record.recording.timed.consumers), 1) / max(subject.batch_bytes, 1))
 
 
