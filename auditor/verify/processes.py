@@ -55,6 +55,20 @@ def _status_number(thread: int, label: bytes) -> int:
     raise ProcessLookupError(thread)
 
 
+def name_of(pid: int) -> str:
+    """Empty once it has ended."""
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).name()
+    return ""
+
+
+def command_of(pid: int) -> list[str]:
+    """Empty once it has ended."""
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).cmdline()
+    return []
+
+
 def working_directory(pid: int) -> str:
     try:
         return psutil.Process(pid).cwd()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import threading
 import time
@@ -136,10 +137,11 @@ class _Supervision:
         """If their rendezvous store ended with this run, their launchers would end the ranks that are still at work."""
         if not self.completion.has_ranks_elsewhere:
             return
-        limit = min(time.monotonic() + self._watch.timeout, self._watch.deadline)
-        while time.monotonic() < limit and ranks.hosts_rendezvous_in_use(self._view.processes()):
-            self._watch.on_progress("waiting for the other machines", self._board[board.BATCHES], None)
-            time.sleep(_POLL_FOR_RANKS)
+        limit = min(time.monotonic() + _BUSY_TIMEOUTS * self._watch.timeout, self._watch.deadline)
+        with contextlib.suppress(KeyboardInterrupt):  # This machine's audit is complete, and is still reported.
+            while time.monotonic() < limit and ranks.hosts_rendezvous_in_use(self._view.processes()):
+                self._watch.on_progress("waiting for the other machines", self._board[board.BATCHES], None)
+                time.sleep(_POLL_FOR_RANKS)
 
     @property
     def _in_loader(self) -> bool:

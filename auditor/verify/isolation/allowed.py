@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import socket
 import time
 from collections import defaultdict
@@ -14,6 +15,12 @@ from loadaudit.runtime.isolation.paths import is_within
 
 _LOCALHOST = (parse_address("127.0.0.1"), parse_address("::1"))
 _SECONDS_BETWEEN_LOOKUPS = 1.0
+# Only where the scheme is followed by a host: in `s3://`, it is a bucket.
+_HOST_OF_URL = re.compile(
+    r"\b(?:https?|ftps?|grpcs?|postgres(?:ql)?|mysql|rediss?|mongodb|amqps?)(?:\+\w+)?://"
+    r"(?:[^/\s]*@)?([A-Za-z][\w.-]*)(?=(?::[0-9]+)?(?:[/?\s]|$))"
+)
+_MOST_NAMES_IN_COMMAND = 4
 
 
 class Allowed:
@@ -26,6 +33,16 @@ class Allowed:
     def learn(self, name: str, addresses: Sequence[Address]) -> None:
         for address in addresses:
             self._names[address] = [*(each for each in self._names[address] if each != name), name]
+
+    def knows(self, address: Address) -> bool:
+        """Whether any name is known for it."""
+        return bool(self._names.get(address))
+
+    def learn_from(self, command: Sequence[str]) -> None:
+        """A program such as curl looks its server up unseen, but has the name in a URL among its words."""
+        names = dict.fromkeys(_HOST_OF_URL.findall(" ".join(command)))
+        for name in list(names)[:_MOST_NAMES_IN_COMMAND]:
+            self._look_up(name.lower())
 
     def shown(self, endpoint: Endpoint) -> str:
         """By the name that the run used, where that is known."""

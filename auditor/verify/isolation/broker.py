@@ -10,9 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from loadaudit.auditor.system.hosts import parse_address, shown_server
+from loadaudit.auditor.verify import processes
 from loadaudit.auditor.verify.isolation import calls, launchers, signals
 from loadaudit.auditor.verify.isolation.calls import Execution, OpenInstead, Reply, Stop
 from loadaudit.auditor.verify.isolation.confinement import Confinement
+from loadaudit.auditor.verify.isolation.members import Members
 from loadaudit.auditor.verify.isolation.obstacles import Kind, Obstacles
 from loadaudit.auditor.verify.isolation.servers import Servers
 from loadaudit.auditor.verify.isolation.sockets import Destination, Endpoint
@@ -24,10 +26,10 @@ _NOTICEABLE_SECONDS = 2.0
 
 
 class Broker:
-    def __init__(self, confinement: Confinement) -> None:
-        self._confinement = confinement
+    def __init__(self, confinement: Confinement, members: Members) -> None:
+        self._confinement, self._members = confinement, members
         self.obstacles = Obstacles()
-        self.servers = Servers(confinement.hosts, confinement, self.obstacles)
+        self.servers = Servers(confinement, members, self.obstacles)
         self._refusal: str | None = None
         self._at_work: tuple[Write, float] | None = None
 
@@ -46,7 +48,7 @@ class Broker:
             if stop.call.kind in (calls.CONNECT, calls.SEND):
                 return self._reply_to_connections(stop, stack_pointer)
             if stop.call.kind == calls.SIGNAL:
-                return signals.decide(calls.decode_signal(stop), self.obstacles)
+                return signals.decide(calls.decode_signal(stop), self._members, self.obstacles)
             return self._reply_to_file_call(stop)
         except Denied as denied:
             self._refusal = self._refusal or str(denied)
@@ -73,7 +75,13 @@ class Broker:
         self._refusal = self._refusal or f"isolation failed, which is a bug in loadaudit:\n{traceback.format_exc()}"
 
     def _reply_to_connections(self, stop: Stop, stack_pointer: Callable[[], int | None]) -> Reply:
-        for connection in calls.decode_connections(stop):
+        try:
+            connections = calls.decode_connections(stop)
+        except PermissionError:
+            pid = processes.process_of(stop.thread)
+            self.obstacles.add(Kind.UNREADABLE, processes.name_of(pid), "", pid)
+            raise
+        for connection in connections:
             if (reply := self.servers.decide(connection, stack_pointer)) is not PROCEED:
                 return reply
         return PROCEED
@@ -92,6 +100,8 @@ class Broker:
             return PROCEED
         if call is None:
             return PROCEED
+        if stop.number == calls.BIND and os.path.lexists(confinement.outside(call.path)):
+            return PROCEED  # It fails with the error by which servers know a stale socket.
         self._at_work = call, time.monotonic()
         try:
             if call.kind == OPEN and (stand_in := confinement.stand_in_for(call)):

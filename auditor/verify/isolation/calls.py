@@ -54,6 +54,7 @@ CALLS = {
     "mknodat": Call(259, 33, CREATE, "dp"),
     "symlink": Call(88, None, CREATE, "-p"),
     "symlinkat": Call(266, 36, CREATE, "-dp"),
+    "bind": Call(49, 200, CREATE, "-a"),
     "unlink": Call(87, None, REMOVE, "p"),
     "unlinkat": Call(263, 35, REMOVE, "dpf"),
     "rmdir": Call(84, None, REMOVE, "p", flags=_AT_REMOVEDIR),
@@ -101,6 +102,7 @@ CALLS = {
 }
 MACHINE = os.uname().machine
 NAMES: dict[int, str] = {getattr(call, MACHINE): name for name, call in CALLS.items() if getattr(call, MACHINE, None)}
+BIND: int = getattr(CALLS["bind"], MACHINE, -1)
 
 
 class Stop(NamedTuple):
@@ -200,7 +202,14 @@ def _destination(address: bytes, thread: int) -> Destination | None:
         return None
     if address[2] == 0:
         return os.fsdecode(address[2:].replace(b"\0", b"@"))  # As the kernel's table shows it.
-    return _absolute(thread, linux.AT_FDCWD, os.fsdecode(address[2:].partition(b"\0")[0]))
+    return _absolute(thread, linux.AT_FDCWD, _socket_file(address))
+
+
+def _socket_file(address: bytes) -> str:
+    """Empty unless it is the address of a Unix socket that has a path."""
+    if int.from_bytes(address[:2], "little") != socket.AF_UNIX:
+        return ""
+    return os.fsdecode(address[2:].partition(b"\0")[0])
 
 
 def pack_address(host: str, port: int, family: int) -> bytes:
@@ -228,6 +237,11 @@ def decode_file_call(stop: Stop) -> Write | Execution | None:
                 base = _signed(value)
             elif letter == "p":
                 paths.append((base, _text(memory, value) if value else ""))
+            elif letter == "a":
+                size = min(arguments[2] & 0xFFFFFFFF, _LONGEST_ADDRESS)
+                if not (name := _socket_file(os.pread(memory, size, value))):
+                    return None
+                paths.append((base, name))
             elif letter == "f":
                 flags = _number(memory, value) if NAMES[number] == "openat2" else value & 0xFFFFFFFF
             elif letter == "v" and value:

@@ -1,4 +1,7 @@
-"""A working copy, inside a fence that denies every other write. The fence is Landlock, mounts or a sandbox."""
+"""A working copy, inside a fence that denies every other write.
+
+The fence is Landlock, mounts, seccomp or a sandbox.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ from loadaudit.runtime.isolation.fence import Fence
 from loadaudit.runtime.isolation.paths import is_within, resolve
 from loadaudit.runtime.isolation.state import Denied
 from loadaudit.runtime.isolation.working_copy import LARGE_FOLDER, WorkingCopy, drafts_of
-from loadaudit.runtime.isolation.writes import DONE, OPEN_FLAGS, PROCEED, REMOVE, Answer, Write
+from loadaudit.runtime.isolation.writes import DONE, OPEN, OPEN_FLAGS, PROCEED, REMOVE, Answer, Write, is_system
 
 # multiprocessing puts sockets in the temporary folder, and a socket's path holds 104 bytes.
 _LONGEST_TEMPORARY = 68
@@ -164,6 +167,29 @@ class FencedByMounts(Fenced):
 
     def _fence_run(self, allowed: Sequence[str]) -> None:
         read_only.restrict([*allowed, SHARED_MEMORY])
+
+
+class FencedByBroker(Fenced):
+    """For a system that has neither Landlock nor mount namespaces.
+
+    seccomp stops every call that names a file to change, and only the broker can let it go on. Without the keeper it
+    fails. Unlike the other fences, this one would miss a link that is swapped while a call is stopped.
+    """
+
+    def _fence_keeper(self) -> None:
+        """Nothing could."""
+
+    def enter(self) -> None:
+        os.chdir(self.cwd)
+
+    def decide(self, write: Write) -> Answer:
+        if write.kind == OPEN and write.flags & os.O_CREAT:
+            place = resolve(write.path, write.follow, write.process)
+            # Devices may be written to, but their folder takes no new file.
+            is_among_devices = is_within(place, "/dev") and is_system(place) and not self.is_writable(place)
+            if is_among_devices and not os.path.exists(place):
+                return errno.EACCES
+        return super().decide(write)
 
 
 def _is_large(folder: str) -> bool:

@@ -19,6 +19,7 @@ from loadaudit.auditor.verify import processes
 from loadaudit.auditor.verify.isolation import hung_mounts, inherited, linux, listener, tracer
 from loadaudit.auditor.verify.isolation.broker import Broker
 from loadaudit.auditor.verify.isolation.confinement import Change, Confinement
+from loadaudit.auditor.verify.isolation.members import Members
 from loadaudit.auditor.verify.isolation.obstacles import Obstacle
 from loadaudit.auditor.verify.launch import Program, become, fork
 from loadaudit.runtime.isolation.state import first_refusal
@@ -145,12 +146,10 @@ class _Keeper:
         default_timeout = socket.getdefaulttimeout()
         socket.setdefaulttimeout(None)
         confinement.prepare()
-        if sys.platform == "linux":
-            with linux.needed("orphaned processes cannot be adopted"):
-                linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+        self._members = Members(confinement.run_folder)
         dead_ends: dict[int, socket.socket] = {}
         if confinement.isolates:
-            self._broker = Broker(confinement)
+            self._broker = Broker(confinement, self._members)
             dead_ends = inherited.dead_ends_for_connections(self._broker.servers, will_execute)
             confinement.gate.open()
         failures, failure = Pipe(duplex=False)
@@ -219,7 +218,7 @@ class _Keeper:
                 self._broker.servers.dead_ends.look()
             refusal = self._refusal()
         held_up = (self._broker and self._broker.held_up()) or confinement.held_up()
-        if self._reap() or sys.platform != "linux":  # On Linux, every orphan becomes a child of ours.
+        if self._reap() or not self._members.adopts_orphans:
             processes.end_all(confinement.run_folder, psutil.Process().children)
         self._reap()
         refusal = refusal or self._refusal() or (confinement.isolates and confinement.scratch.fullness()) or None

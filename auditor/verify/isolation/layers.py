@@ -41,13 +41,16 @@ class Layers:
         """The same for each folder that was split."""
         self.bound: set[str] = set()
         """The entries of those that are only there to be mounted on."""
+        self.copied: dict[str, tuple[int, int]] = {}
+        """The entries of those that were copied, each with the size and time that its copy began with."""
         self.has_gaps = False
         """Whether something that can really be written is read-only here."""
 
-    def build(self) -> None:
+    def build(self, allowed_sockets: Sequence[str]) -> None:
+        """`allowed_sockets` are the paths that the user has named, each a socket or a folder of them."""
         linux.bind(self._root, self._root, read_only=False)
         self._place("/")
-        self._pass_sockets()
+        self._pass_sockets(allowed_sockets)
 
     def upper_of(self, path: str) -> tuple[str, str] | None:
         """The overlaid folder that holds `path`, and where a private `path` is stored."""
@@ -138,15 +141,23 @@ class Layers:
             os.symlink(os.readlink(entry), target)
         elif is_small and os.access(entry, os.R_OK):
             copy_file(entry.path, target)
+            status = os.stat(target)
+            self.copied[entry.path] = status.st_size, status.st_mtime_ns
         else:
             (os.mkdir if entry.is_dir() else os.mknod)(target)
             self.bound.add(entry.path)
             self._place(entry.path)
 
-    def _pass_sockets(self) -> None:
+    def _pass_sockets(self, allowed: Sequence[str]) -> None:
         """Seen through an overlay, a socket's file no longer leads to its server. The broker decides who gets there."""
         names = [each for each in sockets.bound_unix_names() if each.startswith("/")]
-        for path in (os.path.realpath(each) for each in names if not is_within(each, *self.hung_mounts)):
+        # The kernel does not list the socket of a server in another container.
+        for path in allowed:
+            if not is_within(path, *self.hung_mounts):
+                names.append(path)
+                with contextlib.suppress(OSError):
+                    names += [os.path.join(path, name) for name in os.listdir(path)]
+        for path in {os.path.realpath(each) for each in names if not is_within(each, *self.hung_mounts)}:
             with contextlib.suppress(OSError):
                 if stat.S_ISSOCK(os.stat(path).st_mode):
                     linux.bind(path, self._root + path, read_only=True)

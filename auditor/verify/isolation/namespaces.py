@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import resource
 from pathlib import Path
 
 from loadaudit.auditor.verify.isolation import linux
 from loadaudit.auditor.verify.launch import fork
+from loadaudit.runtime.isolation.paths import link_target
 
 _ALL_IDS = 2**32 - 1
 _NO_MOUNTS = "mounts are not allowed, as where AppArmor or SELinux restricts them"
@@ -16,6 +18,7 @@ _NO_MOUNTS = "mounts are not allowed, as where AppArmor or SELinux restricts the
 
 def unshare() -> bool:
     """Returns whether it took a user namespace too."""
+    before = _mount_namespace()
     try:
         linux.call("unshare", linux.CLONE_NEWNS)
         needs_user = False
@@ -23,9 +26,16 @@ def unshare() -> bool:
         needs_user = True
         _lift_limit_on_locked_memory()
         _unshare_user()
+    if _mount_namespace() == before:  # Older gVisor accepts the call and ignores it. Our mounts would be everyone's.
+        raise OSError(errno.ENOTSUP, "this system has no mount namespaces")
     with linux.needed(_NO_MOUNTS):
         linux.mount(None, "/", flags=linux.MS_REC | linux.MS_PRIVATE)
     return needs_user
+
+
+def _mount_namespace() -> str:
+    """Empty where the system has none."""
+    return link_target("/proc/self/ns/mnt")
 
 
 def would_limit_locked_memory() -> bool:

@@ -8,23 +8,24 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from loadaudit.auditor.verify.isolation.members import lineage
+
 _MOST_KEPT = 5_000
 _MOST_NAMED = 10
-_LIMITED_LOCKING = "took CAP_IPC_LOCK from the run, which RDMA needs, since this kernel has no Landlock"
-_LIFT_LIMIT = "Raise the limit on locked memory instead, with `ulimit -l unlimited` or in the container's settings"
+_UNREADABLE = "which hides its memory or runs as another user, so that its servers are not known"
 
 
 class Kind(enum.Enum):
     SERVER = enum.auto()
     CLOSED_PORT = enum.auto()
-    """Nobody listened there, so the run would have fared no better without isolation."""
+    """Nobody was seen to listen there. A firewall's rule may still lead from it to a server, as in a container."""
+    UNREADABLE = enum.auto()
+    """A program whose memory is closed to the keeper, which therefore cannot tell where it connects to."""
     SIGNAL = enum.auto()
     TRACKER = enum.auto()
     """It was switched off or made local."""
     TRACKER_READ = enum.auto()
     """The code then asked it for something that only its server has."""
-    MEMORY_LOCK = enum.auto()
-    """The view's user namespace has taken the capability to lock any amount of memory."""
 
 
 class Obstacle(NamedTuple):
@@ -33,8 +34,8 @@ class Obstacle(NamedTuple):
     """A server as `--allow-host` takes it, or a process."""
     detail: str
     """The request, or the name of the process or the tracker."""
-    pid: int
-    """The process that met it. 0 if that is not known."""
+    lineage: tuple[int, ...]
+    """The process that met it, and then its ancestors. Empty if that is not known."""
     first: float
     last: float
     """By `time.monotonic`, as the run's events are."""
@@ -54,12 +55,15 @@ class Obstacles:
         """Set by the first one that ends the run."""
 
     def add(self, kind: Kind, target: str, detail: str, pid: int) -> None:
+        """`pid` is the process that met it, or 0."""
         key, now = (kind, target, detail, pid), time.monotonic()
         with self._lock:
             if key in self._met:
                 self._met[key] = self._met[key]._replace(last=now)
-            elif len(self._met) < _MOST_KEPT:
-                self._met[key] = Obstacle(*key, first=now, last=now)
+                return
+            if len(self._met) == _MOST_KEPT:
+                del self._met[next(iter(self._met))]  # The latest are the ones that explain a failure.
+            self._met[key] = Obstacle(kind, target, detail, lineage(pid) if pid else (), first=now, last=now)
 
     def end_run(self, target: str, attempt: str) -> None:
         self.refusal = self.refusal or (
@@ -87,12 +91,12 @@ def listed(obstacles: Sequence[Obstacle]) -> list[str]:
             f"Refused what the run tried to send to {_named(servers)}, and it went on. "
             "`--allow-host HOST:PORT` lets it do anything there."
         )
+    if programs := _of_kind(obstacles, Kind.UNREADABLE):
+        messages.append(f"Refused every connection of {_named(programs)}, {_UNREADABLE}.")
     if trackers := _of_kind(obstacles, Kind.TRACKER_READ):
         messages.append(f"The run asked a tracker for what only its server has, and got nothing: {_named(trackers)}.")
     if processes := _of_kind(obstacles, Kind.SIGNAL):
         messages.append(f"Refused the run's signals to {_named(processes)}, outside it.")
-    if _of_kind(obstacles, Kind.MEMORY_LOCK):
-        messages.append(f"Isolation {_LIMITED_LOCKING}. {_LIFT_LIMIT}.")
     return messages
 
 
@@ -103,15 +107,17 @@ def explained(obstacles: Sequence[Obstacle]) -> str:
     trackers = _of_kind(obstacles, Kind.TRACKER, Kind.TRACKER_READ)
     if servers:
         causes.append(f"refused what it tried to send to {_named(servers)}")
+    if closed_ports := _of_kind(obstacles, Kind.CLOSED_PORT):
+        causes.append(f"refused its connection to {_named(closed_ports)}, where no server was seen to listen")
+    if programs := _of_kind(obstacles, Kind.UNREADABLE):
+        causes.append(f"refused every connection of {_named(programs)}, {_UNREADABLE}")
+        sentences.append("Start that program outside the run")
     if trackers:
-        causes.append(f"kept its tracker from {_named(trackers)}, so that no earlier run or artifact is found")
+        causes.append(f"kept its tracker from {_named(trackers)}, so that it finds no earlier run or artifact")
     if processes := _of_kind(obstacles, Kind.SIGNAL):
         causes.append(f"refused its signal to {_named(processes)}")
         sentences.append("Leave the signal out for the audit")
-    if _of_kind(obstacles, Kind.MEMORY_LOCK):
-        causes.append(_LIMITED_LOCKING)
-        sentences.append(_LIFT_LIMIT)
-    if targets := list(dict.fromkeys(each.target for each in (*servers, *trackers))):
+    if targets := list(dict.fromkeys(each.target for each in (*servers, *closed_ports, *trackers))):
         options = " ".join(f"--allow-host {target}" for target in targets[:_MOST_NAMED])
         sentences.append(f"If the run may do anything there, real changes too, use `{options}`")
     return ". ".join([f"loadaudit {', and '.join(causes)}", "Nothing outside the run was changed", *sentences])

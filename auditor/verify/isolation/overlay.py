@@ -71,7 +71,7 @@ class Overlay(Confinement):
         memory_folder = self._memory_scratch.folder("layers") if self._memory_scratch else None
         self._layers = Layers(self._root, self._store, memory_folder, options, needed, self.hung_mounts)
         with linux.needed("the mounts for an overlay cannot be made"):
-            self._layers.build()
+            self._layers.build([host.path for host in self.hosts if host.path.startswith("/")])
             self._mount_own_folders()
         self._repairs = Repairs(self._root, self._layers, self.scratch.room, knows_every_owner)
         self._memory = None if self._memory_scratch else SharedMemory()
@@ -247,8 +247,15 @@ class Overlay(Confinement):
                     continue
                 if stat.S_ISCHR(status.st_mode):
                     yield Change(path, None)
-                elif stat.S_ISREG(status.st_mode) and path not in self._layers.bound and not _is_same(status, path):
+                elif stat.S_ISREG(status.st_mode) and self._was_written(path, status):
                     yield Change(path, status.st_size)
+
+    def _was_written(self, path: str, private: os.stat_result) -> bool:
+        if path in self._layers.bound:
+            return False
+        if path in self._layers.copied:  # Another program may have changed the real one since.
+            return self._layers.copied[path] != (private.st_size, private.st_mtime_ns)
+        return not _is_same(private, path)
 
     def release(self) -> None:
         if self._memory:

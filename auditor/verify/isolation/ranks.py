@@ -27,7 +27,7 @@ def is_one_of_several_ranks() -> bool:
 
 def may_have_ranks_outside(pid: int) -> bool:
     """In the keeper. If not, a store that is listening on this machine belongs to another job."""
-    if is_one_of_several_ranks():
+    if is_one_of_several_ranks() or "PMIX_RANK" in os.environ:  # Even a single rank of MPI talks to its launcher.
         return True
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)

@@ -35,10 +35,14 @@ def choose_parent() -> str:
     table, temporary = mounts.table(), tempfile.gettempdir()
     for folder in (temporary, *_OTHER_PARENTS):
         mount = mounts.holding(os.path.realpath(folder), table)
-        is_fit = mount is None or not (mount.has_server or "noexec" in mount.options)
-        if is_fit and os.access(folder, os.W_OK | os.X_OK):
+        if (mount is None or _is_fit(mount)) and os.access(folder, os.W_OK | os.X_OK):
             return folder
     return temporary
+
+
+def _is_fit(mount: mounts.Mount) -> bool:
+    is_sandbox_root = mount.point == "/" and mount.kind in ("9p", "virtiofs")  # Its server is the sandbox's own host.
+    return "noexec" not in mount.options and (is_sandbox_root or not mount.has_server)
 
 
 class Scratch:

@@ -10,7 +10,7 @@ import stat
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from loadaudit.auditor.system.hosts import Address, AllowedHost, shown_server
+from loadaudit.auditor.system.hosts import Address, shown_server
 from loadaudit.auditor.verify import processes
 from loadaudit.auditor.verify.isolation import ranks, sockets
 from loadaudit.auditor.verify.isolation.allowed import Allowed
@@ -18,6 +18,7 @@ from loadaudit.auditor.verify.isolation.callers import Caller, caller_of
 from loadaudit.auditor.verify.isolation.calls import ConnectInstead, Connection, Reply
 from loadaudit.auditor.verify.isolation.confinement import Confinement
 from loadaudit.auditor.verify.isolation.dead_ends import DeadEnds
+from loadaudit.auditor.verify.isolation.members import Members
 from loadaudit.auditor.verify.isolation.obstacles import Kind, Obstacles
 from loadaudit.auditor.verify.isolation.sockets import Destination, Endpoint
 from loadaudit.runtime.isolation.paths import is_within
@@ -43,11 +44,11 @@ class _Verdict(NamedTuple):
 class Servers:
     """In the keeper, before the run starts."""
 
-    def __init__(self, hosts: Sequence[AllowedHost], confinement: Confinement, obstacles: Obstacles) -> None:
-        self.allowed = Allowed(hosts)
+    def __init__(self, confinement: Confinement, members: Members, obstacles: Obstacles) -> None:
+        self.allowed = Allowed(confinement.hosts)
         self.dead_ends = DeadEnds(obstacles)
         self._confinement, self._obstacles = confinement, obstacles
-        self._ownership = sockets.Ownership()
+        self._ownership = sockets.Ownership(members)
         self._own_sockets = {"@" + confinement.gate.address[1:]}
         """The Unix sockets that are known to be the run's. Each tensor from a worker takes a connection to one."""
 
@@ -123,6 +124,8 @@ class Servers:
         if listener and listener.is_own:
             self._obstacles.forget_closed_port(destination.port)
             return None
+        if not is_local and not is_datagram and not self.allowed.knows(destination.address):
+            self.allowed.learn_from(processes.command_of(thread))
         if self.allowed.has_endpoint(destination):
             return None
         kind = Kind.CLOSED_PORT if is_local and not listener else Kind.SERVER

@@ -6,34 +6,33 @@ import contextlib
 import errno
 import os
 
-import psutil
-
 from loadaudit.auditor.verify import processes
 from loadaudit.auditor.verify.isolation.calls import Signal
+from loadaudit.auditor.verify.isolation.members import Members
 from loadaudit.auditor.verify.isolation.obstacles import Kind, Obstacles
 from loadaudit.runtime.isolation.writes import PROCEED, Answer
 
 _EVERY_PROCESS = -1
 
 
-def decide(call: Signal, obstacles: Obstacles) -> Answer:
-    """In the keeper, whose descendants are the run."""
+def decide(call: Signal, members: Members, obstacles: Obstacles) -> Answer:
+    """In the keeper."""
     if call.target in (0, call.thread) or _has_own_numbers(call.thread):
         return PROCEED  # The run has a session of its own, so no group of its holds another's process.
     if call.target == _EVERY_PROCESS:
         target, name = "every process", ""
     elif call.target < 0:
-        if _is_own_group(-call.target):
+        if _is_own_group(-call.target, members):
             return PROCEED
         if not _exists(call.target):
             return errno.ESRCH
         target, name = f"process group {-call.target}", ""
     else:
-        if _is_own(call.target):
+        if members.has(call.target):
             return PROCEED
         if not _exists(call.target):
             return errno.ESRCH
-        target, name = f"process {call.target}", _name_of(call.target)
+        target, name = f"process {call.target}", processes.name_of(call.target)
     obstacles.add(Kind.SIGNAL, target, name, processes.process_of(call.thread))
     return errno.EPERM
 
@@ -45,18 +44,8 @@ def _has_own_numbers(thread: int) -> bool:
     return False
 
 
-def _is_own(pid: int) -> bool:
-    for _ in range(2):  # An ancestor may end while we climb, and then the keeper has adopted its children.
-        with contextlib.suppress(OSError):
-            ancestor = processes.parent_of(pid)
-            while ancestor not in (0, os.getpid()):
-                ancestor = processes.parent_of(ancestor)
-            return ancestor != 0
-    return False
-
-
-def _is_own_group(group: int) -> bool:
-    for process in psutil.Process().children(recursive=True):
+def _is_own_group(group: int, members: Members) -> bool:
+    for process in members.all():
         with contextlib.suppress(OSError):
             if os.getpgid(process.pid) == group:
                 return True
@@ -71,9 +60,3 @@ def _exists(target: int) -> bool:
     except PermissionError:
         pass
     return True
-
-
-def _name_of(pid: int) -> str:
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/comm", "rb") as file:
-        return os.fsdecode(file.read().strip())
-    return ""

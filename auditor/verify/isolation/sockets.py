@@ -13,6 +13,7 @@ from typing import NamedTuple
 import psutil
 
 from loadaudit.auditor.system.hosts import Address, parse_address
+from loadaudit.auditor.verify.isolation.members import Members
 from loadaudit.runtime.isolation.gate import READING_MARK
 
 _LISTENING = b"0A"
@@ -66,9 +67,10 @@ def is_marked_for_reading(thread: int, descriptor: int) -> bool:
 
 
 class Ownership:
-    """In the keeper, whose descendants are the run."""
+    """In the keeper."""
 
-    def __init__(self) -> None:
+    def __init__(self, members: Members) -> None:
+        self._members = members
         self._own: set[int] = set()
         self._addresses: set[Address] | None = None
         # The run's first process inherits these from the test that it is a fork of.
@@ -97,7 +99,7 @@ class Ownership:
 
     def _listeners(self, port: int, datagrams: bool) -> Iterator[Listener]:
         if sys.platform != "linux":
-            yield from _listeners_by_psutil(port, datagrams)
+            yield from _listeners_by_psutil(self._members, port, datagrams)
             return
         for table in ("udp", "udp6") if datagrams else ("tcp", "tcp6"):
             for row in _rows(f"/proc/net/{table}"):
@@ -108,7 +110,7 @@ class Ownership:
     def unix_names(self) -> Iterator[tuple[str, int]]:
         """The names that the run's Unix sockets were bound to, each with the process that holds it."""
         if sys.platform != "linux":
-            for process in psutil.Process().children(recursive=True):
+            for process in self._members.all():
                 with contextlib.suppress(psutil.Error):
                     yield from ((str(each.laddr), process.pid) for each in process.net_connections("unix"))
             return
@@ -124,7 +126,7 @@ class Ownership:
 
     def _holders(self) -> dict[int, int]:
         found = {}
-        for process in psutil.Process().children(recursive=True):
+        for process in self._members.all():
             for inode in _sockets_of(process.pid):
                 if inode not in self._inherited:
                     found[inode] = process.pid
@@ -136,10 +138,10 @@ def bound_unix_names() -> set[str]:
     return {os.fsdecode(row[7]) for row in _rows("/proc/net/unix", columns=8) if len(row) == 8}
 
 
-def _listeners_by_psutil(port: int, datagrams: bool) -> Iterator[Listener]:
+def _listeners_by_psutil(members: Members, port: int, datagrams: bool) -> Iterator[Listener]:
     """Only the run's own can be seen, so another's is found by trying to take its port."""
     has_own = False
-    for process in psutil.Process().children(recursive=True):
+    for process in members.all():
         with contextlib.suppress(psutil.Error):
             for each in process.net_connections("udp" if datagrams else "tcp"):
                 if each.laddr and each.laddr.port == port and not each.raddr:

@@ -18,7 +18,7 @@ from loadaudit.auditor.verify import processes
 from loadaudit.auditor.verify.isolation import hung_mounts, launchers, namespaces, obstacles
 from loadaudit.auditor.verify.isolation.blame import Blame
 from loadaudit.auditor.verify.isolation.confinement import Confinement, Terms
-from loadaudit.auditor.verify.isolation.fenced import Fenced, FencedByMounts
+from loadaudit.auditor.verify.isolation.fenced import Fenced, FencedByBroker, FencedByMounts
 from loadaudit.auditor.verify.isolation.keeper import CannotConfine, Child, Ending
 from loadaudit.auditor.verify.isolation.overlay import Overlay
 from loadaudit.auditor.verify.isolation.scratch import Scratch, choose_parent
@@ -60,16 +60,15 @@ class Isolation:
         self._discarded: dict[str, int | None] = {}
         self._obstacles: list[obstacles.Obstacle] = []
         self.blame = Blame()
-        self._limits_locking = sys.platform == "linux" and options.enabled and namespaces.would_limit_locked_memory()
         self._way = self._first_that_works() if options.enabled else Confinement
 
     def _ways(self) -> list[type[Confinement]]:
         """The best first."""
         if sys.platform != "linux":
             return [Fenced]
-        if self._limits_locking:
-            return [Fenced, Overlay, FencedByMounts]  # Only Landlock needs no namespace.
-        return [Overlay, Fenced, FencedByMounts]
+        if namespaces.would_limit_locked_memory():
+            return [Fenced, FencedByBroker]  # These need no namespace.
+        return [Overlay, Fenced, FencedByMounts, FencedByBroker]
 
     def _first_that_works(self) -> type[Confinement]:
         """Each is tried out, since neither a kernel's version nor its settings tell what a container allows."""
@@ -115,15 +114,13 @@ class Isolation:
                 confinement.remove()
         self._discarded.update(view.ending.changes)
         view.obstacles = list(view.ending.obstacles)
-        if self._limits_locking and way is not Fenced and not is_trial:
-            view.obstacles.append(obstacles.Obstacle(obstacles.Kind.MEMORY_LOCK, "locked memory", "", 0, 0, 0))
         self._obstacles += view.obstacles
         if view.ending.refusal:
             raise Refusal(view.real_paths(view.ending.refusal))
 
     def messages(self) -> list[str]:
         """For the report: what all the views so far have discarded and refused, and what they could not guard."""
-        messages = [*self._discarded_changes(), *obstacles.listed(self._obstacles)]
+        messages = [*self._discarded_changes(), *obstacles.listed(self._obstacles), *self.blame.messages()]
         if self._way is Fenced and not Fenced.watched:
             messages.append(_ONLY_PYTHON_IS_GUARDED)
         return messages
