@@ -72,6 +72,7 @@ def verify(request: Request, watch: Watch, settings: SettingsFinder) -> Report:
     stages = runner.run()
     report.messages += runner.isolation.messages()
     runner.judge(stages, report)
+    runner.isolation.blame.require_sound(report.findings)
     return report
 
 
