@@ -13,13 +13,22 @@ from typing import NamedTuple
 import pytest
 
 OVERLAY, USER_OVERLAY, FENCE = "overlay", "user-overlay", "fence"
+TRACED, MOUNTS, BROKER = "traced", "mounts", "broker"
 NO_NAMESPACES = 'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --bounding-set=-all --inh-caps=-all "$@"'
+# An ordinary user, who owns our files and can read our interpreter.
+AS_USER = ["unshare", "--map-user=1000", "--map-group=1000"]
+IN_CONTAINER = ["unshare", "-Ur", "sh", "-c", NO_NAMESPACES, "sh"]
+WITHOUT = [sys.executable, "-IS", str(Path(__file__).with_name("without.py"))]
 PREFIXES = {
     OVERLAY: [],
-    # An ordinary user, who owns our files and can read our interpreter.
-    USER_OVERLAY: ["unshare", "--map-user=1000", "--map-group=1000"],
-    # A default container.
-    FENCE: ["unshare", "-Ur", "sh", "-c", NO_NAMESPACES, "sh"],
+    USER_OVERLAY: AS_USER,
+    FENCE: IN_CONTAINER,
+    # WSL2 with mirrored networking.
+    TRACED: [*AS_USER, *WITHOUT, "listener", "--"],
+    # An old kernel on which no overlay can cover the project.
+    MOUNTS: [*AS_USER, *WITHOUT, "landlock", "mount_setattr", "pivot_root", "--"],
+    # A default container on an old kernel.
+    BROKER: [*IN_CONTAINER, *WITHOUT, "landlock", "listener", "--"],
 }
 LOADAUDIT = [sys.executable, "-m", "loadaudit"]
 IMPORTS = "import os, shutil, subprocess, sys, tempfile, time\nfrom pathlib import Path\n"
@@ -31,7 +40,14 @@ def has_namespaces():
 
 
 def modes(*names):
-    return pytest.mark.parametrize("machine", names or PREFIXES, indirect=True)
+    """Every kind of machine, unless some are named. `make test` leaves the rarer kinds to `make test-slow`."""
+    every = [OVERLAY, USER_OVERLAY, FENCE, *slow(TRACED, MOUNTS, BROKER)]
+    return pytest.mark.parametrize("machine", names or every, indirect=True)
+
+
+def slow(*names):
+    """For `modes`."""
+    return [pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
 def wait_until(condition):
@@ -80,8 +96,19 @@ class Machine:
             file.truncate(size)
 
     def job(self, body):
-        """A module that does `body` as it is imported, and has a loader that needs no torch."""
-        self.write("job.py", f"{IMPORTS}{textwrap.dedent(body)}\ndef make():\n    return range(8)\n")
+        """A module that does `body` as it is imported. Its loader needs no torch, and `body` may define another."""
+        self.write("job.py", f"{IMPORTS}def make():\n    return range(8)\n{textwrap.dedent(body)}\n")
+
+    def pytest(self, source, **variables):
+        """Runs tests that use the fixture, and requires that they pass and change no file."""
+        self.write("test_it.py", source)
+        before = snapshot(self.real)
+        variables = os.environ | {"OUTSIDE": str(self.outside), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"} | variables
+        plugins = ["-p", "loadaudit.auditor.testing.plugin", "-p", "no:cacheprovider"]
+        command = [*self.prefix, sys.executable, "-B", "-m", "pytest", *plugins]
+        done = subprocess.run(command, cwd=self.project, env=variables, check=False, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout
+        assert snapshot(self.real) == before
 
     def start(self, *arguments, report="report.json", **variables):
         kept = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "HF_", "AWS_"))}

@@ -5,10 +5,9 @@ import signal
 import sys
 
 import psutil
-import pytest
 
 from loadaudit.auditor.verify.isolation import seatbelt
-from tests.isolation.support import FENCE, OVERLAY, USER_OVERLAY, modes, snapshot, wait_until
+from tests.isolation.support import BROKER, FENCE, OVERLAY, USER_OVERLAY, WITHOUT, modes, snapshot, wait_until
 
 WAITS = """
     Path("last.pt").write_text("mine")
@@ -97,23 +96,25 @@ def test_ranks_under_a_launcher_share_memory_but_no_file(machine):
     assert snapshot(machine.project) == before and not os.path.exists(name + "0")
 
 
-@modes(FENCE)
-@pytest.mark.parametrize(
-    ("patch", "cause"),
-    [
-        ("landlock._CREATE_RULESET = -1", "Landlock is not available"),
-        ("landlock.restrict = lambda *paths, **more: None", "trial write"),
-    ],
-)
-def test_where_nothing_holds_nothing_runs(machine, patch, cause):
-    patched(machine, f"from loadaudit.auditor.verify.isolation import landlock\n{patch}")
+@modes(BROKER)
+def test_where_nothing_holds_nothing_runs(machine):
+    machine.prefix = [*machine.prefix, *WITHOUT, "ptrace", "--"]
     text = machine.stops("Path('ran').touch()")
-    assert cause in text and "user namespaces are not allowed" in text and "--no-isolation" in text
+    for cause in ("user namespaces are not allowed", "Landlock is not available", "seccomp listener", "ptrace"):
+        assert cause in text
+    assert "--no-isolation" in text and "not implemented" not in text
+
+
+@modes(FENCE)
+def test_a_fence_that_lets_a_trial_write_through_is_not_used(machine):
+    source = "from loadaudit.auditor.verify.isolation import landlock, views\n"
+    patched(machine, source + "landlock.restrict = lambda *paths, **more: None\nviews.FencedByBroker = views.Fenced")
+    assert "trial write" in machine.stops("Path('ran').touch()")
 
 
 @modes(FENCE)
 def test_without_a_broker_as_on_macos_python_writes_still_work(machine):
-    patched(machine, "from loadaudit.auditor.verify.isolation.fenced import Fenced\nFenced.has_broker = False")
+    patched(machine, "from loadaudit.auditor.verify.isolation.fenced import Fenced\nFenced.watched = None")
     machine.write("last.pt", bytes(300_000))
     for number in range(250):
         machine.write(f"out/{number}")
@@ -125,6 +126,21 @@ def test_without_a_broker_as_on_macos_python_writes_still_work(machine):
         """
     )
     assert f"{machine.outside}/new," in machine.stops("Path(os.environ['OUTSIDE'], 'new').touch()")
+
+
+@modes(FENCE)
+def test_without_a_broker_as_on_macos_python_sockets_are_refused_and_the_rest_is_declared(machine, redis, web):
+    patched(machine, "from loadaudit.auditor.verify.isolation.fenced import Fenced\nFenced.watched = None")
+    outcome = machine.passes(
+        f"""
+        import contextlib, socket, urllib.request
+        urllib.request.urlopen("{web.url}/rows").close()
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", {redis.port})) as line:
+            line.sendall(b"FLUSHALL\\r\\n"), line.recv(9)
+        """
+    )
+    assert redis.client.llen("jobs") == 1000 and redis.address in outcome.text
+    assert "Native clients and other programs were not" in outcome.text
 
 
 def test_a_path_stays_text_in_the_macos_profile():

@@ -5,7 +5,7 @@ import pytest
 
 from loadaudit.auditor.verify.isolation.launchers import require_local
 from loadaudit.runtime.isolation.state import Denied
-from tests.isolation.support import FENCE, OVERLAY, modes
+from tests.isolation.support import FENCE, OVERLAY, TRACED, modes
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_allowed(folder, line):
     assert require_local(shlex.split(line), folder) is None
 
 
-@modes(OVERLAY, FENCE)
+@modes(OVERLAY, FENCE, TRACED)
 @pytest.mark.parametrize("command", [["srun", "python"], ["sh", "launch.sh"]])
 def test_a_launcher_is_never_started_even_by_a_script(machine, command):
     machine.write("../outside/srun", '#!/bin/sh\ntouch "$OUTSIDE/started"\n').chmod(0o755)

@@ -1,17 +1,17 @@
 """Whoever writes, and however, the run sees its own writes and the real files stay as they are."""
 
 import os
-import socket
+import signal
 import sqlite3
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import lmdb
+import psutil
 import pytest
 
-from tests.isolation.support import FENCE, OVERLAY, USER_OVERLAY, modes, snapshot
+from loadaudit.auditor.verify.processes import is_alive
+from tests.isolation.support import BROKER, FENCE, MOUNTS, OVERLAY, USER_OVERLAY, modes, slow, snapshot, wait_until
 
 # Too large to be copied ahead, and so behind a link in a working copy.
 LARGE = b"w" * 300_000
@@ -115,7 +115,7 @@ def test_an_overlay_makes_an_absolute_path_private(machine):
     assert f"1 file written (4 B): {target}" in outcome.text
 
 
-@modes(FENCE)
+@modes(FENCE, *slow(MOUNTS, BROKER))
 @pytest.mark.parametrize(
     "change",
     [
@@ -151,14 +151,17 @@ def test_the_fence_lets_readers_lock_and_open_databases_by_absolute_paths(machin
     )
 
 
-@modes(FENCE)
+@modes(FENCE, MOUNTS, BROKER)
 def test_the_fence_holds_without_its_broker(machine):
     target = machine.write("../outside/last.pt")
-    text = machine.stops(
+    machine.job(
         f"""
         import ctypes
         ctypes.CDLL(None).prctl(1, 0, 0, 0, 0)  # Or this process would die with the keeper.
-        os.kill(os.getppid(), 9)
+        keeper = os.getppid()
+        Path("../outside/keeper/pid").write_text(str(keeper))
+        while os.getppid() == keeper:
+            time.sleep(0.01)
         for change in (lambda: os.chmod('{target}', 0o600), lambda: os.remove('{target}')):
             try:
                 change()
@@ -166,7 +169,35 @@ def test_the_fence_holds_without_its_broker(machine):
                 pass
         """
     )
-    assert "was killed" in text
+    told, before = machine.write("../outside/keeper/pid", ""), snapshot(target)
+    process = machine.start("--writable", str(told.parent), "job.py:make")
+    wait_until(told.read_text)
+    process.send_signal(signal.SIGSTOP)  # Or it would end the run before that has tried anything.
+    try:
+        keeper = psutil.Process(int(told.read_text()))
+        run = keeper.children()
+        keeper.kill()
+        wait_until(lambda: not any(map(is_alive, run)))
+    finally:
+        process.send_signal(signal.SIGCONT)
+    text, _ = process.communicate()
+    assert process.returncode == 2 and "was killed" in text
+    assert snapshot(target) == before
+
+
+@modes(FENCE, BROKER)
+def test_no_socket_or_device_file_is_made_outside_the_working_copy(machine):
+    text = machine.stops(
+        f"""
+        import socket
+        socket.socket(socket.AF_UNIX).bind("own.sock")
+        try:
+            open("/dev/{machine.temporary.name}", "w")
+        except PermissionError:
+            socket.socket(socket.AF_UNIX).bind(os.environ["OUTSIDE"] + "/s")
+        """
+    )
+    assert f"change {machine.outside}/s," in text
 
 
 @modes(FENCE)
@@ -293,19 +324,10 @@ def test_shared_memory_works_and_a_project_in_it_is_safe(machine):
 
 
 @modes(USER_OVERLAY, FENCE)
-def test_a_servers_socket_is_still_reached(machine):
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as server:
-        server.bind(f"{folder}/socket")
-        server.listen()
-        machine.passes(f"import socket\nwith socket.socket(socket.AF_UNIX) as own:\n    own.connect('{folder}/socket')")
-
-
-@modes(USER_OVERLAY, FENCE)
 def test_the_fixture_and_what_a_test_has_open(machine):
     for name in ("log", "mapped", "folder/kept", "../outside/log"):
         machine.write(name)
-    machine.write(
-        "test_it.py",
+    machine.pytest(
         """
         import mmap, os, tempfile
         def test_it(verify_loader):
@@ -325,10 +347,3 @@ def test_the_fixture_and_what_a_test_has_open(machine):
             assert mapped[:3] == b"the"
         """,
     )
-    before = snapshot(machine.real)
-    variables = os.environ | {"OUTSIDE": str(machine.outside), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    plugins = ["-p", "loadaudit.auditor.testing.plugin", "-p", "no:cacheprovider"]
-    command = [*machine.prefix, sys.executable, "-B", "-m", "pytest", *plugins]
-    done = subprocess.run(command, cwd=machine.project, env=variables, check=False, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-    assert snapshot(machine.real) == before

@@ -119,7 +119,7 @@ def explained(obstacles: Sequence[Obstacle]) -> str:
         sentences.append("Leave the signal out for the audit")
     if targets := list(dict.fromkeys(each.target for each in (*servers, *closed_ports, *trackers))):
         options = " ".join(f"--allow-host {target}" for target in targets[:_MOST_NAMED])
-        sentences.append(f"If the run may do anything there, real changes too, use `{options}`")
+        sentences.append(f"If it needs that, and may do anything there, real changes too, use `{options}`")
     return ". ".join([f"loadaudit {', and '.join(causes)}", "Nothing outside the run was changed", *sentences])
 
 

@@ -47,7 +47,7 @@ def enter(watched: seccomp.Watched, keeper: socket.socket, why: str) -> None:
     keeper.sendall(b"!")
     error = int.from_bytes(keeper.recv(1), "little")
     if error:
-        raise OSError(error, f"{why}, and ptrace is not allowed in its place ({os.strerror(error)})")
+        raise OSError(error, f"{why}, and ptrace is not allowed in its place")
     seccomp.install_for_tracer(watched)
 
 
