@@ -12,6 +12,7 @@ from loadaudit.auditor.verify.run import Run
 from loadaudit.runtime.events.base import Event
 from loadaudit.runtime.events.code import ErrorHandled, FutureDropped, ThreadDied
 from loadaudit.runtime.events.run import LoaderStarted, Raised, TargetFailed
+from loadaudit.runtime.plan import Pass
 
 _SECONDS_TO_SURFACE = 1.0
 """From a refusal to the error that it becomes, through a client's layers."""
@@ -106,8 +107,8 @@ class _Timeline:
         if not self._came_while_loading(obstacle):
             return False
         is_other_program = process is not None and process != obstacle.lineage[0]
-        only_loader_runs = bool(plan.target) and not plan.step
-        return plan.scans or (is_other_program and only_loader_runs)
+        only_loader_runs = not plan.is_command and not plan.step
+        return Pass.SCAN in plan.passes or (is_other_program and only_loader_runs)
 
     def may_have_caused(self, obstacle: Obstacle, event: Event) -> bool:
         if not isinstance(event, (ErrorHandled, FutureDropped, ThreadDied)):
