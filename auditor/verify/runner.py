@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.model import Report
+from loadaudit.auditor.verify.isolation.blame import Hindered
 from loadaudit.auditor.verify.isolation.views import Isolation, IsolationOptions
 from loadaudit.auditor.verify.launch import Program
 from loadaudit.auditor.verify.places import place_name
@@ -130,11 +131,16 @@ class Runner:
 
     def _first_run(self, start: Callable[[], Run]) -> Run:
         """A factory that turns out to need a process group is given one."""
-        run = start()
-        if not self.plans.base.world and not self._request.command and _needs_a_group(run):
-            self.plans.base = self.plans.base._replace(world=1)
-            return start()
-        return run
+        may_lack_a_group = not self.plans.base.world and not self._request.command
+        try:
+            run = start()
+            if not (may_lack_a_group and _needs_a_group(run)):
+                return run
+        except Hindered as hindered:  # A refused ping may have come before the failure.
+            if not (may_lack_a_group and _needs_a_group(hindered.run)):
+                raise
+        self.plans.base = self.plans.base._replace(world=1)
+        return start()
 
     def _scan(self) -> Run:
         run = self._first_run(lambda: run_scan(self.plans.scan(), self.supervise))
