@@ -129,6 +129,7 @@ def web_server():
     """Answers every request, keeps its connections open, and has a list of the `requests`."""
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Noting) as server:
         server.requests, server.address = [], f"127.0.0.1:{server.server_port}"
+        server.socket.listen(socket.SOMAXCONN)
         server.url = f"http://{server.address}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:

@@ -51,7 +51,7 @@ def read(index):
 def verify(machine, web):
     def run(source, *options, port=web.server_port):
         machine.job(ASK + source)
-        return machine.verify(*options, "job.py:make", PORT=str(port))
+        return machine.verify("--batches", "24", *options, "job.py:make", PORT=str(port))
 
     return run
 
@@ -105,3 +105,25 @@ def test_a_port_at_which_nobody_is_seen_is_named_too(verify):
 def test_a_long_error_is_not_cut_between_a_secret_and_its_name(verify):
     outcome = verify("ping()\nraise OSError('password=' + 'madeUp' * 480 + ' was wrong' + '!' * 150)")
     assert outcome.code == 2 and "was wrong" in outcome.text and "madeUp" not in outcome.text
+
+
+@pytest.mark.slow
+def test_a_scan_lists_no_sample_that_only_a_refusal_spoils(verify, web):
+    source = """
+class Rows:
+    def __len__(self):
+        return 8
+    def __getitem__(self, index):
+        return range(8)[index] if index != 3 else ask()
+def make():
+    import torch
+    return torch.utils.data.DataLoader(Rows())
+"""
+    outcome = verify(source, "--scan")
+    assert outcome.code == 2 and f"--allow-host {web.address}" in outcome.text, outcome.text
+
+
+@pytest.mark.slow
+def test_a_factory_gets_its_process_group_after_a_ping_too(verify):
+    source = "ping()\nimport torch.distributed\ndef make():\n    return range(torch.distributed.get_rank(), 8)"
+    assert verify(source).report["loaders"]

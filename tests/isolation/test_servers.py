@@ -132,10 +132,8 @@ def test_no_datagram_leaves_but_a_program_still_learns_its_address(machine):
     with socket.socket(type=socket.SOCK_DGRAM) as metrics:
         metrics.bind(("127.0.0.1", 0))
         host, port = metrics.getsockname()
-        prelude = (
-            f"import contextlib, socket\nserver = '{host}', {port}\n"
+        prelude = f"import contextlib, socket\nserver = '{host}', {port}\n"
         prelude += "line = socket.socket(type=socket.SOCK_DGRAM)\n"
-        )
         asks = prelude + "line.connect(server)\nassert line.getsockname()[0] == '127.0.0.1'\n"
         assert "Refused" not in machine.passes(asks).text
         assert f"{host}:{port}" in machine.passes(asks + "line.send(b'loss:1|g')").text

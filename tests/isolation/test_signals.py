@@ -46,6 +46,12 @@ def test_no_way_of_signalling_reaches_a_job_beside_the_run(machine, job):
 
 
 @modes(OVERLAY)
+def test_a_container_within_the_run_signals_by_its_own_numbers(machine):
+    script = "sleep 99 & kill $! && wait $!; test $? = 143"
+    machine.passes(f"subprocess.run(['unshare', '-Urpf', 'sh', '-c', {script!r}], check=True)")
+
+
+@modes(OVERLAY)
 def test_a_script_that_fails_by_it_is_told_why(machine, job):
     machine.write("run.sh", f"set -e\nkill {job.pid}\npython train.py")
     outcome = machine.verify("--", "sh", "run.sh")

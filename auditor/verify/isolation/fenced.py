@@ -26,8 +26,6 @@ from loadaudit.runtime.isolation.writes import DONE, OPEN, OPEN_FLAGS, PROCEED, 
 
 # multiprocessing puts sockets in the temporary folder, and a socket's path holds 104 bytes.
 _LONGEST_TEMPORARY = 68
-_NAMELESS = 0o20000000
-"""The bit of `O_TMPFILE`."""
 
 
 class Fenced(Confinement):
@@ -128,13 +126,13 @@ class Fenced(Confinement):
     def stand_in_for(self, write: Write) -> str | None:
         if stand_ins.attaches_to_memory(write) and not self._is_open(write.kind, write.path, write.flags):
             return self._stand_ins.for_memory(write.path)
-        if not stand_ins.is_lock(write) and not write.flags & _NAMELESS:
+        if not stand_ins.is_lock(write) and not stand_ins.is_nameless(write):
             return None
         place = resolve(write.path, True, write.process)
         if self.is_writable(place) or is_within(place, SHARED_MEMORY, self.private_prefix):
             return None
-        if write.flags & _NAMELESS:  # C's `tmpfile` ignores TMPDIR. A file without a name is as good in any folder.
-            return drafts_of(self.private_prefix) if os.path.isdir(place) else None
+        if stand_ins.is_nameless(write):
+            return self._stand_ins.for_nameless_file() if os.path.isdir(place) else None
         if is_within(write.path, self.private_prefix):
             return None
         return self._stand_ins.for_lock(write.path, place)

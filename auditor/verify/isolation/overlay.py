@@ -141,7 +141,11 @@ class Overlay(Confinement):
             if self.is_writable(write.path) or self._memory.admits(write.kind, write.path, write.flags):
                 return None
             return self._stand_ins.for_memory(write.path)
-        if self._layers.has_gaps and stand_ins.is_lock(write):
+        if self._layers.has_gaps and stand_ins.is_nameless(write):
+            new_file = os.path.join(self.resolve(write.path, write.process), os.urandom(8).hex())
+            if self._is_in_gap(CREATE, new_file, 0):
+                return self._stand_ins.for_nameless_file()
+        elif self._layers.has_gaps and stand_ins.is_lock(write):
             place = self.resolve(write.path, write.process)
             if self._is_in_gap(OPEN, place, write.flags):
                 return self._stand_ins.for_lock(write.path, place)

@@ -39,9 +39,16 @@ def decide(call: Signal, members: Members, obstacles: Obstacles) -> Answer:
 
 def _has_own_numbers(thread: int) -> bool:
     """A container within the run can name no process outside it."""
-    with contextlib.suppress(OSError):
-        return os.readlink(f"/proc/{thread}/ns/pid") != os.readlink("/proc/self/ns/pid")
-    return False
+    return _depth_of_namespace(thread) > _depth_of_namespace(os.getpid())
+
+
+def _depth_of_namespace(thread: int) -> int:
+    """A process has a number in each PID namespace that holds it. 0 where the kernel does not say, as in gVisor."""
+    with open(f"/proc/{thread}/status", "rb") as file:
+        for line in file:
+            if line.startswith(b"NSpid:"):
+                return len(line.split()) - 1
+    return 0
 
 
 def _is_own_group(group: int, members: Members) -> bool:

@@ -14,10 +14,17 @@ from loadaudit.runtime.isolation.copying import copy_file, require_room, space_o
 from loadaudit.runtime.isolation.writes import Write
 
 _LOCKS = (".lock", "/lock.mdb", ".mdb-lock")
+_NAMELESS = 0o20000000
+"""The bit of `O_TMPFILE`."""
 
 
 def is_lock(write: Write) -> bool:
     return write.path.endswith(_LOCKS) and write.flags & os.O_ACCMODE == os.O_RDWR
+
+
+def is_nameless(write: Write) -> bool:
+    """Whether it makes a file without a name, as C's `tmpfile` does, and filelock to try a folder's locks."""
+    return bool(write.flags & _NAMELESS)
 
 
 def attaches_to_memory(write: Write) -> bool:
@@ -38,6 +45,11 @@ class StandIns:
             if os.path.exists(place):
                 Path(self._by_path[path]).touch()
         return self._by_path.get(path)
+
+    def for_nameless_file(self) -> str:
+        """A folder. Such a file is as good in any."""
+        os.makedirs(self._folder, exist_ok=True)
+        return self._folder
 
     def for_memory(self, path: str) -> str | None:
         if path not in self._by_path and os.path.isfile(path) and os.access(path, os.R_OK | os.W_OK):
