@@ -120,13 +120,13 @@ class Servers:
         if destination.port == _DNS_PORT:
             return None
         is_local = self._ownership.is_local(destination.address)
-        listener = self._ownership.listener_at(destination, is_datagram) if is_local else None
-        if listener and listener.is_own:
-            self._obstacles.forget_closed_port(destination.port)
-            return None
         if not is_local and not is_datagram and not self.allowed.knows(destination.address):
             self.allowed.learn_from(processes.command_of(thread))
         if self.allowed.has_endpoint(destination):
+            return None
+        listener = self._ownership.listener_at(destination, is_datagram) if is_local else None
+        if listener and listener.is_own:
+            self._obstacles.forget_closed_port(destination.port)
             return None
         kind = Kind.CLOSED_PORT if is_local and not listener else Kind.SERVER
         return _Verdict(self.allowed.shown(destination), kind, is_local)

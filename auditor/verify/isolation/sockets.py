@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
-import struct
 import sys
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,10 +12,9 @@ from typing import NamedTuple
 import psutil
 
 from loadaudit.auditor.system.hosts import Address, parse_address
+from loadaudit.auditor.verify.isolation import socket_tables
 from loadaudit.auditor.verify.isolation.members import Members
 from loadaudit.runtime.isolation.gate import READING_MARK
-
-_LISTENING = b"0A"
 
 
 class Endpoint(NamedTuple):
@@ -49,8 +47,8 @@ def _protocol_of(thread: int, descriptor: int) -> str:
     except OSError:
         pass
     inode = _inode(f"/proc/{thread}/fd/{descriptor}")
-    for table, protocol in (("udp", "UDP"), ("udp6", "UDPv6")):  # gVisor lists unbound sockets too.
-        if any(int(row[9]) == inode for row in _rows(f"/proc/net/{table}")):
+    for family, protocol in ((socket.AF_INET, "UDP"), (socket.AF_INET6, "UDPv6")):  # gVisor lists unbound ones too.
+        if any(each.inode == inode for each in socket_tables.for_datagrams(family)):
             return protocol
     return ""
 
@@ -101,11 +99,13 @@ class Ownership:
         if sys.platform != "linux":
             yield from _listeners_by_psutil(self._members, port, datagrams)
             return
-        for table in ("udp", "udp6") if datagrams else ("tcp", "tcp6"):
-            for row in _rows(f"/proc/net/{table}"):
-                address, _, its_port = row[1].partition(b":")
-                if int(its_port, 16) == port and (datagrams or row[3] == _LISTENING):
-                    yield Listener(_unpacked(address), self._is_own(int(row[9])))
+        if datagrams:
+            table = socket_tables.for_datagrams(socket.AF_INET) + socket_tables.for_datagrams(socket.AF_INET6)
+        else:
+            table = socket_tables.listening_for_streams()
+        for bound in table:
+            if bound.port == port:
+                yield Listener(bound.address, self._is_own(bound.inode))
 
     def unix_names(self) -> Iterator[tuple[str, int]]:
         """The names that the run's Unix sockets were bound to, each with the process that holds it."""
@@ -115,9 +115,9 @@ class Ownership:
                     yield from ((str(each.laddr), process.pid) for each in process.net_connections("unix"))
             return
         holders = self._holders()
-        for row in _rows("/proc/net/unix", columns=8):
-            if len(row) == 8 and int(row[6]) in holders:
-                yield os.fsdecode(row[7]), holders[int(row[6])]
+        for name, inode in socket_tables.unix_names():
+            if inode in holders:
+                yield name, holders[inode]
 
     def _is_own(self, inode: int) -> bool:
         if inode not in self._own:
@@ -135,7 +135,7 @@ class Ownership:
 
 def bound_unix_names() -> set[str]:
     """Of every process on the machine."""
-    return {os.fsdecode(row[7]) for row in _rows("/proc/net/unix", columns=8) if len(row) == 8}
+    return {name for name, _ in socket_tables.unix_names()}
 
 
 def _listeners_by_psutil(members: Members, port: int, datagrams: bool) -> Iterator[Listener]:
@@ -153,20 +153,6 @@ def _listeners_by_psutil(members: Members, port: int, datagrams: bool) -> Iterat
                 trial.bind(("127.0.0.1", port))
             except OSError:
                 yield Listener(parse_address("::"), False)
-
-
-def _rows(table: str, columns: int = 11) -> list[list[bytes]]:
-    try:
-        with open(table, "rb") as file:
-            return [line.rstrip(b"\n").split(maxsplit=columns - 1) for line in file][1:]
-    except FileNotFoundError:
-        return []  # As without IPv6.
-
-
-def _unpacked(digits: bytes) -> Address:
-    """The kernel prints an address as 32-bit numbers in the machine's own order."""
-    numbers = [int(digits[start : start + 8], 16) for start in range(0, len(digits), 8)]
-    return parse_address(struct.pack(f"={len(numbers)}I", *numbers))
 
 
 def _sockets_of(pid: int) -> Iterator[int]:
