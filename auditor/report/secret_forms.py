@@ -16,6 +16,7 @@ from loadaudit.auditor.report.secret_names import (
     is_stand_in,
     is_switch,
     looks_random,
+    may_name_a_key,
     secrecy_of,
 )
 
@@ -27,7 +28,7 @@ class Span(NamedTuple):
 
 # Nearly all text has none of these, and is passed over after one search.
 _HINT = re.compile(
-    r"://|@tcp|curl|pass|pw|secret|token|key|auth|cookie|cred|_pat|-pat|sig|hmac|jwt|bearer"
+    r"://|@tcp|curl|mysql|redis-cli|pass|pw|secret|token|key|auth|cookie|cred|_pat|-pat|sig|hmac|jwt|bearer"
     r"|hf_|gh[pousr]_|glpat|sk[-_]|xox|akia|asia|aiza|ya29|eyj|pypi-|npm_|dapi|wandb_"
 )
 
@@ -49,6 +50,8 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:\s|\\n)*([
 _WEBHOOK = re.compile(r"://(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)")
 _MYSQL_DSN = re.compile(r"\w:([^\s:'\"]+)@tcp\(")
 _CURL_USER = re.compile(r"\bcurl\b.{0,200}? (?:-u|--user) ['\"]?[^\s:]{1,80}:([^\s'\"]+)")
+_CLIENT_PASSWORD = re.compile(r"\b(?:redis-cli\b.{0,200}? -a |mysql(?:dump)? (?:.{0,200}? )?-p)['\"]?([^\s'\"]+)")
+_KEY_IN_QUERY = re.compile(r"[?&]\w{0,20}key=([\w-]+)", re.IGNORECASE)
 # Errors often quote a query without its host, and a redirect holds one in percent-encoding.
 _SIGNED_QUERY = re.compile(
     r"""
@@ -107,8 +110,9 @@ def find_secrets(text: str) -> list[Span]:
     if not _HINT.search(text.lower()):
         return []
     spans = [*_tokens(text), *_url_credentials(text), *_named_values(text)]
-    for pattern in (_SIGNED_QUERY, _PRIVATE_KEY, _WEBHOOK, _MYSQL_DSN, _CURL_USER):
+    for pattern in (_SIGNED_QUERY, _PRIVATE_KEY, _WEBHOOK, _MYSQL_DSN, _CURL_USER, _CLIENT_PASSWORD):
         spans += [Span(*match.span(1)) for match in pattern.finditer(text)]
+    spans += [Span(*match.span(1)) for match in _KEY_IN_QUERY.finditer(text) if looks_random(match[1])]
     return [span for span in spans if not is_stand_in(text[span.start : span.end])]
 
 
@@ -185,7 +189,7 @@ def _introduces_value(named: re.Match[str]) -> bool:
         takes_value = _is_flag(named) or (named["listed"] and name.isupper())
         if not takes_value or is_switch(name):
             return False
-    return name.endswith("_KEY") or secrecy_of(name) is not Secrecy.NONE
+    return may_name_a_key(name) or secrecy_of(name) is not Secrecy.NONE
 
 
 def _quoted_value(named: re.Match[str], quoted: re.Match[str]) -> str | None:

@@ -29,6 +29,8 @@ _CERTAIN_ENDINGS = (
     *("password", "passwd", "passphrase", "sshpass", "secret", "authorization"),
     *("apikey", "accesskey", "secretkey", "apitoken", "authtoken", "accesstoken"),
 )
+# As variables, these are as often a piece of text or a round of training.
+_CERTAIN_FLAGS = _words("--token --pass --pw")
 _POSSIBLE_WORDS = _words("auth cookie credential credentials creds")
 _SERVICES = _words(
     "anthropic aws azure comet databricks db gh github gitlab hf hub huggingface kaggle minio mlflow mongo mysql "
@@ -70,6 +72,8 @@ _SHORTEST_RANDOM = 16
 
 def secrecy_of(name: str) -> Secrecy:
     """How surely a flag, a variable or a field of this name holds a secret."""
+    if name in _CERTAIN_FLAGS:
+        return Secrecy.CERTAIN
     words = [word.lower() for word in _WORD.findall(name)]
     if not words:
         return Secrecy.NONE
@@ -93,6 +97,11 @@ def _is_certain(before: str, word: str) -> bool:
     return word.endswith(_CERTAIN_ENDINGS) or before in _QUALIFIERS.get(word, ())
 
 
+def may_name_a_key(name: str) -> bool:
+    """Services without number call their variable SOMETHING_KEY, and their flag `--something-key`."""
+    return name.endswith("_KEY") or (name.startswith("--") and name.endswith(("-key", "_key")))
+
+
 def is_switch(name: str) -> bool:
     """Whether a flag takes no value, as `--no-password` and `--use-auth-token`."""
     first = _WORD.search(name)
@@ -103,8 +112,7 @@ def is_secret(name: str, value: str) -> bool:
     """Whether this value, given under this name, must be masked."""
     secrecy = secrecy_of(name)
     if secrecy is Secrecy.NONE:
-        # Services without number call their variable SOMETHING_KEY.
-        return name.endswith("_KEY") and looks_random(value)
+        return may_name_a_key(name) and looks_random(value)
     if is_stand_in(value):
         return False
     if secrecy is Secrecy.CERTAIN:

@@ -46,6 +46,9 @@ def mask(text, *command, **environment):
         "python train.py --hf-token {} --lr 3",
         "python train.py --api_key={} --lr 3",
         "python train.py logger.wandb.apiKey={} seed=3",
+        "python train.py --pass {} --passes 3",
+        "redis-cli -h cache.invalid -a {} llen jobs",
+        "mysql -u lab -p{} notes",
         "curl -sS -u lab:{} https://store.invalid",
         "HF_TOKEN_WRITE={} python train.py",
         "env PGPASSWORD={} python train.py",
@@ -68,6 +71,11 @@ def test_only_the_secret_is_masked_and_masking_again_changes_nothing(template):
     masked = mask(template.format(VALUE))
     assert masked == template.format("***")
     assert mask(masked) == masked
+
+
+@pytest.mark.parametrize("template", ["train.py --label-key image --key {}", "/a.tar?sortkey=name&key={}"])
+def test_a_key_is_a_secret_only_if_it_looks_random(template):
+    assert mask(template.format(FILLER)) == template.format("***")
 
 
 @pytest.mark.parametrize("password", ["p@ss", "made/up", "made#up?", "made%40up", "made(up", "1234", "x"])
