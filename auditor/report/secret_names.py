@@ -98,8 +98,8 @@ def _is_certain(before: str, word: str) -> bool:
 
 
 def may_name_a_key(name: str) -> bool:
-    """Services without number call their variable SOMETHING_KEY, and their flag `--something-key`."""
-    return name.endswith("_KEY") or (name.startswith("--") and name.endswith(("-key", "_key")))
+    """Services without number call their variable SOMETHING_KEY, and a bare `--key` is often such a one."""
+    return name.endswith("_KEY") or name == "--key"
 
 
 def is_switch(name: str) -> bool:
@@ -115,6 +115,8 @@ def is_secret(name: str, value: str) -> bool:
         return may_name_a_key(name) and looks_random(value)
     if is_stand_in(value):
         return False
+    if name in _CERTAIN_FLAGS:
+        return not _NUMBER.fullmatch(value)
     if secrecy is Secrecy.CERTAIN:
         return not (name.lower() == "pwd" and _PATH.fullmatch(value))
     return len(value) >= _SHORTEST_TOKEN and not _PATH.fullmatch(value) and not _NUMBER.fullmatch(value)
