@@ -11,6 +11,9 @@ inputs:
   step:
     description: The training step for that loader, as FILE.py:NAME.
     default: ""
+  allow-host:
+    description: Servers at which that loader may do anything, as HOST or HOST:PORT, separated by spaces or lines.
+    default: ""
   baseline:
     description: A saved JSON report. Only new findings fail.
     default: ""
@@ -39,6 +42,7 @@ runs:
         PATHS: ${{ inputs.paths }}
         VERIFY: ${{ inputs.verify }}
         STEP: ${{ inputs.step }}
+        ALLOW_HOST: ${{ inputs.allow-host }}
         BASELINE: ${{ inputs.baseline }}
         FAIL_ON: ${{ inputs.fail-on }}
       run: |
@@ -46,12 +50,13 @@ runs:
         out=$(mktemp -d "$RUNNER_TEMP/loadaudit-XXXXXX")
         echo "reports=$out" >> "$GITHUB_OUTPUT"
         read -r -d '' -a paths <<< "$PATHS" || true
+        read -r -d '' -a hosts <<< "$ALLOW_HOST" || true
         baseline=(${BASELINE:+--baseline "$BASELINE"})
 
         "$loadaudit" check "${baseline[@]}" --fail-on never --output "$out/run-check.json" -- "${paths[@]}"
         if [ -n "$VERIFY" ]; then
           "$loadaudit" verify "$VERIFY" ${STEP:+--step "$STEP"} --python python "${baseline[@]}" \
-            --fail-on never --output "$out/run-verify.json"
+            "${hosts[@]/#/--allow-host=}" --fail-on never --output "$out/run-verify.json"
         fi
 
         report() { "$loadaudit" report "$out"/run-*.json ${FAIL_ON:+--fail-on "$FAIL_ON"} "$@"; }

@@ -30,6 +30,7 @@ def test_the_github_action(work, tmp_path):
         "PATHS": "old.py\nrows.py\n",
         "VERIFY": "rows.py:make",
         "STEP": "",
+        "ALLOW_HOST": "127.0.0.1:1\n127.0.0.1:2\n",
         "BASELINE": "base.json",
         "FAIL_ON": "",
     }
