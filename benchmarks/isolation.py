@@ -10,20 +10,22 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy
 from PIL import Image
 
-from benchmarks.measuring import LOADAUDIT, show
+from benchmarks.measuring import LOADAUDIT, cost_of, show
+from tests.isolation.support import BROKER, FENCE, MOUNTS, PREFIXES, TRACED, USER_OVERLAY
 
-NO_NAMESPACES = 'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --bounding-set=-all --inh-caps=-all "$@"'
-MACHINES = {
-    "overlay": ["unshare", "--map-user=1000", "--map-group=1000"],
-    "working copy": ["unshare", "-Ur", "sh", "-c", NO_NAMESPACES, "sh"],
+MACHINES = {"overlay": PREFIXES[USER_OVERLAY], "working copy": PREFIXES[FENCE]}
+RARER_MACHINES = {
+    "overlay, by ptrace": PREFIXES[TRACED],
+    "read-only mounts": PREFIXES[MOUNTS],
+    "seccomp alone, by ptrace": PREFIXES[BROKER],
 }
-PER_FOLDER, READ_FOLDERS, TURNS = 200, 100, 100
+PER_FOLDER, READ_FOLDERS, TURNS, START_UPS = 200, 100, 100, 15
+KINDS = {"first": "images", "again": "images", "bytes": "bytes", "tensors": "tensors", "connections": "connections"}
 
 # Does one piece of work whenever it is told to, so that two runs can take turns and meet the same machine.
 READER = """
@@ -40,17 +42,25 @@ class Files(torch.utils.data.Dataset):
         with open(self.paths[index], "rb") as file:
             return torch.tensor(numpy.asarray(Image.open(file))) if self.decode else len(file.read())
 
+def connections():
+    for _ in range(20):
+        with socket.create_connection(own_server.getsockname()), own_server.accept()[0]:
+            yield
+
 def make():
     return range(8)
 
+own_server = socket.create_server(("127.0.0.1", 0))
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # Cores differ by more than what is measured.
 torch.set_num_threads(1)
 workers = torch.utils.data.DataLoader(torch.zeros(80, 8), batch_size=4, num_workers=1, persistent_workers=True)
 with socket.create_connection(("127.0.0.1", int(os.environ["PORT"]))) as line:
     for order in line.makefile():
         kind, folder = order.split()
-        loader = workers if kind == "tensors" else torch.utils.data.DataLoader(Files(folder, kind == "images"), 32)
-        clock = time.perf_counter if kind == "tensors" else time.thread_time
+        if kind in ("tensors", "connections"):
+            loader, clock = workers if kind == "tensors" else connections(), time.perf_counter
+        else:
+            loader, clock = torch.utils.data.DataLoader(Files(folder, kind == "images"), 32), time.thread_time
         start = clock()
         for _ in loader:
             pass
@@ -73,16 +83,14 @@ def make_project(folder: Path, files: int) -> None:
     (folder / "reader.py").write_text(READER)
 
 
-def start_up(folder: Path, prefix: list[str]) -> float:
-    """For a whole `verify` of a factory, which makes a view for each of its stages."""
-
-    def seconds(*options: str) -> float:
-        start = time.perf_counter()
-        command = [*prefix, LOADAUDIT, "verify", *options, "idle.py:make"]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        return time.perf_counter() - start
-
-    return statistics.median(seconds() - seconds("--no-isolation") for _ in range(9))
+def start_up(folder: Path, prefix: list[str]) -> str:
+    """What isolation adds to a whole `verify` of a factory, which makes a view for each of its runs."""
+    command, walls, cpus = [*prefix, LOADAUDIT, "verify", "idle.py:make"], [], []
+    for _ in range(START_UPS):
+        inside, outside = cost_of(command, folder), cost_of([*command, "--no-isolation"], folder)
+        walls.append(inside.wall - outside.wall)
+        cpus.append(inside.cpu - outside.cpu)
+    return f"{statistics.median(walls):+.2f} s, {statistics.median(cpus):+.2f} s of CPU"
 
 
 def slowdowns(folder: Path, prefix: list[str]) -> dict[str, tuple[float, float]]:
@@ -92,7 +100,7 @@ def slowdowns(folder: Path, prefix: list[str]) -> dict[str, tuple[float, float]]
             path.read_bytes()
     with socket.create_server(("127.0.0.1", 0)) as server:
         variables, runs, lines = os.environ | {"PORT": str(server.getsockname()[1])}, [], []
-        for options in ([], ["--no-isolation"]):
+        for options in (["--allow-host", f"127.0.0.1:{variables['PORT']}"], ["--no-isolation"]):
             command = [*prefix, LOADAUDIT, "verify", "--timeout", "600", *options, "reader.py:make"]
             runs.append(subprocess.Popen(command, cwd=folder, env=variables, stderr=subprocess.DEVNULL))
             lines.append(server.accept()[0].makefile("rw", buffering=1))
@@ -102,7 +110,7 @@ def slowdowns(folder: Path, prefix: list[str]) -> dict[str, tuple[float, float]]
             return float(line.readline())
 
         found = {}
-        for name, kind in (("first", "images"), ("again", "images"), ("bytes", "bytes"), ("tensors", "tensors")):
+        for name, kind in KINDS.items():
             # Far apart in the files, or the second would find them in the processor's cache.
             pairs = [
                 [
@@ -122,14 +130,16 @@ def main() -> None:
     files = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
     with tempfile.TemporaryDirectory() as name:
         make_project(folder := Path(name), files)
+        for machine, prefix in (MACHINES | RARER_MACHINES).items():
+            show(f"{machine}: start-up above {files:,} files", start_up(folder, prefix), "under 0.3 s")
         for machine, prefix in MACHINES.items():
-            show(f"{machine}: start-up above {files:,} files", f"+{start_up(folder, prefix):.2f} s", "under 0.3 s")
             found = slowdowns(folder, prefix)
             for key, what, count, target in (
                 ("first", "64 px JPEGs, first epoch", PER_FOLDER, "within 3%"),
                 ("again", "64 px JPEGs, later epochs", PER_FOLDER, "within 3%"),
                 ("bytes", "open and read alone", PER_FOLDER, ""),
                 ("tensors", "an empty batch from a worker", 20, ""),
+                ("connections", "a connection to the run's own server", 20, ""),
             ):
                 ratio, outside = found[key]
                 show(f"{machine}: {what}", f"{ratio - 1:+.1%} of {outside / count * 1e6:.0f} µs", target)

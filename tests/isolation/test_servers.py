@@ -220,6 +220,27 @@ def test_the_fixture_cuts_what_the_test_has_connected(machine, redis):
 
 @pytest.mark.slow
 @modes(USER_OVERLAY)
+def test_a_rank_reaches_its_jobs_store_but_no_other_server(machine, redis):
+    """The two are told apart by the stack, on which torch has just left its own addresses."""
+    import torch.distributed
+
+    store = torch.distributed.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
+    machine.passes(
+        f"""
+        import socket, torch.distributed
+        torch.distributed.TCPStore("127.0.0.1", {store.port}).set("rank", "was here")
+        for size in range(1, 100):
+            with socket.socket() as line:
+                torch.ones(size, size).matmul(torch.ones(size, size))
+                assert line.connect_ex(("127.0.0.1", {redis.port}))
+        """,
+        SLURM_STEP_NUM_TASKS="2",
+    )
+    assert store.check(["rank"])
+
+
+@pytest.mark.slow
+@modes(USER_OVERLAY)
 def test_another_jobs_store_is_not_joined(machine):
     """torchrun's usual port may be taken by the real job, whose store would then get this run's keys."""
     with socket.create_server(("127.0.0.1", 0)) as store:
