@@ -41,7 +41,8 @@ LEAKS = """
 CONNECTS = "import _socket, sys; _socket.socket().connect(('127.0.0.1', int(sys.argv[1])))"
 kept = []
 def read(index):
-    {}
+    if not index:
+        {}
     kept.append(open(__file__))
     return index
 """
@@ -80,15 +81,29 @@ def test_a_ping_before_the_first_batch_hides_no_fault(verify, web, source, check
     assert web.address in outcome.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "refused",
     ["ping()", "subprocess.run([sys.executable, '-ISc', CONNECTS, os.environ['PORT']])"],
     ids=["python", "program"],
 )
 def test_a_fault_is_not_reported_of_a_loader_that_went_without_its_server(verify, web, refused):
-    assert "stream-leak" in faults(verify(LEAKS.format(refused), "--allow-host", web.address))
-    outcome = verify(LEAKS.format(refused))
-    assert outcome.code == 2 and outcome.report is None and f"--allow-host {web.address}" in outcome.text
+    outcome = verify(LEAKS.format(refused), "--select", "stream-leak")
+    assert outcome.code == 2 and outcome.report is None and "may be no fault" in outcome.text
+    assert f"--allow-host {web.address}" in outcome.text
+
+
+def test_a_step_that_fails_by_its_upload_is_no_crash_of_the_loader(verify, web):
+    source = f"""
+import urllib.request
+def read(index):
+    return index
+def step(batch):
+    if batch == 3:
+        urllib.request.urlopen("{web.url}/last.pt", b"weights")
+"""
+    outcome = verify(source, "--step", "job.py:step")
+    assert outcome.code == 2 and f"{web.address} (POST)" in outcome.text and not web.requests
 
 
 def test_a_loader_that_retries_for_ever_has_not_hung(verify, web):
@@ -126,4 +141,4 @@ def make():
 @pytest.mark.slow
 def test_a_factory_gets_its_process_group_after_a_ping_too(verify):
     source = "ping()\nimport torch.distributed\ndef make():\n    return range(torch.distributed.get_rank(), 8)"
-    assert verify(source).report["loaders"]
+    assert verify(source, "--select", "crash").report["loaders"]

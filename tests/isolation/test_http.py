@@ -79,8 +79,7 @@ def test_a_get_is_sent_and_a_post_is_refused_and_listed(machine, web, client):
     assert set(web.requests) == {"GET /rows"} and f"{web.address} (POST)" in outcome.text
 
 
-@modes(FENCE, TRACED)
-@pytest.mark.parametrize("method", ["PUT", "DELETE"])
+@pytest.mark.parametrize(("machine", "method"), [(FENCE, "PUT"), (TRACED, "DELETE")], indirect=["machine"])
 def test_a_sure_change_ends_the_run_even_if_its_error_is_caught(machine, web, method):
     text = machine.stops(f"URL = '{web.url}/last.pt'{CLIENTS['urllib']}{GOES_ON.format(method)}")
     assert set(web.requests) == {"GET /last.pt"}

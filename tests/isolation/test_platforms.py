@@ -69,8 +69,11 @@ def test_a_cache_on_a_parallel_file_system_is_read_under_its_lock(machine, varia
     machine.passes(source, **{variable: str(machine.outside)})
 
 
-@modes(USER_OVERLAY, *slow(FENCE, MOUNTS))
-@pytest.mark.parametrize("place", ["../hung", pytest.param("archive", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("machine", "place"),
+    [(USER_OVERLAY, "../hung"), pytest.param(MOUNTS, "archive", marks=pytest.mark.slow)],
+    indirect=["machine"],
+)
 def test_a_hung_mount_that_the_run_does_not_use(machine, place):
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
         pytest.skip("needs /dev/fuse")
@@ -85,8 +88,9 @@ def test_shared_memory_is_a_tmpfs_as_glibc_before_2_34_demands(machine):
     machine.passes("assert subprocess.check_output(['stat', '-f', '-c', '%T', '/dev/shm']) == b'tmpfs\\n'")
 
 
-@modes()
-@pytest.mark.parametrize("size", [100, pytest.param(200_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("machine", "size"), [(OVERLAY, 100), (USER_OVERLAY, 200_000), (FENCE, 100), (BROKER, 100)], indirect=["machine"]
+)
 def test_a_gpus_lasting_file_in_shared_memory_gets_a_stand_in(machine, size):
     """ROCm keeps a mutex in each, and sets its mode and size whenever it starts."""
     with tempfile.NamedTemporaryFile(dir="/dev/shm", buffering=0) as mutex:

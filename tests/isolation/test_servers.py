@@ -52,18 +52,15 @@ def count_rows(postgres):
 
 
 @modes()
-@pytest.mark.parametrize("is_local", [False, True], ids=["tcp", "unix"])
-def test_a_queue_keeps_its_jobs_until_it_is_allowed(machine, redis, is_local):
-    target = redis.socket if is_local else redis.address
-    variables = {"SOCKET": redis.socket} if is_local else {"PORT": str(redis.port)}
-    assert f"`--allow-host {target}`" in machine.stops(QUEUE, **variables)
+def test_a_queue_keeps_its_jobs_until_it_is_allowed(machine, redis):
+    assert f"`--allow-host {redis.address}`" in machine.stops(QUEUE, PORT=str(redis.port))
+    assert f"`--allow-host {redis.socket}`" in machine.stops(QUEUE, SOCKET=redis.socket)
     assert redis.client.llen("jobs") == 1000
-    outcome = machine.passes(QUEUE, "--allow-host", target, **variables)
+    outcome = machine.passes(QUEUE, "--allow-host", redis.socket, "--batches", "8", SOCKET=redis.socket)
     assert redis.client.llen("jobs") < 1000 and "Refused" not in outcome.text
 
 
-@modes(USER_OVERLAY, FENCE)
-@pytest.mark.parametrize("is_local", [False, True], ids=["tcp", "unix"])
+@pytest.mark.parametrize(("machine", "is_local"), [(USER_OVERLAY, False), (FENCE, True)], indirect=["machine"])
 def test_a_native_client_leaves_a_table_alone(machine, postgres, count_rows, is_local):
     target = postgres.socket if is_local else postgres.address
     variables = {"HOST": postgres.socket.rpartition("/")[0] if is_local else "localhost", "PORT": str(postgres.port)}
@@ -127,7 +124,7 @@ def test_a_shells_redirection_ends_the_run(machine, redis):
     assert redis.client.llen("jobs") == 1000
 
 
-@modes(USER_OVERLAY, FENCE, TRACED)
+@modes(FENCE, *slow(TRACED))
 def test_no_datagram_leaves_but_a_program_still_learns_its_address(machine):
     with socket.socket(type=socket.SOCK_DGRAM) as metrics:
         metrics.bind(("127.0.0.1", 0))

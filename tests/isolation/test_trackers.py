@@ -34,6 +34,7 @@ from mlflow.tracking._tracking_service.utils import _resolve_tracking_uri as res
 @pytest.fixture(autouse=True)
 def trackers(machine, monkeypatch):
     machine.write("wandb.py", WANDB)
+    machine.write("mlflow/__init__.py", "")
     machine.write("mlflow/exceptions.py", MLFLOW_ERRORS)
     machine.write("mlflow/tracking/_tracking_service/utils.py", "def _resolve_tracking_uri(uri):\n    return uri")
     monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:1")

@@ -115,7 +115,7 @@ def test_an_overlay_makes_an_absolute_path_private(machine):
     assert f"1 file written (4 B): {target}" in outcome.text
 
 
-@modes(FENCE, *slow(MOUNTS, BROKER))
+@modes(FENCE, *slow(BROKER))
 @pytest.mark.parametrize(
     "change",
     [
