@@ -12,7 +12,7 @@ import pytest
 from loadaudit.auditor.system import mounts
 from loadaudit.auditor.verify.isolation import linux, scratch
 from tests.isolation import servers
-from tests.isolation.support import FENCE, MOUNTS, OVERLAY, USER_OVERLAY, WITHOUT, modes, slow
+from tests.isolation.support import BROKER, FENCE, MOUNTS, OVERLAY, USER_OVERLAY, WITHOUT, modes, slow
 
 # A file system that is two overlays deep cannot be a lower layer, just as Lustre and GPFS cannot.
 PARALLEL = """

@@ -100,7 +100,7 @@ class _Timeline:
         return obstacle.last > self._loading_began
 
     def was_met_by_loader(self, obstacle: Obstacle) -> bool:
-        """Whether that is plain even without an error, which a native client or another program does not raise."""
+        """Whether that is plain even if no error was seen, as where a library catches it or a program meets it."""
         process, plan = self._process_of(obstacle), self._run.plan
         if process in self._workers:
             return True
@@ -108,7 +108,7 @@ class _Timeline:
             return False
         is_other_program = process is not None and process != obstacle.lineage[0]
         only_loader_runs = not plan.is_command and not plan.step
-        return Pass.SCAN in plan.passes or (is_other_program and only_loader_runs)
+        return Pass.SCAN in plan.passes or (only_loader_runs and (is_other_program or obstacle.on_main_thread))
 
     def may_have_caused(self, obstacle: Obstacle, event: Event) -> bool:
         if not isinstance(event, (ErrorHandled, FutureDropped, ThreadDied)):

@@ -36,6 +36,8 @@ class Obstacle(NamedTuple):
     """The request, or the name of the process or the tracker."""
     lineage: tuple[int, ...]
     """The process that met it, and then its ancestors. Empty if that is not known."""
+    on_main_thread: bool
+    """Whether that is known of it. Telemetry is mostly sent from another."""
     first: float
     last: float
     """By `time.monotonic`, as the run's events are."""
@@ -49,21 +51,22 @@ class Obstacles:
     """The keeper's record. Its threads all add to it."""
 
     def __init__(self) -> None:
-        self._met: dict[tuple[Kind, str, str, int], Obstacle] = {}
+        self._met: dict[tuple[Kind, str, str, int, bool], Obstacle] = {}
         self._lock = threading.Lock()
         self.refusal: str | None = None
         """Set by the first one that ends the run."""
 
-    def add(self, kind: Kind, target: str, detail: str, pid: int) -> None:
+    def add(self, kind: Kind, target: str, detail: str, pid: int, on_main_thread: bool = False) -> None:
         """`pid` is the process that met it, or 0."""
-        key, now = (kind, target, detail, pid), time.monotonic()
+        key, now = (kind, target, detail, pid, on_main_thread), time.monotonic()
         with self._lock:
             if key in self._met:
                 self._met[key] = self._met[key]._replace(last=now)
                 return
             if len(self._met) == _MOST_KEPT:
                 del self._met[next(iter(self._met))]  # The latest are the ones that explain a failure.
-            self._met[key] = Obstacle(kind, target, detail, lineage(pid) if pid else (), first=now, last=now)
+            processes = lineage(pid) if pid else ()
+            self._met[key] = Obstacle(kind, target, detail, processes, on_main_thread, first=now, last=now)
 
     def end_run(self, target: str, attempt: str) -> None:
         self.refusal = self.refusal or (

@@ -71,7 +71,7 @@ class Servers:
         if verdict.kind is Kind.SERVER and _is_shell(thread):
             # A shell goes on after a failed redirection unasked, so that does not show that the script can do without.
             self._obstacles.end_run(verdict.target, "a redirection in a shell")
-        return self._refuse(verdict, "", pid)
+        return self._refuse(verdict, "", pid, on_main_thread=thread == pid)
 
     def decide_connection(self, destinations: Sequence[Destination], pid: int) -> Answer:
         """For a Python socket, where no system call is stopped. A name may have several addresses."""
@@ -109,8 +109,8 @@ class Servers:
         verdict = self._judge(destination, os.getpid(), is_datagram)
         return verdict.target if verdict else None
 
-    def _refuse(self, verdict: _Verdict, detail: str, pid: int) -> int:
-        self._obstacles.add(verdict.kind, verdict.target, detail, pid)
+    def _refuse(self, verdict: _Verdict, detail: str, pid: int, on_main_thread: bool = False) -> int:
+        self._obstacles.add(verdict.kind, verdict.target, detail, pid, on_main_thread)
         return errno.ECONNREFUSED if verdict.kind is Kind.CLOSED_PORT else errno.EACCES
 
     def _judge(self, destination: Destination, thread: int, is_datagram: bool) -> _Verdict | None:
