@@ -23,7 +23,10 @@ from loadaudit.auditor.ledger.overlap import (
 from loadaudit.auditor.ledger.table import Selection
 from loadaudit.auditor.ledger.terms import Terms
 
-NO_IDENTITY = "its samples cannot be told apart: give each a name or a path, or augment with the global generators"
+NO_IDENTITY = Unknown(
+    "its samples cannot be told apart: give each a name or a path, or augment with the global generators",
+    lacks_identity=True,
+)
 
 
 class Balance:
@@ -73,12 +76,12 @@ class Balance:
     def repeats(self) -> Answer:
         given, terms = self.given, self._terms
         if self._identity.needs_reference and not self.due:
-            return Unknown(NO_IDENTITY)
+            return NO_IDENTITY
         if pattern := self._pattern():
             natural = self.due.repeats * min(given.rows / self.due.rows, 1) if self.due and self._has_reference else 0
             return Different(given.figures(natural), pattern)
         if not self._identity.is_stable or not given.values:
-            return Unknown(NO_IDENTITY)
+            return NO_IDENTITY
         is_explained = self.due is not None and not terms.with_replacement and given.repeats > terms.slack
         counts = given.figures(given.repeats if is_explained else self._natural_if_few())
         if given.repeats <= terms.slack or terms.with_replacement:
@@ -198,11 +201,12 @@ class Balance:
         examples: list[str] = []
         if isinstance(repeats, Different) or (counts and not is_first_pass and not is_random):
             missing += (counts.repeated or 0) if counts else 0
-        if self._is_subset and not is_random and (isinstance(repeats, Different) or not is_first_pass):
+        is_blamed = isinstance(repeats, Different) and not (is_random and is_first_pass)
+        if self._is_subset and not is_random and (is_blamed or not is_first_pass):
             lacking = due.lacking_in(given)
             missing = max(len(lacking) * due.rows_for_a_value, due.rows - given.rows)
             examples = due.names(lacking)
-        elif is_first_pass and not self._identity.span and not isinstance(repeats, Different):
+        elif is_first_pass and not self._identity.span and not is_blamed:
             missing = _never_reached(given, due) if self._identity.is_exact else 0
         if counts is None:
             counts = Counts("counts", given.rows, is_whole=True)
@@ -210,7 +214,7 @@ class Balance:
         if missing > terms.slack + self._count_noise():
             return Different(counts, Pattern.MISSING)
         if isinstance(repeats, Unknown):
-            return Unknown(repeats.why, replace(counts, missing=None))
+            return replace(repeats, counts=replace(counts, expected=None, missing=None))
         if not terms.with_replacement and not is_first_pass and self._outgrows_reference(counts):
             why = f"a single reader gets only {due.rows:,} rows, so it does not show what all readers are owed"
             return Unknown(why, replace(counts, expected=None, missing=None))

@@ -27,6 +27,8 @@ def _extent(counts: Counts) -> str:
 
 
 def _about(counts: Counts) -> str:
+    if counts.is_lower_bound and counts.repeated:
+        return "at least "
     return "about " if counts.is_estimate else ""
 
 
@@ -39,7 +41,9 @@ def describe_repeats(answer: Different, readers: str) -> str:
     if answer.pattern is Pattern.IN_STEP:
         return f"{text}: {readers} get the same ones in the same order"
     if answer.pattern is Pattern.ALL_READ_EVERYTHING:
-        return f"{text}: each of the {readers} gets all {counts.distinct or 0:,}"
+        return f"{text}: each of the {readers} gets all of the data"
+    if counts.is_lower_bound:
+        return text
     return f"{text}, and {about}{counts.distinct or 0:,} are distinct"
 
 
@@ -63,6 +67,8 @@ def no_repeats(answer: Same, size: int | None = None) -> Outcome:
         rows = f"the first {counts.delivered:,} of {size:,} samples" if size else f"the first {rows}"
     equal = counts.delivered - (counts.distinct or counts.delivered)
     detail = f"no repeat in {rows}" if not equal else f"{rows}, of which {equal:,} repeat in the data or by design"
+    if counts.is_random_subset:
+        detail = f"it draws with replacement, by design as far as {rows} show"
     if counts.is_first_pass:
         detail += ", the first pass of an endless stream"
     return Outcome(Status.PASSED, f"{detail}, by {counts.method}")
@@ -71,7 +77,7 @@ def no_repeats(answer: Same, size: int | None = None) -> Outcome:
 def no_losses(answer: Same) -> Outcome:
     counts = answer.counts
     if counts.is_random_subset:
-        return Outcome(Status.PASSED, "its sampler draws other samples in each epoch")
+        return Outcome(Status.PASSED, "it draws its samples at random, so none is owed a turn")
     if counts.missing:
         return Outcome(Status.PASSED, f"{counts.missing:,} of {counts.expected:,} are left out, as by `drop_last`")
     return Outcome(Status.PASSED, f"none of {counted(counts.expected or counts.delivered, 'sample')} is missing")
@@ -84,6 +90,9 @@ def account_from(repeats: Answer, losses: Answer | None) -> Account | None:
         return None
     if lost and (lost.unit, lost.delivered) == (counts.unit, counts.delivered):
         counts = replace(counts, expected=lost.expected, missing=lost.missing, missing_examples=lost.missing_examples)
+    if counts.is_lower_bound and counts.distinct != counts.delivered:
+        readers = [replace(each, distinct=None) for each in counts.readers]
+        counts = replace(counts, distinct=None, repeated=None, natural=0, missing=None, readers=readers)
     account = Account(
         method=counts.method,
         delivered=counts.delivered,
