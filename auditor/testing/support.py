@@ -18,6 +18,8 @@ from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.formats import render
 from loadaudit.auditor.report.model import Report
+from loadaudit.auditor.report.secrets import Secrets
+from loadaudit.auditor.system.hosts import parse_host
 from loadaudit.auditor.verify.judges.patch_leak import LOADING_PACKAGES
 from loadaudit.runtime.inspection.snapshot import Change, Snapshot
 from loadaudit.runtime.origins import LIBRARY, frame_at
@@ -37,6 +39,7 @@ class VerifyLoader:
         ignore: Sequence[str] = (),
         fail_on: Sequence[str] = (),
         writable: Sequence[str | os.PathLike[str]] = (),
+        allow_host: str | Sequence[str] = (),
         isolation: bool = True,
     ) -> Report:
         from loadaudit.auditor.verify.isolation.views import IsolationOptions
@@ -56,7 +59,13 @@ class VerifyLoader:
             forked = (
                 None if isinstance(target, str) else functools.partial(run_in_fork, lambda: target, lambda: step, place)
             )
-            options = IsolationOptions(isolation, (*own.writable, *(os.fspath(each) for each in writable)))
+            hosts = [allow_host] if isinstance(allow_host, str) else allow_host
+            options = IsolationOptions(
+                enabled=isolation,
+                writable=(*own.writable, *(os.fspath(each) for each in writable)),
+                hosts=(*own.allowed_hosts, *(parse_host(each, "allow_host") for each in hosts)),
+                timeout=timeout or own.timeout,
+            )
             request = Request(
                 batches or own.batches,
                 _label(target),
@@ -67,8 +76,9 @@ class VerifyLoader:
             )
             report = verify(request, Watch(timeout or own.timeout), settings)
         except Refusal as refusal:
-            raise pytest.fail.Exception(f"loadaudit: {refusal}", pytrace=False) from None
+            raise pytest.fail.Exception(f"loadaudit: {Secrets().mask(str(refusal))}", pytrace=False) from None
         policy.apply(report)
+        report = Secrets().mask_report(report)
         if not report.passed:
             pytest.fail(click.unstyle(render(report, "text")), pytrace=False)
         return report
