@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
-from . import board
+from . import shared_flags
 from .events.base import Reader
 from .events.log import EventLog
 from .events.run import OwnFault, ProcessStarted, UserFiles
@@ -31,7 +31,7 @@ class Session:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.plan = Plan.load(folder)
-        self.board = board.open_board(folder)
+        self.flags = shared_flags.open_flags(folder)
         self.log = EventLog(folder, lambda: self.reader)
         self.failed_parts: set[str] = set()
         self.imports = ImportWatcher(self.beat, functools.partial(self.fail, HOOKS))
@@ -64,7 +64,7 @@ class Session:
         self.on_flush: list[Callable[[], None]] = []
         self.on_exit: list[Callable[[], None]] = []
         self._reader: Reader | None = None
-        self._mode_cell = board.mode_cell(Reader())
+        self._mode_cell = shared_flags.mode_cell(Reader())
         self._audited: dict[str, list[Callable[..., None]]] = {}
         self._install()
 
@@ -121,17 +121,17 @@ class Session:
     def reader(self, reader: Reader) -> None:
         """multiprocessing copies its configuration to each new process, under every start method."""
         if self._reader is None or reader[:2] != self._reader[:2]:
-            self._mode_cell = board.mode_cell(reader)
+            self._mode_cell = shared_flags.mode_cell(reader)
         self._reader, _process_config()[_INHERITED] = reader, tuple(reader)
 
     @property
     def mode(self) -> int:
         """What the loader that this process works for asks of it."""
-        return self.board[self._mode_cell if self._reader else board.mode_cell(self.reader)]
+        return self.flags[self._mode_cell if self._reader else shared_flags.mode_cell(self.reader)]
 
     @mode.setter
     def mode(self, mode: int) -> None:
-        self.board[self._mode_cell] = mode
+        self.flags[self._mode_cell] = mode
 
     @property
     def is_helper(self) -> bool:
@@ -142,15 +142,15 @@ class Session:
         self._audited.setdefault(event, []).append(callback)
 
     def beat(self) -> None:
-        self.board[board.PROGRESS] += 1
+        self.flags[shared_flags.PROGRESS] += 1
 
     def enter_loader(self) -> None:
         self.has_consumed, self.consumer = True, threading.get_ident()
-        self.board[board.waiting_cell(self.reader.rank)] = 1
+        self.flags[shared_flags.waiting_cell(self.reader.rank)] = 1
 
     def leave_loader(self) -> None:
         self.consumer = None
-        self.board[board.waiting_cell(self.reader.rank)] = 0
+        self.flags[shared_flags.waiting_cell(self.reader.rank)] = 0
         self.beat()
 
     def pull(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -127,6 +127,8 @@ class _Contents:
         self._always_read = [name for name in self._fields if rows_read[name] == max(rows_read.values())]
         half = max((int(read.steps.max(initial=0)) for read in given.reads), default=0) // 2 + 1
         self._pairs = [*controls, *([(given, due)] if due else []), (given.steps(0, half), given.steps(half))]
+        if not controls and len(given.reads) > 1:
+            self._pairs.append((Selection(given.reads[:1]), Selection(given.reads[1:])))
         self._has_whole_pair = any(first.is_whole and second.is_whole for first, second in controls)
 
     def _of(self, fields: Sequence[str]) -> Identity:

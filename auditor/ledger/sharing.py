@@ -47,7 +47,9 @@ class RankSamples:
     splits: bool = False
     """Its sampler takes one rank's share."""
     due: SharedColumn | None = None
-    """The keys that all ranks together are to get, where a sampler promises that."""
+    """The keys of the dataset, where a sampler splits them by rank."""
+    may_leave_out: bool = False
+    """That sampler is not torch's own, so it may mean to take only some of them."""
     with_replacement: bool = False
     replica: int | None = None
     """The lowest rank that is meant to get the same batches."""

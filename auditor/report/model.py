@@ -246,8 +246,6 @@ class Loader:
     name: str
     batches: int = 0
     """Those that were timed."""
-    batches_delivered: int | None = None
-    """All that the loop received. Reports before 0.3.0 lack it."""
     timing: Timing = field(default_factory=Timing)
     hot_lines: list[HotLine] = field(default_factory=list)
     kind: str = ""
@@ -266,6 +264,8 @@ class Loader:
     tuning: Tuning | None = None
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     """By the name of the check."""
+    batches_delivered: int | None = None
+    """All that one rank's loop received."""
 
 
 @dataclass

@@ -20,7 +20,7 @@ from loadaudit.auditor.verify.isolation.views import Isolation, View
 from loadaudit.auditor.verify.launch import Program
 from loadaudit.auditor.verify.load import Load
 from loadaudit.auditor.verify.run import Run
-from loadaudit.runtime import board
+from loadaudit.runtime import shared_flags
 from loadaudit.runtime.events.log import STACKS_SIGNAL
 from loadaudit.runtime.events.run import ProcessStarted
 from loadaudit.runtime.plan import Plan
@@ -54,7 +54,7 @@ def supervise(
 ) -> Run:
     with isolation.view() as view:
         plan._replace(root=view.cwd).save(view.folder)
-        board.create_board(view.folder)
+        shared_flags.create_flags(view.folder)
         supervision = _Supervision(view, plan, watch, loader_timeout or watch.timeout)
         try:
             supervision.start(command, variables)
@@ -73,7 +73,7 @@ def supervise(
 class _Supervision:
     def __init__(self, view: View, plan: Plan, watch: Watch, loader_timeout: float) -> None:
         self._view, self._watch, self._loader_timeout = view, watch, loader_timeout
-        self._board = board.open_board(view.folder)
+        self._flags = shared_flags.open_flags(view.folder)
         self._files = EventFiles(view.folder, view.real_paths)
         self.run = Run(plan, self._files.events, self._files.stacks)
         self._child: Child | None = None
@@ -109,12 +109,14 @@ class _Supervision:
             now = time.monotonic()
             self._read_events()
             self._watch.on_progress(
-                self._watch.heading or self.completion.activity, self._board[board.BATCHES], self.completion.total
+                self._watch.heading or self.completion.activity,
+                self._flags[shared_flags.BATCHES],
+                self.completion.total,
             )
             if now > self._watch.deadline:
                 run.was_interrupted = True
                 return
-            if (latest := self._board[board.PROGRESS]) != progress:
+            if (latest := self._flags[shared_flags.PROGRESS]) != progress:
                 run.longest_gap = max(run.longest_gap, now - advanced)
                 progress, advanced, worked, cpu_since = latest, now, now, 0
             if now - looked > 0.5:
@@ -140,12 +142,12 @@ class _Supervision:
         limit = min(time.monotonic() + _BUSY_TIMEOUTS * self._watch.timeout, self._watch.deadline)
         with contextlib.suppress(KeyboardInterrupt):  # This machine's audit is complete, and is still reported.
             while time.monotonic() < limit and ranks.hosts_rendezvous_in_use(self._view.processes()):
-                self._watch.on_progress("waiting for the other machines", self._board[board.BATCHES], None)
+                self._watch.on_progress("waiting for the other machines", self._flags[shared_flags.BATCHES], None)
                 time.sleep(_POLL_FOR_RANKS)
 
     @property
     def _in_loader(self) -> bool:
-        return any(self._board[board.WAITING])
+        return any(self._flags[shared_flags.WAITING])
 
     def _is_stuck(self, stalled: float, idle: float) -> bool:
         if not self.completion.may_hang:
@@ -163,7 +165,7 @@ class _Supervision:
         if self._child is None:
             return
         if self._child.poll() is None:
-            self._board[board.FLUSH] = 1
+            self._flags[shared_flags.FLUSH] = 1
             time.sleep(0.15)
         self.run.output = self._view.real_paths(self._output.decode(errors="replace"))
         self._view.end()
@@ -171,4 +173,4 @@ class _Supervision:
             self._pump.join(1)
             self.run.output = self._view.real_paths(self._output.decode(errors="replace"))
         self._files.read()
-        self.run.batches = self._board[board.BATCHES]
+        self.run.batches = self._flags[shared_flags.BATCHES]

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .. import board
+from .. import shared_flags
 from ..dry_run.orders import Orders, orders_after
 from ..events.base import Reader
 from ..events.run import LoaderFacts, TrainingSeen
@@ -60,7 +60,7 @@ class AuditedLoader:
         if self.is_checking and self._checks.batches and not was_dropped:
             self._probes.snapshot("epoch")
         elif not self.is_checking:
-            self._traced_in_queue, self._session.mode = 0, board.RESTING
+            self._traced_in_queue, self._session.mode = 0, shared_flags.RESTING
         is_recorded = self.is_wanted and self._read_epochs <= RECORDED_EPOCHS
         self._latest = Epoch(self._session, self.epochs, length, is_recorded, self.facts.batch_size)
         if is_recorded:
@@ -107,7 +107,7 @@ class AuditedLoader:
             self._timed.discard_step()
         self._timed.advance(epoch, fetch, self._starts_step)
         if self._timed.is_done and not self.done_at:
-            self.done_at, self._session.mode = time.monotonic(), board.RESTING
+            self.done_at, self._session.mode = time.monotonic(), shared_flags.RESTING
 
     @property
     def _starts_step(self) -> bool:
@@ -123,7 +123,7 @@ class AuditedLoader:
                 epoch.stop_is_due = False
                 raise StopIteration
             else:
-                self._session.mode, self._traced_in_queue = board.RESTING, max(self._traced_in_queue - 1, 0)
+                self._session.mode, self._traced_in_queue = shared_flags.RESTING, max(self._traced_in_queue - 1, 0)
                 batch = epoch.draw(fetch)
         finally:
             if epoch.drawn == epoch.length:

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .. import board
+from .. import shared_flags
 from ..events.base import Reader
 from ..events.run import Activity, DrawnOn, Ending, Exited, Finished, LoaderFacts, LoaderStarted, Raised
 from ..families.creations import Creations
@@ -69,7 +69,7 @@ class Command:
 
     def _rest_if_helper(self) -> None:
         session = self.session
-        if session.serves_loader and worker_info() is None and session.mode != board.CHECKING:
+        if session.serves_loader and worker_info() is None and session.mode != shared_flags.CHECKING:
             self._probes.rest()
 
     @property
@@ -148,7 +148,7 @@ class Command:
         leads = loader.seen.trains or bool(self.session.plan.loader) or not any(each.seen.trains for each in others)
         loader.advance(epoch, fetch, may_replay=leads)
         if ending := self._ending(loader, epoch, others):
-            self.session.board[board.ENDING] |= ending != "measured"
+            self.session.flags[shared_flags.ENDING] |= ending != "measured"
             if Pass.DRAW_ON in self.session.plan.passes and loader.lacks_whole_epoch(epoch):
                 self._draw_on(loader, epoch, fetch, ending)
             self._finish(ending)
@@ -156,7 +156,7 @@ class Command:
         loader.seen.with_gradients |= gradients_are_on()
         self._unstepped = [*(each for each in self._unstepped if each is not loader), loader]
         self._exit_status = None
-        self.session.board[board.BATCHES] += 1
+        self.session.flags[shared_flags.BATCHES] += 1
         self.session.beat()
         return batch
 
@@ -180,7 +180,7 @@ class Command:
                 signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _ending(self, loader: AuditedLoader, epoch: Epoch, others: list[AuditedLoader]) -> Ending | None:
-        if self.session.board[board.ENDING]:
+        if self.session.flags[shared_flags.ENDING]:
             return "untrained"
         if not loader.is_wanted:
             return "not-named" if time.monotonic() - self._wanted_at > LONG_WAIT * self.session.plan.timeout else None
@@ -230,7 +230,7 @@ class Command:
 
     def _finish(self, ending: Ending) -> NoReturn:
         """Every rank comes here at the same batch, so none is left alone in a collective call."""
-        self.session.board[board.ENDING] |= ending != "measured"
+        self.session.flags[shared_flags.ENDING] |= ending != "measured"
         self._wrap_up("stop", runs_dry=ending != "own-fault")
         flush_output()
         self.session.log.write(Finished(ending))

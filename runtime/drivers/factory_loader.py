@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from .. import board
+from .. import shared_flags
 from ..events.run import LoaderStarted
 from ..events.samples import EpochTold
 from ..families.creations import Creations
@@ -100,7 +100,7 @@ class FactoryLoader:
 
         An early break is no true epoch, and neither is a pass of a resume. Only true ones are announced.
         """
-        self._session.board[board.ROUND] += 1
+        self._session.flags[shared_flags.ROUND] += 1
         self._epochs += 1
         epoch = Epoch(self._session, self._epochs, self.facts.length, is_recorded, self.facts.batch_size)
         epoch.has_ended = not is_true_epoch

@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from .. import board
+from .. import shared_flags
 from ..events.resume import Checkpoint, NotResumable, Resumed, Uninterrupted
 from ..events.run import Activity
 from ..inspection.bytecode import definition_of
@@ -56,7 +56,7 @@ class ResumePass:
     def run(self) -> None:
         session, size = self._session, self._size
         session.log.write(Activity("resume"))
-        session.mode = board.FIXED_SEED
+        session.mode = shared_flags.FIXED_SEED
         self._tells_epoch = not (size and self._counts_its_own_epochs())
         third = max(size // 3, 1) if size else _LONG_CHECKPOINT
         places = {Checkpoint.MID_EPOCH: Place(0, third)}
@@ -139,7 +139,7 @@ class ResumePass:
                     if (place := Place(number, batch - 1, is_after_loop=True)) in places:
                         states[place] = self._save(fetch)
                     break
-                self._session.board[board.BATCHES] += 1
+                self._session.flags[shared_flags.BATCHES] += 1
                 if (place := Place(number, batch)) in places:
                     states[place] = self._save(fetch)
                 if self._has_enough(batch, time.monotonic() - began):

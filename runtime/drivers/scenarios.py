@@ -6,7 +6,7 @@ import contextlib
 import gc
 import time
 
-from .. import board
+from .. import shared_flags
 from ..dry_run.iterables import read_iterable
 from ..dry_run.orders import orders_after
 from ..events.run import Activity
@@ -119,7 +119,7 @@ class Scenarios:
             except StopIteration:
                 break
             self._draws_for_each_batch |= before is not None and before != self._random_states()
-            self._session.board[board.BATCHES] += 1
+            self._session.flags[shared_flags.BATCHES] += 1
             if self._step and not self._first and epoch.drawn <= _STEPPED_BATCHES:
                 self._step(batch)
             del batch
@@ -145,7 +145,7 @@ class Scenarios:
             if not self._loader.facts.length and shards_in_progress(fetch.args[0])[1]:
                 note_endless(self._session, epoch.reader)
         draw_on(self._session, epoch, fetch, self._loader.facts)
-        self._session.mode = board.CHECKING
+        self._session.mode = shared_flags.CHECKING
         self._probes.start()
         self._session.log.write(Activity("epoch"))
 

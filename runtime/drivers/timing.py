@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .. import board
+from .. import shared_flags
 from ..events.timing import ReplayImpossible
 from ..origins import describe_error
 from ..passes.timed import TimedPass
@@ -47,7 +47,7 @@ def time_loader(session: Session, loader: FactoryLoader, step: Step | None) -> N
         session.log.write(ReplayImpossible(f"the step failed on a replayed batch: {cause}"))
     finally:
         timed.close()
-        session.mode = board.RESTING
+        session.mode = shared_flags.RESTING
     if loader.can_repeat and Pass.PROFILE in plan.passes and timed.waited > _WORTH_PROFILING:
         _profile(session, loader, min(timed.waited, _PROFILING_SECONDS))
 
@@ -58,12 +58,12 @@ def _profile(session: Session, loader: FactoryLoader, seconds: float) -> None:
         fetch = loader.iterate()
         try:
             session.pull(fetch)
-            session.mode, deadline = board.PROFILING, time.monotonic() + seconds
+            session.mode, deadline = shared_flags.PROFILING, time.monotonic() + seconds
             while (seconds := deadline - time.monotonic()) > 0:
                 session.pull(fetch)
         except StopIteration:
             seconds -= _EPOCH_START
-        session.mode = board.RESTING
+        session.mode = shared_flags.RESTING
         session.enter_loader()
         del fetch
         session.leave_loader()
@@ -71,7 +71,7 @@ def _profile(session: Session, loader: FactoryLoader, seconds: float) -> None:
 
 
 def _time_epoch(session: Session, loader: FactoryLoader, timed: TimedPass, step: Step | None) -> int:
-    session.mode = board.RESTING
+    session.mode = shared_flags.RESTING
     epoch, fetch = loader.begin()
     while True:
         timed.advance(epoch, fetch, starts_step=True)
@@ -81,10 +81,10 @@ def _time_epoch(session: Session, loader: FactoryLoader, timed: TimedPass, step:
             batch = timed.next(epoch, fetch)
         except StopIteration:
             break
-        session.board[board.BATCHES] += 1
+        session.flags[shared_flags.BATCHES] += 1
         if step:
             step(batch)
         del batch
-    session.mode = board.RESTING
+    session.mode = shared_flags.RESTING
     session.enter_loader()  # The iterator is freed on the way out, and its clean-up may hang.
     return epoch.drawn

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from .. import board
+from .. import shared_flags
 from ..events.base import Reader
 from ..events.run import FetchFailed
 from ..events.samples import Source
@@ -106,8 +106,8 @@ class Fetching:
         session = self._session
         reader = session.reader._replace(worker=worker, workers=workers)
         if self._readings_here:  # A persistent worker makes a fetcher for each epoch.
-            cell = board.iterator_cell(reader)
-            reader = reader._replace(iteration=session.board[cell], epoch=session.board[cell + 1])
+            cell = shared_flags.iterator_cell(reader)
+            reader = reader._replace(iteration=session.flags[cell], epoch=session.flags[cell + 1])
         session.reader = reader
         self._readings_here += 1
         session.log.catch_fatal_signals()  # torch has just installed handlers that print no stack.
@@ -116,24 +116,24 @@ class Fetching:
         session, mode = self._session, self._session.mode
         if session.is_throwaway:
             return original(index)
-        cells = board.fetching_cells(reading.reader)
+        cells = shared_flags.fetching_cells(reading.reader)
         cell = cells[(reading.reader.worker or 0) % len(cells)]
-        session.board[cell] = 1
-        session.is_fetch_measured = mode in (board.MEASURING, board.PROFILING)
+        session.flags[cell] = 1
+        session.is_fetch_measured = mode in (shared_flags.MEASURING, shared_flags.PROFILING)
         if session.is_fetch_measured:
             is_batched = isinstance(index, list) and getattr(fetcher, "auto_collation", False)
             session.measured_samples[reading.reader] += len(index) if is_batched else 1
-        observer = self._observer if mode == board.CHECKING else None
+        observer = self._observer if mode == shared_flags.CHECKING else None
         if self._observer and not observer and reading.reader.worker is not None:
             self._observer.rest()
-        if mode == board.FIXED_SEED:
+        if mode == shared_flags.FIXED_SEED:
             original = functools.partial(_fetch_with_fixed_seed, fetcher, reading, original)
         try:
             if (observer or reading.recorder) and self._can_watch(fetcher):
                 return self._fetch_watched(observer, fetcher, reading, original, index)
             return original(index)
         finally:
-            session.board[cell], session.is_fetch_measured, reading.has_begun = 0, False, True
+            session.flags[cell], session.is_fetch_measured, reading.has_begun = 0, False, True
 
     def _can_watch(self, fetcher: Any) -> bool:
         try:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from .. import board
+from .. import shared_flags
 from ..events.base import Reader
 from ..events.log import Tally
 from ..events.samples import Delivery, EmptyEpochs, IterationDropped
@@ -110,8 +110,8 @@ class Iterations:
                 session.log.write(IterationDropped(reader=previous.reader))
         reader = Reader(session.reader.loader, session.reader.rank, key, epoch, None, int(loader.num_workers), number)
         session.reader = reader
-        cell = board.iterator_cell(reader)
-        session.board[cell], session.board[cell + 1] = number, epoch
+        cell = shared_flags.iterator_cell(reader)
+        session.flags[cell], session.flags[cell + 1] = number, epoch
         iteration = _Iteration(loader, self._creations.of(loader), reader)
         self._iterations[iterator], self._latest[key] = iteration, iteration.progress
         if self._observer and epoch <= OBSERVED_EPOCHS:

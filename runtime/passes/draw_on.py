@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .. import board
+from .. import shared_flags
 from ..events.run import Activity, DrawnOn, LoaderFacts
 from ..plan import Plan
 from ..session import Session
@@ -25,7 +25,7 @@ def seconds_to_draw(plan: Plan) -> float:
 
 def draw_on(session: Session, epoch: Epoch, fetch: Callable[[], Any], facts: LoaderFacts) -> None:
     session.log.write(Activity("draw-on"))
-    session.mode = board.RESTING
+    session.mode = shared_flags.RESTING
     plan, began, first = session.plan, time.monotonic(), epoch.drawn
     seconds, rounds = seconds_to_draw(plan), Rounds(facts.batch_size)
     # Ranks that draw together must stop at one batch, which no clock can promise.
@@ -35,10 +35,10 @@ def draw_on(session: Session, epoch: Epoch, fetch: Callable[[], Any], facts: Loa
             batch = epoch.draw(fetch)
         except StopIteration:
             return
-        session.board[board.BATCHES] += 1
+        session.flags[shared_flags.BATCHES] += 1
         if facts.dispatches:
             continue
-        if session.board[board.ENDLESS] and not epoch.length:
+        if session.flags[shared_flags.ENDLESS] and not epoch.length:
             session.record(rounds.see, batch)
             if rounds.has_gone_round:
                 session.log.write(DrawnOn("rounds"))

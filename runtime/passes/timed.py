@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Literal
 
-from .. import board
+from .. import shared_flags
 from ..events.run import Activity, LoaderFacts
 from ..events.timing import ReplayImpossible, Window
 from ..origins import message_of
@@ -128,11 +128,11 @@ class TimedPass:
             return min(self._workers + 1, self._targets[0] // 2) if self._workers else 0
         return warm_up_for(self._facts.workers, min(epoch.length or self._targets[-1], self._targets[-1]))
 
-    def _draw(self, epoch: Epoch, fetch: Fetch, mode: int = board.MEASURING) -> Any:
-        self._session.mode = mode if epoch.drawn else board.RESTING
+    def _draw(self, epoch: Epoch, fetch: Fetch, mode: int = shared_flags.MEASURING) -> Any:
+        self._session.mode = mode if epoch.drawn else shared_flags.RESTING
         recording_seconds = self._session.recording_seconds
         batch = epoch.draw(fetch)
-        if mode == board.MEASURING:
+        if mode == shared_flags.MEASURING:
             self._window.stopwatch.leave_out(self._session.recording_seconds - recording_seconds)
         if self._batch_size == 0:
             self._batch_size = rows_of_batch(batch).size
@@ -146,13 +146,13 @@ class TimedPass:
         epoch.ahead = ReplayCache(max_batches=wanted)
         while self.replays and epoch.owed < wanted and not epoch.stop_is_due:
             try:
-                batch = self._draw(epoch, fetch, board.PROFILING)
+                batch = self._draw(epoch, fetch, shared_flags.PROFILING)
             except StopIteration:
                 epoch.stop_is_due = True
             else:
                 epoch.owed += 1
                 self._keep(epoch, batch)
-        self._session.mode, self._batch_bytes = board.MEASURING, max(self._batch_bytes, epoch.ahead.largest)
+        self._session.mode, self._batch_bytes = shared_flags.MEASURING, max(self._batch_bytes, epoch.ahead.largest)
 
     def _keep(self, epoch: Epoch, batch: Any) -> None:
         try:
@@ -166,12 +166,12 @@ class TimedPass:
 
     def _wait_for_idle_workers(self, epoch: Epoch) -> None:
         """Until their queue is full, they would compete with the replayed steps."""
-        cells, quiet = board.fetching_cells(epoch.reader), 0
+        cells, quiet = shared_flags.fetching_cells(epoch.reader), 0
         deadline = time.monotonic() + _WORKERS_PATIENCE
         while self._facts.workers and quiet < 4 and time.monotonic() < deadline:
             time.sleep(0.002)
             self._session.beat()
-            quiet = 0 if any(self._session.board[cells.start : cells.stop]) else quiet + 1
+            quiet = 0 if any(self._session.flags[cells.start : cells.stop]) else quiet + 1
 
     def _close(self, step_is_over: bool, then: Literal["log", "replay"]) -> None:
         window, stopwatch = self._window, self._window.stopwatch

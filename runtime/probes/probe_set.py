@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from .. import board
+from .. import shared_flags
 from ..dry_run.parking import DryRuns
 from ..events.resources import ResourceSnapshot
 from ..events.run import ChecksRan, TracerLost
@@ -119,13 +119,13 @@ class ProbeSet:
     def _flush(self) -> None:
         if self.session.is_helper and self.tracer.active and self._last_tick:
             self.snapshot("tick", self._last_tick)
-            if self.session.board[board.ROUND] <= 1 and Pass.BREAKS in self.session.plan.passes:
+            if self.session.flags[shared_flags.ROUND] <= 1 and Pass.BREAKS in self.session.plan.passes:
                 self.compare("worker")
         self._each("flush")
 
     def iteration_starts(self, loader: Any) -> None:
         self._latest, began = weakref.ref(loader), time.perf_counter()
-        if self.session.mode != board.FIXED_SEED:
+        if self.session.mode != shared_flags.FIXED_SEED:
             self._each("iteration_starts", loader)
         self.session.own_seconds += time.perf_counter() - began
         if is_stream(loader.dataset) and self.tracer.active:
@@ -137,7 +137,7 @@ class ProbeSet:
 
     def reading_starts(self, reading: Reading) -> None:
         is_worker = reading.reader.worker is not None
-        if self.session.mode != board.CHECKING:
+        if self.session.mode != shared_flags.CHECKING:
             return self.rest() if is_worker else None
         if is_worker and self._has_rested:
             self.start()
@@ -174,7 +174,7 @@ class ProbeSet:
         session = self.session
         if session.is_helper and worker_info() is None:
             self._user_calls += 1
-            if session.board[board.BATCHES] or any(session.board[board.WAITING]):
+            if session.flags[shared_flags.BATCHES] or any(session.flags[shared_flags.WAITING]):
                 self.tick(self._user_calls)
 
     def tick(self, number: int, force: bool = False) -> None:
@@ -195,7 +195,7 @@ class ProbeSet:
             self.session.log.write(TracerLost())
 
     def snapshot(self, moment: str, tick: int = 0) -> None:
-        snapshot = ResourceSnapshot(moment, tick, self.session.board[board.ROUND])
+        snapshot = ResourceSnapshot(moment, tick, self.session.flags[shared_flags.ROUND])
         self._each("snapshot", snapshot)
         self.session.log.write(snapshot)
 

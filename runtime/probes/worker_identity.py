@@ -6,7 +6,7 @@ import threading
 from types import FrameType, ModuleType
 from typing import Literal
 
-from .. import board
+from .. import shared_flags
 from ..events.code import ThreadWrote
 from ..events.log import Tally
 from ..inspection.bytecode import Line
@@ -34,7 +34,7 @@ class WorkerIdentity(Probe):
     def _note(self, what: Literal["identity", "seed"], frame: FrameType) -> None:
         thread = threading.current_thread()
         if thread is not threading.main_thread():
-            run = self.session.board[board.ROUND]
+            run = self.session.flags[shared_flags.ROUND]
             key = what, id(frame.f_code), frame.f_lineno, thread.name, run
             self._writes.add(key, lambda: ThreadWrote(what, thread.name, run, stack_of(frame)))
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
-from .. import board
+from .. import shared_flags
 from ..events.base import Reader
 from ..events.samples import Column, Delivery, Kind, Samples, Source
 from ..inspection.reach import is_a, is_array
@@ -83,7 +83,7 @@ class Recorder:
             self.write()
 
     def _affordable_bytes(self, now: float) -> float:
-        if self._session.mode != board.MEASURING or self._session.is_throwaway:
+        if self._session.mode != shared_flags.MEASURING or self._session.is_throwaway:
             return float("inf")
         return max(_NEGLIGIBLE_BYTES, _TIMED_BYTES_A_SECOND * (now - self._added_at))
 

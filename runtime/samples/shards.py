@@ -7,7 +7,7 @@ import os
 from types import GeneratorType
 from typing import Any
 
-from .. import board
+from .. import shared_flags
 from ..events.base import Reader
 from ..events.samples import EndlessLoop, Source
 from ..inspection.reach import attributes_of
@@ -31,7 +31,7 @@ def record_shards(session: Session, stream: Any, reader: Reader, number: int) ->
 
 
 def note_endless(session: Session, reader: Reader) -> None:
-    session.board[board.ENDLESS] = 1
+    session.flags[shared_flags.ENDLESS] = 1
     session.log.write(EndlessLoop(reader=reader))
 
 

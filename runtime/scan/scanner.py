@@ -10,7 +10,7 @@ import sys
 import time
 from typing import Any
 
-from .. import board
+from .. import shared_flags
 from ..dry_run import forks
 from ..events.run import Activity
 from ..events.scan import ScanEnded, ScanEnding, Scanned, ScanStarted, Where
@@ -41,17 +41,17 @@ def scan(session: Session, loader: Any) -> None:
         return
     if subject.keys is not None and session.reader.rank:
         return  # Rank 0 reads every key. A stream differs from rank to rank.
-    started = ScanStarted(subject.size, subject.keys is None, first, session.board[board.BATCHES])
+    started = ScanStarted(subject.size, subject.keys is None, first, session.flags[shared_flags.BATCHES])
     session.log.write(started)
     with session.own_work(SCAN):
         session.log.write(_Forks(session, subject).run() if subject.forks else _scan_here(session, subject, started))
 
 
 def _scan_here(session: Session, subject: Subject, started: ScanStarted) -> ScanEnded:
-    """If a sample kills or stalls this process, the count on the board says which, and the next run goes on past it."""
+    """If a sample kills or stalls this process, the shared count says which, and the next run goes on past it."""
 
     def on_sample(position: int) -> None:
-        session.board[board.BATCHES] = started.counted_before + position - started.first
+        session.flags[shared_flags.BATCHES] = started.counted_before + position - started.first
         session.beat()
 
     reader = ScanReader(session, subject, on_sample)
@@ -71,7 +71,11 @@ class _Forks:
         self._positions, self._counts, self._endings = cells[0::3], cells[1::3], cells[2::3]
 
     def run(self) -> ScanEnded:
-        session, is_stream, before = self._session, self._subject.keys is None, self._session.board[board.BATCHES]
+        session, is_stream, before = (
+            self._session,
+            self._subject.keys is None,
+            self._session.flags[shared_flags.BATCHES],
+        )
         running = {number: self._start(number, 0 if is_stream else number) for number in range(self._readers)}
         moved = dict.fromkeys(running, (-1, time.monotonic()))
         while running:
@@ -91,7 +95,7 @@ class _Forks:
                     self._note_death(number, is_stuck)
                     if not is_stream:
                         running[number] = self._start(number, self._positions[number] + self._readers)
-            session.board[board.BATCHES] = before + sum(self._counts)
+            session.flags[shared_flags.BATCHES] = before + sum(self._counts)
         return ScanEnded(_ENDINGS[max(self._endings)], sum(self._counts))
 
     def _note_death(self, number: int, is_stuck: bool) -> None:

@@ -12,14 +12,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from types import FrameType
 
-from .. import board
+from .. import shared_flags
 from ..events.base import Reader
 from ..events.timing import PipelineStage, ProfileTicks, Spot, StageTime
 from ..origins import LIBRARY, OURS, STDLIB, TORCH, USER, Frame, outward
 from ..session import PROFILER, Session, worker_info
 from .stages import Stages, transfer_stage
 
-_INTERVALS = {board.MEASURING: 0.01, board.PROFILING: 0.002}
+_INTERVALS = {shared_flags.MEASURING: 0.01, shared_flags.PROFILING: 0.002}
 # Each tick takes the GIL from the training step, so a process that is seldom loading is sampled less often.
 _RESTING_INTERVAL, _MISSES_BEFORE_REST = 0.06, 10
 # How long a busy thread keeps the GIL from the profiler. At the default 5 ms, short bursts of CPU would never be seen.
@@ -84,14 +84,14 @@ class StackProfiler:
         session, jitter = self._session, random.Random()
         due = flushed = before = time.perf_counter()
         cpu, misses, interval = time.process_time(), 0, _RESTING_INTERVAL
-        while not session.board[board.FLUSH]:
+        while not session.flags[shared_flags.FLUSH]:
             time.sleep(max(due - time.perf_counter(), 0))
             now, first_due, seconds, ticks, mode = time.perf_counter(), due, 0.0, 0, session.mode
-            rests = misses >= _MISSES_BEFORE_REST and mode != board.PROFILING
+            rests = misses >= _MISSES_BEFORE_REST and mode != shared_flags.PROFILING
             # Every tick that fell due while the GIL was held counts for the line that held it.
             while due <= now:
                 seconds, ticks = seconds + interval, ticks + 1
-                interval = _RESTING_INTERVAL if rests else _INTERVALS.get(mode, _INTERVALS[board.MEASURING])
+                interval = _RESTING_INTERVAL if rests else _INTERVALS.get(mode, _INTERVALS[shared_flags.MEASURING])
                 due += interval * jitter.uniform(0.5, 1.5)
             self._load = (time.process_time() - cpu) / max(now - before, 1e-6)
             cpu, before = time.process_time(), now

@@ -37,7 +37,7 @@ def test_workers_are_added_only_while_that_can_pay(step_ms_with, cpu_share, trie
     subject = SimpleNamespace(
         summary=SimpleNamespace(timing=Timing(log_ms=40, replay_ms=10, speedup=4)),
         started=SimpleNamespace(loop=SimpleNamespace(epochs=1)),
-        record=SimpleNamespace(run=SimpleNamespace(cores=2)),
+        record=SimpleNamespace(recording=SimpleNamespace(cores=2)),
         current={"num_workers": 1, "prefetch_factor": 2},
         length=1000,
         cpu_share=cpu_share,

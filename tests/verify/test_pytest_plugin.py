@@ -28,7 +28,7 @@ def test_the_fixture_fails_with_the_findings(pytester):
     )
     result = pytester.runpytest_subprocess()
     result.assert_outcomes(passed=1, failed=2)
-    result.stdout.fnmatch_lines(["*.py:10:9: LA905*", "*open files*1, 2, 3*", "*LA910*", "*128 samples*64 of them*"])
+    result.stdout.fnmatch_lines(["*.py:10:9: LA905*", "*open files*1, 2, 3*", "*LA910*", "*64 of 128 samples*"])
 
 
 def test_the_flag_fails_only_the_test_that_leaves_torch_patched(pytester):

@@ -29,7 +29,8 @@ def samples_to_share(record: RankRecord, replica: int) -> RankSamples:
     if keys and not ignores_index(record):
         shared.columns[KEY] = shared_column(keys, identities(keys, None, ())[0])
         shared.dataset = dataset_digests(record)
-        if record.promised and sampler.covers_dataset:
+        if record.promised and sampler.replicas:
+            shared.may_leave_out = not sampler.covers_dataset
             shared.due = shared_column(record.promised, identities(record.promised, None, ())[0])
     for identity in identities(given, None, record.terms.controls) if given.rows else ():
         name = identity.columns[0] if identity.span else CONTENTS
@@ -93,7 +94,10 @@ def _compare(shares: dict[int, RankSamples]) -> tuple[Answer, Answer]:
     )
     due = own[0].due_selection() if names == [KEY] and all(each.due == own[0].due for each in own) else None
     repeats = compare(given, due, Aspect.REPEATS, terms)
-    return repeats, compare(given, due, Aspect.LOSSES, terms) if due else Unknown(NO_REFERENCE)
+    losses = compare(given, due, Aspect.LOSSES, terms) if due else Unknown(NO_REFERENCE)
+    if isinstance(losses, Different) and own[0].may_leave_out and not isinstance(repeats, Different):
+        return repeats, Unknown("its sampler leaves out rows in this epoch, which may be its design", losses.counts)
+    return repeats, losses
 
 
 def _failed(check: str, detail: str, severity: str = "error") -> Outcome:

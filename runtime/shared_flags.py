@@ -50,11 +50,11 @@ def iterator_cell(reader: Reader) -> int:
     return _ITERATORS + 2 * (zlib.crc32(ascii(reader.inner).encode()) % _DATA_LOADERS)
 
 
-def create_board(folder: str) -> None:
-    with open(os.path.join(folder, "board"), "wb") as file:
+def create_flags(folder: str) -> None:
+    with open(os.path.join(folder, "flags"), "wb") as file:
         file.write(bytes(8 * _SIZE))
 
 
-def open_board(folder: str) -> memoryview:
-    with open(os.path.join(folder, "board"), "r+b") as file:
+def open_flags(folder: str) -> memoryview:
+    with open(os.path.join(folder, "flags"), "r+b") as file:
         return memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
