@@ -176,7 +176,9 @@ class Balance:
             return Same(counts)
         counts = given.figures()
         if overlap is None:
-            if given.rare_repeats(given.frequent) <= tolerances.NEGLIGIBLE_REPEATS * given.rows or given.has_gone_round:
+            is_stuck = not self._identity.span and given.repeats > tolerances.MOSTLY_REPEATS * given.rows
+            are_few = given.rare_repeats(given.frequent) <= tolerances.NEGLIGIBLE_REPEATS * given.rows and not is_stuck
+            if are_few or given.has_gone_round:
                 return Same(counts)
             return Unknown(f"{equal}, and nothing shows whether that is in the data, or by design", counts)
         if not overlap.has_power:

@@ -17,6 +17,8 @@ def first_pass(selection: Selection, identity: Identity) -> Selection | None:
         return None
     own_kinds = [len(distinct(own)) for own in values]
     kinds = len(distinct(joined(values)))
+    if kinds < tolerances.FEWEST:
+        return None
     if sum(own_kinds) == kinds and not identity.span:
         lengths = own_kinds  # Each reader keeps to a share of its own, and these may differ in size.
     else:

@@ -111,13 +111,13 @@ def _as_rank(pipeline, rank):
         random.seed(seed)
         np.random.seed(seed)
         torch.default_generator.manual_seed(seed)
-        torch.set_num_threads(1)  # A process that has started OpenMP's threads is not safe to fork.
         try:
+            torch.set_num_threads(1)  # A process that has started OpenMP's threads is not safe to fork.
             yield
         finally:
+            torch.set_num_threads(threads)
             random.setstate(python_state)
             np.random.set_state(numpy_state)
-            torch.set_num_threads(threads)
 
 
 class _Reader:

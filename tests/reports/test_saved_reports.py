@@ -69,10 +69,19 @@ def without_later_fields(now, stored):
     return now
 
 
-def test_a_version_1_report_opens_whole(work):
-    saved = CASES / "reports" / "version-1.json"
+@pytest.mark.parametrize("name", ["version-1.json", "release-0.2-node0.json"])
+def test_a_version_1_report_opens_whole(work, name):
+    saved = CASES / "reports" / name
     stored = json.loads(saved.read_text())
     assert without_later_fields(work.report("report", str(saved)), stored) == stored
+
+
+def test_the_nodes_of_release_0_2_still_merge_into_one_account(work):
+    merged = work.report("report", *(str(CASES / "reports" / f"release-0.2-node{rank}.json") for rank in (0, 1)))
+    account = merged["loaders"][0]["account"]
+    assert (account["delivered"], account["distinct"], account["missing"]) == (400, 301, 99)
+    assert [each["batches"] for each in account["readers"]] == [50, 50]
+    assert {"duplicate-samples", "uneven-ranks"}.isdisjoint(each["check"] for each in merged["not_checked"])
 
 
 def test_merging_keeps_each_finding_once_with_its_strongest_verdict(work):

@@ -2,7 +2,9 @@ import json
 import signal
 import time
 
-from tests.verify.forked import verify_factory
+import pytest
+
+from tests.verify.forked import verify_factory, verify_script
 
 ROWS = """
     import os, time, torch
@@ -80,3 +82,50 @@ def test_a_sample_that_a_library_cannot_read_is_not_blamed_on_the_library(work):
     work.write("rows.py", source)
     finding = verify_factory("rows.py:make", scans=True).finding("bad-samples")
     assert (finding["path"], finding["line"]) == ("rows.py", 7) and finding["remedy"].startswith("repair")
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_it_forks_only_where_the_loader_does(work, workers):
+    source = f"""
+        import os, torch
+        MADE_IN = os.getpid()
+        class Rows:
+            def __len__(self):
+                return 8
+            def __getitem__(self, index):
+                assert os.getpid() == MADE_IN
+                return index
+        def make():
+            return torch.utils.data.DataLoader(Rows(), num_workers={workers})
+        """
+    work.write("rows.py", source)
+    assert verify_factory("rows.py:make", scans=True).fired == ({"bad-samples"} if workers else set())
+
+
+@pytest.mark.parametrize(("row", "expected"), [("number % 50", "passed"), ("number", "undecided")])
+def test_an_endless_stream_comes_to_an_end(work, row, expected):
+    work.write("rows.py", f"import itertools\ndef make():\n    for number in itertools.count():\n        yield {row}\n")
+    outcome = verify_factory("rows.py:make", scans=True, timeout=2)
+    assert outcome.report["loaders"][0]["outcomes"]["bad-samples"]["outcome"] == expected, outcome.text
+
+
+def test_every_loader_of_a_command_is_read(work):
+    source = """
+        import torch
+        from torch.utils.data import DataLoader
+        model, rows = torch.nn.Linear(1, 1), torch.ones(30, 1)
+        rows[25] = float("inf")
+        first = DataLoader(rows[:10])
+        with torch.no_grad():
+            list(first)
+        train = DataLoader(rows[10:20])
+        last = DataLoader(rows[20:])
+        while True:
+            for batch in train:
+                model(batch).sum().backward()
+        """
+    work.write("train.py", source)
+    outcome = verify_script("train.py", scans=True)
+    scans = {each["line"]: each["scan"] for each in outcome.report["loaders"]}
+    assert {line: scan["read"] for line, scan in scans.items()} == {5: 10, 8: 10, 9: 10}, outcome.text
+    assert [(cause["kind"], cause["samples"][0]["index"]) for cause in scans[9]["causes"]] == [("infinity", 5)]

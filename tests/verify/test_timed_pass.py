@@ -42,11 +42,16 @@ def prefetching(clock, length, cost, workers):
 def run(clock, length, cost, workers, batches=200, group=1):
     events, delivered = [], []
     session = SimpleNamespace(
-        log=SimpleNamespace(write=events.append), reader=Reader(), own_seconds=0, pull=lambda f: f()
+        log=SimpleNamespace(write=events.append),
+        reader=Reader(),
+        own_seconds=0,
+        recording_seconds=0,
+        deliveries=[],
+        pull=lambda f: f(),
     )
     own = timed.TimedPass(session, LoaderFacts("", "", length, workers, 2 * workers), batches, replays=True)
     for number in itertools.count(1):
-        current, fetch = epoch.Epoch(session, number, length), prefetching(clock, length, cost, workers).__next__
+        current, fetch = epoch.Epoch(session, number, length, False), prefetching(clock, length, cost, workers).__next__
         delivered.append([])
         with contextlib.suppress(StopIteration):
             for place in itertools.count():

@@ -18,6 +18,7 @@ from loadaudit.auditor.system.paths import fingerprint
 from loadaudit.auditor.verify.accounts import wording
 from loadaudit.auditor.verify.accounts.across_ranks import NO_REFERENCE
 from loadaudit.auditor.verify.accounts.datasets import dataset_digests, ignores_index
+from loadaudit.auditor.verify.accounts.loader_accounts import OTHER_RANKS
 from loadaudit.auditor.verify.accounts.rank_record import RankRecord
 
 
@@ -71,12 +72,14 @@ def _settle(report: Report, loader: Loader) -> None:
         outcomes["uneven-ranks"] = Outcome(Status.UNDECIDED, "the length of some rank's epoch is not known")
     if has_all:
         loader.account = wording.account_from(repeats, losses)
+        for reader in loader.account.readers if loader.account else ():
+            reader.batches = batches.get(reader.rank)
         report.not_checked = [each for each in report.not_checked if each.check != "other-ranks"]
     for check, outcome in outcomes.items():
         if outcome.outcome is Status.FAILED and (has_all or check != "lost-samples"):
             _add_finding(report, loader, check, outcome)
             _replace_outcome(report, loader, check, outcome)
-        elif has_all and all(check in each.awaited for each in every.values()):
+        elif has_all and (not loader.outcomes or all(check in each.awaited for each in every.values())):
             _replace_outcome(report, loader, check, outcome)
 
 
@@ -131,10 +134,13 @@ def _add_finding(report: Report, loader: Loader, check: str, outcome: Outcome) -
 
 
 def _replace_outcome(report: Report, loader: Loader, check: str, outcome: Outcome) -> None:
-    old = loader.outcomes.get(check)
-    if old is None or old.outcome is Status.FAILED:
+    # A report of 0.2.0 has no outcomes, and only lists the check as waiting for the other ranks.
+    old = loader.outcomes.get(check, Outcome(Status.UNDECIDED, OTHER_RANKS))
+    is_known = check in loader.outcomes or NotChecked(check, OTHER_RANKS) in report.not_checked
+    if old.outcome is Status.FAILED or not is_known:
         return
-    loader.outcomes[check] = outcome
+    if check in loader.outcomes:
+        loader.outcomes[check] = outcome
     report.not_checked = [each for each in report.not_checked if each != NotChecked(check, old.detail)]
     if outcome.outcome is Status.UNDECIDED:
         report.not_checked.append(NotChecked(check, outcome.detail))

@@ -63,6 +63,8 @@ class RankRecord:
     @cached_property
     def epochs(self) -> list[EpochRecord]:
         every = [epoch for own in self._passes for epoch in own]
+        # Only a DataLoader's first epochs are recorded at its fetches. The loop's own rows do not compare with those.
+        every = [each for each in every if each.inner] or every
         return [each for each in every if each.selection.is_whole or each.selection.batches > _GLANCE] or every
 
     @cached_property
