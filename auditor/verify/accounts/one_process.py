@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from loadaudit.auditor.ledger import tolerances
-from loadaudit.auditor.ledger.answers import Answer, Different, Same, Unknown, best_evidence, is_blurred
+from loadaudit.auditor.ledger.answers import Answer, Different, Pattern, Same, Unknown, best_evidence, is_blurred
 from loadaudit.auditor.ledger.compare import compare
 from loadaudit.auditor.ledger.table import Selection
 from loadaudit.auditor.ledger.terms import Aspect, Terms
@@ -52,6 +52,8 @@ def _repeated_indices(record: RankRecord, epoch: EpochRecord) -> Answer:
     if epoch is record.epoch and isinstance(answer, Same) and answer.counts.distinct == answer.counts.delivered:
         # Distinct indices give the same rows where the dataset ignores the index, or fills one buffer.
         contents = _repeated_contents(record)
+        if isinstance(contents, Different) and contents.pattern is Pattern.IN_STEP and contents.counts.is_lower_bound:
+            return answer  # The rows are random, and the workers draw alike: that is `repeated-randomness`.
         if isinstance(contents, Different) or (isinstance(contents, Same) and not epoch.selection.has_keys):
             return contents
     return answer
