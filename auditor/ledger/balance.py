@@ -170,6 +170,8 @@ class Balance:
         equal = f"{round(given.repeats):,} of {given.rows:,} rows equal an earlier one"
         if self._terms.may_repeat:
             return Same(counts)
+        if given.read.is_whole and (self.due or given).repeats_in_long_runs > self._terms.slack:
+            return Unknown(f"{equal}, in long runs: a file may be listed twice, or be drawn twice by design", counts)
         if self.due and self.due.rows and (self._has_reference or self._rare_repeats[1]):
             if self._rare_repeats[1] > tolerances.MOSTLY_REPEATS * self.due.rows and not self._identity.span:
                 return Unknown(f"{equal}, also for a single reader, which may or may not be the design", counts)

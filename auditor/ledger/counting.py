@@ -63,6 +63,18 @@ class Counted:
         runs = int((np.diff(is_repeated, prepend=False) & is_repeated).sum())
         return float(is_repeated.sum()) / max(runs, 1) * self.rows_for_a_value
 
+    @cached_property
+    def repeats_in_long_runs(self) -> int:
+        """The rows that repeat a stretch of earlier ones, as a file that is listed twice does. Twins are scattered."""
+        if self.identity.span or self.identity.one_in > 1:
+            return 0
+        values = self.identity.values(self.selection)
+        is_again = ~np.isin(values, self.frequent)
+        is_again[np.unique(values, return_index=True)[1]] = False
+        edges = np.flatnonzero(np.diff(is_again, prepend=False, append=False))
+        lengths = edges[1::2] - edges[::2]
+        return int(lengths[lengths >= tolerances.LONG_RUN].sum())
+
     def chance(self, natural: float) -> float:
         """How far that many natural repeats may be off."""
         run_length = min(self.run_length, natural) if natural else 0

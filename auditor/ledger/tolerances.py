@@ -79,6 +79,8 @@ NEGLIGIBLE_REPEATS = 0.08
 """With no reference, this share of equal rows is taken for the data's own. Real corpora have a few percent."""
 MOSTLY_REPEATS = 0.45
 """A draw with replacement repeats 37% of an epoch, and reading all twice 50%. Above this, nothing is cleared."""
+LONG_RUN = 16
+"""Rows in a row that all repeat earlier ones. At the end of a draw with replacement, that is one chance in 1,600."""
 ADJACENT_REPEATS = 0.2
 """The share of rows that equal the one before, beyond the reference's. A reused buffer gives 0.5 and more."""
 OVERLAPPING_BATCHES = 0.8

@@ -44,7 +44,11 @@ def _concluded(loader: LoaderRecord) -> Outcome:
 
 
 def _shows_its_readers(loader: LoaderRecord) -> str | None:
-    return None if loader.of(IterationStarted) else "generators are followed only inside a DataLoader"
+    """For a single reader, the order of its epochs shows what its generators do."""
+    is_one_reader = accounts_of(loader).alone.hidden_readers < 2
+    if loader.of(IterationStarted) or (is_one_reader and orders_of(loader)):
+        return None
+    return "generators are followed only inside a DataLoader"
 
 
 @check(
