@@ -16,7 +16,8 @@ from PIL import Image
 from benchmarks.measuring import show
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.report.model import Report
-from loadaudit.auditor.verify.runner import Request, Runner
+from loadaudit.auditor.verify.request import Request
+from loadaudit.auditor.verify.runner import Runner
 from loadaudit.auditor.verify.supervisor import Watch
 from loadaudit.runtime.events.run import Activity, EpochEnded
 from loadaudit.runtime.plan import LEDGER, Pass, Task

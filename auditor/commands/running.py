@@ -18,7 +18,7 @@ from loadaudit.auditor.system.hosts import parse_host
 
 if TYPE_CHECKING:
     from loadaudit.auditor.verify.progress import OnProgress
-    from loadaudit.auditor.verify.runner import Request
+    from loadaudit.auditor.verify.request import Request
     from loadaudit.auditor.verify.supervisor import Watch
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -90,7 +90,7 @@ class Running:
 
     def request(self, settings: Settings, batches: int, **more: Any) -> Request:
         from loadaudit.auditor.verify.isolation.views import IsolationOptions
-        from loadaudit.auditor.verify.runner import Request
+        from loadaudit.auditor.verify.request import Request
 
         isolation = IsolationOptions(
             enabled=not self.no_isolation,

@@ -6,12 +6,10 @@ import math
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
 from loadaudit.auditor.ledger import tolerances
 from loadaudit.auditor.ledger.answers import Answer, Counts, Different, Pattern, Same, Unknown
 from loadaudit.auditor.ledger.counting import Counted
-from loadaudit.auditor.ledger.identity import Identity, tally
+from loadaudit.auditor.ledger.identity import Identity
 from loadaudit.auditor.ledger.overlap import (
     Overlap,
     batches_overlap,
@@ -20,8 +18,9 @@ from loadaudit.auditor.ledger.overlap import (
     share_in_step,
     uniform_copies,
 )
-from loadaudit.auditor.ledger.table import Array, Selection
+from loadaudit.auditor.ledger.table import Selection
 from loadaudit.auditor.ledger.terms import Terms
+from loadaudit.auditor.ledger.unreached import rows_never_reached, spans_never_reached
 
 NO_IDENTITY = Unknown(
     "its samples cannot be told apart: give each a field that is not augmented, such as its index or its path",
@@ -191,40 +190,53 @@ class Balance:
 
     @cached_property
     def losses(self) -> Answer:
-        given, due, terms = self.given, self.due, self._terms
+        given, due, repeats = self.given, self.due, self.repeats
         assert due
-        repeats = self.repeats
-        counts = repeats.counts
         if not given.is_whole:
-            return Unknown(f"the epoch goes on past the {given.rows:,} rows that were read", counts, True)
+            why = f"the epoch goes on past the {given.rows:,} rows that were read"
+            return Unknown(why, repeats.counts, needs_longer_read=True)
         if not due.is_whole:
-            return Unknown(f"a single reader's epoch goes on past the {due.rows:,} rows that were read", counts)
+            return Unknown(f"a single reader's epoch goes on past the {due.rows:,} rows that were read", repeats.counts)
+        counts = repeats.counts or Counts("counts", given.rows, is_whole=True)
         is_first_pass = given.has_gone_round or due.has_gone_round
-        is_random = terms.with_replacement or (self._rare_repeats[1] > 0 and not self._is_within_due and is_first_pass)
-        missing = float(due.rows - given.rows)
-        examples: list[str] = []
-        if self._identity.span and is_first_pass and abs(missing) <= tolerances.PASS_LENGTH_SPREAD * due.rows:
-            missing = _spans_never_reached(given, due)
-        if isinstance(repeats, Different) or (counts and not is_first_pass and not is_random):
-            missing += (counts.repeated or 0) if counts else 0
-        is_blamed = isinstance(repeats, Different) and not (is_random and is_first_pass)
-        if self._is_subset and not is_random and (is_blamed or not is_first_pass):
-            lacking = due.lacking_in(given)
-            missing = max(len(lacking) * due.rows_for_a_value, due.rows - given.rows)
-            examples = due.names(lacking)
-        elif is_first_pass and not self._identity.span and not is_blamed:
-            missing = _never_reached(given, due) if self._identity.is_exact else 0
-        if counts is None:
-            counts = Counts("counts", given.rows, is_whole=True)
-        counts = replace(counts, expected=due.rows, missing=max(round(missing), 0), missing_examples=examples)
-        if missing > terms.slack + self._count_noise():
-            return Different(counts, Pattern.MISSING)
-        if isinstance(repeats, Unknown):
-            return replace(repeats, counts=replace(counts, expected=None, missing=None))
-        if not terms.with_replacement and not is_first_pass and self._outgrows_reference(counts):
+        missing = self._missing_in_first_pass(due) if is_first_pass else self._missing_in_epoch(due)
+        if missing is None:
+            return replace(NO_IDENTITY, counts=counts)
+        examples = due.names(due.lacking_in(given)) if self._is_subset and missing > 0 else []
+        found = replace(counts, expected=due.rows, missing=max(round(missing), 0), missing_examples=examples)
+        if missing > self._terms.slack + self._count_noise():
+            return Different(found, Pattern.MISSING)
+        if isinstance(repeats, Unknown) and not self._is_subset:
+            return replace(repeats, counts=counts)
+        if not self._terms.with_replacement and not is_first_pass and self._outgrows_reference(found):
             why = f"a single reader gets only {due.rows:,} rows, so it does not show what all readers are owed"
-            return Unknown(why, replace(counts, expected=None, missing=None))
-        return Same(counts)
+            return Unknown(why, counts)
+        return Same(found)
+
+    @property
+    def _repeated(self) -> int:
+        """Each of these rows takes the place of one that is due."""
+        return (self.repeats.counts.repeated or 0) if self.repeats.counts else 0
+
+    def _missing_in_epoch(self, due: Counted) -> float:
+        shortfall = due.rows - self.given.rows
+        if self._terms.with_replacement:
+            return shortfall + (self._repeated if isinstance(self.repeats, Different) else 0)
+        if self._is_subset:
+            return max(len(due.lacking_in(self.given)) * due.rows_for_a_value, shortfall)
+        return shortfall + self._repeated
+
+    def _missing_in_first_pass(self, due: Counted) -> float | None:
+        """None where augmentation hides it: it lengthens a pass, so the number of rows shows nothing."""
+        given, shortfall = self.given, due.rows - self.given.rows
+        is_blamed = isinstance(self.repeats, Different)
+        if self._identity.span:
+            is_as_long = abs(shortfall) <= tolerances.PASS_LENGTH_SPREAD * due.rows
+            return (spans_never_reached(given, due) if is_as_long else shortfall) + is_blamed * self._repeated
+        if not self._identity.is_exact:
+            return None
+        is_drawn = self._terms.with_replacement or self._rare_repeats[1] > tolerances.DRAWN_REPEATS * due.rows
+        return self._missing_in_epoch(due) if is_blamed and not is_drawn else rows_never_reached(given, due)
 
     def _outgrows_reference(self, counts: Counts) -> bool:
         assert self.due
@@ -246,27 +258,3 @@ class Balance:
 def _adjacent_share(counted: Counted) -> float:
     values = counted.identity.values(counted.selection)
     return float((values[1:] == values[:-1]).mean()) if len(values) > tolerances.FEWEST else 0
-
-
-def _spans_never_reached(given: Counted, due: Counted) -> float:
-    """In rows. Each side has spans across documents that the other lacks, and those cancel out."""
-    ours, theirs = (each.identity.values(each.read) for each in (given, due))
-    our_regular, their_regular = _in_most_passes(ours), _in_most_passes(theirs)
-    if not len(our_regular) or not len(their_regular):
-        return 0
-    share = (~np.isin(their_regular, ours)).mean() - (~np.isin(our_regular, theirs)).mean()
-    return float(share * due.rows) if share > tolerances.SPANS_BY_CHANCE else 0
-
-
-def _in_most_passes(values: Array) -> Array:
-    kinds, counts = tally(values)
-    passes = np.median(counts[counts > 1]) if (counts > 1).any() else 0
-    regular: Array = kinds[counts >= max(2, passes / 2)]
-    return regular
-
-
-def _never_reached(given: Counted, due: Counted) -> float:
-    """In all that was read of a stream with no end. One that draws at random has only nearly reached everything."""
-    identity = given.identity
-    lacking = (~np.isin(due.kinds, identity.values(given.read))).sum() * identity.one_in
-    return float(lacking) if lacking > (1 - tolerances.GONE_ROUND) * due.rows or not due.repeats else 0

@@ -43,7 +43,8 @@ class VerifyLoader:
         isolation: bool = True,
     ) -> Report:
         from loadaudit.auditor.verify.isolation.views import IsolationOptions
-        from loadaudit.auditor.verify.runner import Request, verify
+        from loadaudit.auditor.verify.request import Request
+        from loadaudit.auditor.verify.runner import verify
         from loadaudit.auditor.verify.supervisor import Watch
         from loadaudit.runtime.startup import run_in_fork
 

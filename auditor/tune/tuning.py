@@ -15,7 +15,8 @@ from loadaudit.auditor.tune.proof import PROOF_RUNS, Checked, Objection, checked
 from loadaudit.auditor.tune.search import WORTH_IT, Search, limits_for
 from loadaudit.auditor.tune.subject import Settings, Subject
 from loadaudit.auditor.tune.trials import Measured, OutOfTime, Trials, failure_of
-from loadaudit.auditor.verify.runner import Request, Runner
+from loadaudit.auditor.verify.request import Request
+from loadaudit.auditor.verify.runner import Runner
 from loadaudit.auditor.verify.supervisor import Watch
 
 _PROOF_SHARE = 0.4

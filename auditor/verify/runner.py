@@ -6,35 +6,29 @@ import gc
 import os
 import re
 import shlex
-import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.model import Report
 from loadaudit.auditor.verify.isolation.blame import Hindered
-from loadaudit.auditor.verify.isolation.views import Isolation, IsolationOptions
+from loadaudit.auditor.verify.isolation.views import Isolation
 from loadaudit.auditor.verify.launch import Program
-from loadaudit.auditor.verify.places import place_name
 from loadaudit.auditor.verify.plans import Plans
 from loadaudit.auditor.verify.recording import Recording
+from loadaudit.auditor.verify.refusals import check_spec, parse_place, require_loader, require_target
+from loadaudit.auditor.verify.request import Request
 from loadaudit.auditor.verify.run import Run
 from loadaudit.auditor.verify.scanning import run_scan
 from loadaudit.auditor.verify.sources import on_deep_stack
 from loadaudit.auditor.verify.supervisor import Watch, supervise
 from loadaudit.auditor.verify.verdicts import judge, recording_of, selected_checks
 from loadaudit.runtime.events.run import (
-    EpochEnded,
-    LoaderMade,
-    LoaderStarted,
-    OwnFault,
-    ProcessStarted,
     Raised,
     RankAsked,
     TargetFailed,
 )
-from loadaudit.runtime.events.scan import ScanStarted
 from loadaudit.runtime.plan import LEDGER, Plan
 
 _ENTRY = "import _loadaudit_runtime.startup as startup; startup.run_named_target()"
@@ -45,35 +39,6 @@ _LACKS_A_RANK = re.compile(
     r"Default process group has not been initialized"
     r"|KeyError: '(LOCAL_|GLOBAL_)?(RANK|WORLD_SIZE)'|variable RANK expected"
 )
-
-
-@dataclass(frozen=True)
-class Request:
-    """Either a `target`, with an optional `step`, or a `command`."""
-
-    batches: int
-    target: str = ""
-    step: str = ""
-    command: tuple[str, ...] = ()
-    sources: tuple[str, ...] = ()
-    replay: bool = False
-    python: str = sys.executable
-    forked: Callable[[], object] | None = None
-    """Runs in a fork of this process, in place of importing `target` and `step`, which are then only labels."""
-    isolation: IsolationOptions = field(default_factory=IsolationOptions)
-    loader: str = ""
-    ranks: int = 0
-    scans: bool = False
-    shows_samples: bool = False
-    advises_tune: bool = True
-
-    @property
-    def replays(self) -> bool:
-        return bool(self.step or self.replay)
-
-    @property
-    def label(self) -> str:
-        return self.target or shlex.join(self.command)
 
 
 def verify(request: Request, watch: Watch, settings: SettingsFinder) -> Report:
@@ -91,7 +56,7 @@ class Runner:
 
     def __init__(self, request: Request, watch: Watch, settings: SettingsFinder) -> None:
         for spec in () if request.forked else filter(None, (request.target, request.step, *request.sources)):
-            _check_spec(spec)
+            check_spec(spec)
         self._request, self._watch, self._settings = request, watch, settings
         self._program: Program = request.forked or request.command or [request.python, "-c", _ENTRY]
         self.isolation = Isolation(request.isolation, request.command)
@@ -103,7 +68,7 @@ class Runner:
             sources=request.sources,
             guarded=settings.for_folder(os.getcwd()).guarded_packages,
             timeout=watch.timeout,
-            loader=_parse_place(request.loader) if request.loader else None,
+            loader=parse_place(request.loader) if request.loader else None,
             world=1 if request.ranks else 0,
             shows_samples=request.shows_samples,
         )
@@ -191,79 +156,6 @@ class Runner:
         return run
 
 
-def _parse_place(place: str) -> tuple[str, int]:
-    path, _, line = place.rpartition(":")
-    if not line.isdecimal() or not os.path.isfile(path):
-        raise Refusal(f"--loader takes FILE:LINE, the line that makes the loader; `{place}` is no such place")
-    return os.path.realpath(path), int(line)
-
-
 def _needs_a_group(run: Run) -> bool:
     errors = [*(each.text for each in run.of(TargetFailed)), *(each.error.text for each in run.of(Raised))]
     return any(map(_LACKS_A_RANK.search, errors))
-
-
-def _check_spec(spec: str) -> None:
-    location, _, name = spec.rpartition(":")
-    if not location or not all(part.isidentifier() for part in name.split(".")):
-        raise Refusal(
-            f"`{spec}` is not FILE.py:NAME or package.module:NAME; for a script, "
-            "use `loadaudit verify -- python SCRIPT`"
-        )
-    if (location.endswith(".py") or os.sep in location) and not os.path.isfile(location):
-        raise Refusal(f"no such file: {location}")
-
-
-def _with_output(message: str, run: Run) -> Refusal:
-    return Refusal(message + (f"\nIts last output:\n{run.output.strip()[-3000:]}" if run.output.strip() else ""))
-
-
-def _refuse_for_own_fault(run: Run) -> None:
-    """One that has kept us from seeing any loader."""
-    for fault in run.of(OwnFault):
-        raise Refusal(f"loadaudit itself failed ({fault.part}), and your code is not to blame:\n{fault.error.text}")
-
-
-def require_target(request: Request, run: Run) -> None:
-    for event in run.of(TargetFailed):
-        raise Refusal(f"cannot load {event.spec}: {event.text}")
-    if not run.of(ProcessStarted):
-        raise _with_output(
-            f"{request.python} did not start the probes; it must be Python 3.10 or later, run without -I, -E or -S",
-            run,
-        )
-    if not run.consumers:
-        _refuse_for_own_fault(run)
-        stalled = f"it made no progress for {run.stalled_for:.0f} s; if it is only slow, raise --timeout"
-        cause = stalled if run.stalled_for else f"the process ended with status {run.exit_code}"
-        raise _with_output(f"cannot load {request.target}: {cause}", run)
-
-
-def require_loader(request: Request, run: Run) -> None:
-    started = run.of(LoaderStarted)
-    has_run = run.batches or run.ended_in_loader or run.has(Raised, EpochEnded, ScanStarted)
-    if has_run and any(each.is_wanted for each in started):
-        return
-    _refuse_for_own_fault(run)
-    made = ", ".join(
-        dict.fromkeys(map(place_name, [each.made for each in started] + [each.made for each in run.of(LoaderMade)]))
-    )
-    if request.loader and made:
-        raise _with_output(f"no loader that {request.loader} makes has run; loaders were made at {made}", run)
-    if run.exit_code:
-        raise _with_output(f"the command failed with status {run.exit_code} before any loader was seen", run)
-    if run.stalled_for:
-        hint = (
-            f"in {run.stalled_for:.0f} s without progress. If it starts slowly, raise --timeout; "
-            "if it has no DataLoader, name its batch function with --source module:function"
-        )
-    elif not run.of(ProcessStarted):
-        hint = "because the command started no Python 3.10 or later that reads PYTHONPATH (-I, -E and -S do not)"
-    elif made:
-        hint = f"to run before the command ended; one was made at {made}"
-    else:
-        hint = (
-            "before the command ended. For anything but a DataLoader or a torchdata Loader, "
-            "name the function that returns a batch with --source module:function"
-        )
-    raise _with_output(f"no loader was seen {hint}", run)

@@ -16,7 +16,8 @@ from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.report.formats import render
 from loadaudit.auditor.report.model import Report
 from loadaudit.auditor.system.paths import project_root
-from loadaudit.auditor.verify.runner import Request, Runner
+from loadaudit.auditor.verify.request import Request
+from loadaudit.auditor.verify.runner import Runner
 from loadaudit.auditor.verify.supervisor import Watch
 from loadaudit.runtime import startup
 from loadaudit.runtime.targets import load
