@@ -53,8 +53,13 @@ def test_padding_and_a_dropped_last_step_are_healthy():
 
 
 def test_rows_that_are_equal_in_the_data_are_no_repeats():
-    twins = [number % 70 for number in range(96)]
+    twins = [number - 5 if number % 4 == 3 else number for number in range(96)]
     assert kinds(ranks(twins[0::2], twins[1::2]), ranks(twins)) == (Same, Same)
+
+
+def test_a_stretch_that_even_a_single_reader_gets_twice_is_not_cleared():
+    doubled = [*range(70), *range(26)]
+    assert kinds(ranks(doubled[0::2], doubled[1::2]), ranks(doubled)) == (Unknown, Same)
 
 
 def test_with_nothing_due_no_loss_is_cleared():
