@@ -37,6 +37,8 @@ class Counts:
     is_by_keys: bool = False
     is_random_subset: bool = False
     """Other samples are drawn in each epoch, so none is owed in this one."""
+    may_be_variants: bool = False
+    """What was taken for such draws may be augmentations of samples that come in turn."""
     unit: str = "sample"
     readers: list[ReaderCount] = field(default_factory=list)
     repeated_examples: list[str] = field(default_factory=list)
@@ -92,7 +94,9 @@ Answer = Same | Different | Unknown
 
 def is_blurred(answer: Answer) -> bool:
     """Whether a read with no augmentation could say more."""
-    return answer.lacks_identity if isinstance(answer, Unknown) else answer.counts.is_lower_bound
+    if isinstance(answer, Unknown):
+        return answer.lacks_identity
+    return answer.counts.is_lower_bound or answer.counts.may_be_variants
 
 
 def best_evidence(answers: Iterable[Answer]) -> Answer:

@@ -42,7 +42,7 @@ def _balance(given: Selection, due: Selection | None, ladder: list[Identity], as
     answer = best_evidence(answer for _, answer in answers)
     identity = next(identity for identity, own in answers if own is answer)
     if isinstance(answer, Same) and _draws_for_ever(answer.counts):
-        return Same(_of_all_draws(given, ladder[0]))
+        return _of_all_draws(given, due, identity, ladder[0], terms)
     if isinstance(answer, Same) and identity.span:
         return Same(_in_rows(answer, given, ladder[0]))
     if isinstance(answer, Unknown) and answer.counts is None:
@@ -58,10 +58,18 @@ def _draws_for_ever(counts: Counts) -> bool:
     return counts.is_first_pass and repeats > tolerances.DRAWN_REPEATS * counts.delivered
 
 
-def _of_all_draws(given: Selection, rows: Identity) -> Counts:
+def _of_all_draws(given: Selection, due: Selection | None, identity: Identity, rows: Identity, terms: Terms) -> Answer:
     counted = Counted(given.as_whole(), rows)
     counts = bare_counts(given) if rows.span else counted.figures(natural=counted.repeats)
-    return replace(counts, is_whole=False, is_random_subset=True)
+    # The few variants of an augmentation look like samples that are drawn at random, until a fixed seed shows more.
+    counts = replace(counts, is_whole=False, is_random_subset=True, may_be_variants=not terms.with_replacement)
+    reference = Counted(due, identity) if due else None
+    if reference and reference.has_gone_round and not _draws_for_ever(reference.figures()):
+        why = (
+            "a single reader goes through its data in passes, and these readers repeat some before they reach the rest"
+        )
+        return Unknown(why, replace(counts, repeated=None, natural=0))
+    return Same(counts)
 
 
 def _in_rows(answer: Same, given: Selection, rows: Identity) -> Counts:

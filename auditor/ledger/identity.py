@@ -15,11 +15,17 @@ import numpy as np
 from loadaudit.auditor.ledger import tolerances
 from loadaudit.auditor.ledger.table import KEY, Array, Read, Selection, Values, joined
 from loadaudit.runtime.events.samples import Kind
-from loadaudit.runtime.samples.digests import OF_UNREAD
+from loadaudit.runtime.samples.digests import OF_UNREAD, digest_column
 
 _UNREAD = np.frombuffer(OF_UNREAD, np.uint64)[0]
 _KEY_METHODS = {Kind.INDEX: "sampler indices", Kind.TUPLE: "sampler records", Kind.RECORD: "sampler records"}
 FIELD_KINDS = (Kind.TEXT, Kind.ARRAY, Kind.NUMBER)
+_COUNTED = 8
+_COUNTERS = [
+    np.frombuffer(digest_column(numbers), np.uint64)
+    for first in (0, 1)
+    for numbers in (list(range(first, first + _COUNTED)), np.arange(first, first + _COUNTED))
+]
 
 Pair = tuple[Selection, Selection]
 
@@ -93,8 +99,18 @@ def identities(given: Selection, due: Selection | None, controls: Sequence[Pair]
     spans = [each for each in spans if len(each.values(given)) * each.one_in >= 2 * given.rows]
     spans = [each for each in spans if len(each.values(given)) >= tolerances.FEWEST_SPANS]
     fields = [name for name in names if given.columns[name].kind in FIELD_KINDS]
+    # The dataset's index looks like a counter where every reader gets it all, so a counter is left out, and not blamed.
+    fields = [name for name in fields if not is_counter(given, name)] or fields
     contents = _Contents(fields, given, due, controls).identities(may_be_packed=bool(spans)) if fields else []
     return [*contents, *sorted(spans, key=lambda each: each.span)]
+
+
+def is_counter(selection: Selection, name: str) -> bool:
+    """Whether the field only numbers each reader's own rows, from 0 or from 1."""
+    starts = [read.columns[name].values[:_COUNTED] for read in selection.reads if name in read.columns]
+    if selection.columns[name].kind is not Kind.NUMBER:
+        return False
+    return all(any(np.array_equal(start, counter[: len(start)]) for counter in _COUNTERS) for start in starts)
 
 
 def _one_in(name: str, selections: Sequence[Selection]) -> int:

@@ -10,7 +10,7 @@ from loadaudit.auditor.ledger import tolerances
 from loadaudit.auditor.ledger.answers import Answer, Counts, Different, Pattern, Same, Unknown
 from loadaudit.auditor.ledger.counting import Counted, bare_counts
 from loadaudit.auditor.ledger.first_pass import first_pass
-from loadaudit.auditor.ledger.identity import Identity, distinct, recurrence
+from loadaudit.auditor.ledger.identity import Identity, distinct, is_counter, recurrence
 from loadaudit.auditor.ledger.table import Array, Selection
 from loadaudit.auditor.ledger.terms import Terms
 from loadaudit.runtime.events.samples import Kind
@@ -91,7 +91,7 @@ def _places(given: Selection, due: Selection, identity: Identity) -> tuple[int, 
 def _order_of_labels(given: Selection, due: Selection) -> Answer:
     """Augmentation hides which sample stands where, but the sequence of their labels still shows the order."""
     for name, column in given.columns.items():
-        if column.kind is not Kind.NUMBER or name not in due.columns:
+        if column.kind is not Kind.NUMBER or name not in due.columns or is_counter(given, name):
             continue
         labels = Identity("labels", (name,), is_stable=False, is_exact=False)
         places, equal, kinds = _places(given, due, labels)

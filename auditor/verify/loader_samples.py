@@ -40,23 +40,30 @@ def add_samples(summary: Loader, loader: LoaderRecord) -> None:
 
 
 def _account(accounts: Accounts, loader: LoaderRecord) -> Account | None:
-    """That of all ranks, unless only a single process shows the fault."""
+    """That of all ranks, where there are several."""
     counted = [each for each in accounts.every if each.repeats.counts or (each.losses and each.losses.counts)]
-    faulty = [each for each in counted if isinstance(each.repeats, Different) or isinstance(each.losses, Different)]
-    if not (answers := next(iter(faulty or counted), None)):
+    if not counted:
         return None
+    answers = counted[0]
     account = account_from(answers.repeats, answers.losses)
-    if answers is not counted[0] and isinstance(answers.repeats, Different):
-        # What one process repeats is in the ranks' reference too, where it passes for the data's own.
-        overall = account_from(counted[0].repeats, None)
-        if overall and overall.distinct is not None and overall.distinct < overall.delivered:
-            account = replace(overall, repeated=overall.delivered - overall.distinct, natural=0)
-    if account and answers.record is None:
+    assert account
+    if answers.record is None:
         account.cause = cause_across_ranks(loader) or ""
-    elif account and answers.record and isinstance(answers.repeats, Different):
-        is_unsharded = answers.record.readers > 1 and not answers.record.knows_its_workers
-        account.cause = "the stream never asks which worker it is" if is_unsharded else ""
+    elif isinstance(answers.repeats, Different) and answers.record.readers > 1:
+        account.cause = "" if answers.record.knows_its_workers else "the stream never asks which worker it is"
+    if answers.record is None and any(isinstance(each.repeats, Different) for each in accounts.processes):
+        return _with_repeats_of_one_process(account)
     return account
+
+
+def _with_repeats_of_one_process(account: Account) -> Account:
+    """They are in the ranks' reference too, where they pass for the data's own. The ranks' indices may not show them."""
+    if account.distinct is None or account.distinct == account.delivered:
+        return Account(account.method, account.delivered, whole_epoch=account.whole_epoch, cause=account.cause)
+    if not account.natural:
+        return account
+    repeated = account.delivered - account.distinct
+    return replace(account, repeated=repeated, natural=0, expected=None, missing=None, examples=[])
 
 
 def _rank(record: RankRecord) -> Rank:

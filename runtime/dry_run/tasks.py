@@ -26,7 +26,7 @@ from .orders import Orders
 READING_SECONDS, SAMPLER_SECONDS = 2.0, 30.0
 _BRIEF_SECONDS, _PICKLING_SECONDS, _GRACE = 1.0, 10.0, 3.0
 _MOST_SECONDS = 20.0
-_TRIAL_ROWS = 64
+_TRIAL_ROWS, _TRIAL_INDICES = 64, 4
 _CONTROL_ROWS = 512
 """Of a map-style dataset. The sampler shows the rest of its epoch."""
 _FEWEST_ROWS = 4096
@@ -101,6 +101,8 @@ class DryRun:
         if not self._task(Task.MUTATION, READING_SECONDS, self._find_drift):
             return
         controls = [functools.partial(self._read_indices_alone, number) for number in range(1 + compares)]
+        if self._workers > 1:
+            controls += [functools.partial(self._read_other_indices, worker) for worker in range(2)]
         if self._task(Task.ONE_READER, _BRIEF_SECONDS, *controls) and compares:
             self._task(Task.FIXED_SEED, self._seconds, self._read_indices_with_fixed_seed)
 
@@ -120,6 +122,12 @@ class DryRun:
         reading.reseed(dataset)
         items = reading.indexed_items(self._loader, sampled, functools.partial(sample_at, dataset))
         self._record(Source.ONE_READER, number, items, _BRIEF_SECONDS, _CONTROL_ROWS)
+
+    def _read_other_indices(self, worker: int) -> None:
+        sampled = self._first_indices(2 * _TRIAL_INDICES)[worker::2]
+        self._become(worker, self._workers)
+        items = reading.indexed_items(self._loader, sampled, reading.FixedSeedReader(self._loader.dataset).read)
+        self._record(Source.OTHER_INDICES, 0, items, _BRIEF_SECONDS, _TRIAL_INDICES)
 
     def _read_indices_with_fixed_seed(self) -> None:
         sampled, dataset = self._first_indices(self._most_rows), self._loader.dataset

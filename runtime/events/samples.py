@@ -29,6 +29,8 @@ class Source(str, enum.Enum):
     """Each reader's share, with the same random numbers for every sample. Number 1 is that of a single reader."""
     FIXED_INDICES = "fixed-indices"
     """A few indices with a fixed seed. Number 1 reads them again, and number 2 with another seed."""
+    OTHER_INDICES = "other-indices"
+    """What two workers get with a fixed seed for a few indices, which differ between them."""
     TWO_WORKERS = "two-workers"
     """The start of what two workers would read, for a stream that has fewer."""
 

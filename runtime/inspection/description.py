@@ -79,7 +79,12 @@ def has_other_epoch_setting(loader: Any) -> bool:
     if any(has_methods(keeper, "set_epoch") for keeper in epoch_keepers(loader)):
         return False
     for keeper in epoch_keepers(loader):
-        names = [*attributes_of(keeper), *(code.co_name for code in methods_of(keeper))]
+        methods = methods_of(keeper)
+        lines = [line for code in methods if code.co_name == "__iter__" for line in lines_of(code).values()]
+        counted_by_itself = {name for line in lines for name in line.attribute_stores}
+        if any(_ORDER_SETTING.fullmatch(name) for name in counted_by_itself):
+            return False
+        names = [*attributes_of(keeper), *(code.co_name for code in methods)]
         if any(_ORDER_SETTING.fullmatch(name) for name in names):
             return True
     return any(has_methods(type(held.value), "set_epoch") for held in reachable({"loader": loader}))

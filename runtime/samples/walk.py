@@ -150,6 +150,8 @@ def _count_rows(values: list[Any], expected: int | None) -> int | None:
         return expected
     size, agreeing = votes.most_common(1)[0]
     has_label = any(is_scalar(value) and value is not None for value in values)
+    if isinstance(sized[0], list) and len(sized) == 1 and size and not is_scalar(sized[0][0]):
+        return size  # A list of samples, whatever describes it.
     if agreeing == 1 and (len(votes) > 1 or has_label or _is_image(sized[0])):
         return None
     return None if _is_flat_row(sized, size, expected, has_label) else size

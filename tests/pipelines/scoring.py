@@ -79,7 +79,7 @@ def _score_account(account, owed_accounts):
 def _agrees(printed, owed, allowed, account):
     """Where nothing shows the dataset's size, what is due is a single process's epoch, less its own `drop_last`."""
     unseen = owed["distinct"] + owed["missing"] - account["expected"] if "missing" in printed else 0
-    if 0 < unseen < LARGEST_BATCH:
+    if 0 < unseen < LARGEST_BATCH and printed["missing"] != owed["missing"]:
         owed = {**owed, "missing": owed["missing"] - unseen}
     return all(abs(count - owed[name]) <= allowed for name, count in printed.items())
 

@@ -24,6 +24,16 @@ def ignores_index(record: RankRecord) -> bool:
     return first != other_seed and all(len(set(values)) == 1 for values in first.values())
 
 
+def reads_from_a_cursor(record: RankRecord) -> bool:
+    """Two workers that ask for different indices get the same samples, one after the other."""
+    trial = record.read_apart(Source.OTHER_INDICES)
+    if trial is None or len(trial.reads) < 2:
+        return False
+    fields = tuple(name for name, each in trial.columns.items() if each.kind in FIELD_KINDS)
+    first, second = (Identity("contents", fields, True, True).of(read).values.tolist() for read in trial.reads)
+    return first == second and len(set(first)) == len(first) > 2
+
+
 def dataset_digests(record: RankRecord) -> list[str]:
     """One for each field that depends on the index alone. Without any, that of what the dataset stores."""
     first, again, read = _fields(record, 0), _fields(record, 1), record.read_apart(Source.FIXED_INDICES)

@@ -31,6 +31,10 @@ class EpochRecord:
     """The DataLoader whose batches these are."""
     takes_every_batch: bool = False
     """So far, the loop has received all that the DataLoader gave."""
+    own_rows: Selection | None = None
+    """As the loop got them, where a wrapper has remade every batch. These do not compare with fetched rows."""
+    is_fetched: bool = True
+    """Whether `received` holds the rows as they were fetched."""
 
 
 class Fetches:
@@ -79,14 +83,16 @@ def epochs_in(events: Sequence[Samples], fetches: Fetches, facts: LoaderFacts) -
     else:
         rest = loop.take(np.arange(0))
     if not deliveries:
-        return [EpochRecord(own_rows, own_rows)]
+        return [EpochRecord(own_rows, own_rows, own_rows=own_rows, is_fetched=False)]
     passes: dict[Iteration, list[Delivery]] = defaultdict(list)
     for delivery in deliveries:
         passes[delivery.data_loader, delivery.iteration].append(delivery)
     if len(passes) == 1 and not rest.rows:
         epoch = _of_pass(deliveries, fetches, has_ended=loop.is_whole)
-        is_wrapped = not passed_on and facts.family != "accelerate" and bool(loop.columns)
-        return [replace(epoch, received=own_rows) if is_wrapped and not _keeps_order(loop, epoch) else epoch]
+        is_wrapped = not passed_on and facts.family != "accelerate" and bool(loop.columns) and loop.rows > len(drawn)
+        if is_wrapped and not _keeps_order(loop, epoch):
+            epoch = replace(epoch, received=own_rows, is_fetched=False)
+        return [epoch if passed_on else replace(epoch, own_rows=own_rows)]
     if _goes_round([fetches.started.get(each) for each in passes]):
         last = None if rest.rows else list(passes)[-1]
         return [_of_pass(own, fetches, has_ended=iteration != last) for iteration, own in passes.items()]
@@ -105,8 +111,8 @@ def _is_one_for_one(loop: Read, deliveries: list[Delivery], fetches: Fetches, fa
     fetched = fetches.taken(deliveries[: len(loop.sizes)]).as_delivered().reads
     if not fetched or len(fetched[0].sizes) != len(loop.sizes):
         return False
-    # The rows of a reader's short last batch can be mistaken for its fields.
-    is_other_size = (loop.sizes != fetched[0].sizes) & (loop.sizes > 0)
+    # A batch may not have been recognised as one, and the rows of a short last batch can be mistaken for its fields.
+    is_other_size = (loop.sizes != fetched[0].sizes) & (loop.sizes > 1)
     return not (is_other_size & (fetched[0].sizes > _AMBIGUOUS_ROWS)).any() and is_other_size.mean() < 0.5
 
 

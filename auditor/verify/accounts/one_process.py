@@ -7,11 +7,22 @@ from dataclasses import replace
 import numpy as np
 
 from loadaudit.auditor.ledger import tolerances
-from loadaudit.auditor.ledger.answers import Answer, Different, Pattern, Same, Unknown, best_evidence, is_blurred
+from loadaudit.auditor.ledger.answers import (
+    Answer,
+    Counts,
+    Different,
+    Pattern,
+    Same,
+    Unknown,
+    best_evidence,
+    is_blurred,
+)
 from loadaudit.auditor.ledger.compare import compare
+from loadaudit.auditor.ledger.counting import bare_counts
 from loadaudit.auditor.ledger.table import Selection
 from loadaudit.auditor.ledger.terms import Aspect, Terms
 from loadaudit.auditor.verify.accounts.answers import Answers
+from loadaudit.auditor.verify.accounts.datasets import reads_from_a_cursor
 from loadaudit.auditor.verify.accounts.epochs import EpochRecord
 from loadaudit.auditor.verify.accounts.rank_record import RankRecord
 from loadaudit.auditor.verify.accounts.samplers import lost_keys, repeated_keys
@@ -52,11 +63,20 @@ def _repeated_indices(record: RankRecord, epoch: EpochRecord) -> Answer:
     if epoch is record.epoch and isinstance(answer, Same) and answer.counts.distinct == answer.counts.delivered:
         # Distinct indices give the same rows where the dataset ignores the index, or fills one buffer.
         contents = _repeated_contents(record)
+        if is_blurred(contents) and reads_from_a_cursor(record):
+            return Different(_each_worker_repeats(record), Pattern.IN_STEP)
         if isinstance(contents, Different) and contents.pattern is Pattern.IN_STEP and contents.counts.is_lower_bound:
             return answer  # The rows are random, and the workers draw alike: that is `repeated-randomness`.
         if isinstance(contents, Different) or (isinstance(contents, Same) and not epoch.selection.has_keys):
             return contents
     return answer
+
+
+def _each_worker_repeats(record: RankRecord) -> Counts:
+    given = record.epoch.selection
+    distinct = max(read.rows for read in given.reads)
+    counts = replace(bare_counts(given), method="contents with a fixed seed")
+    return replace(counts, distinct=distinct, repeated=given.rows - distinct)
 
 
 def _repeated_contents(record: RankRecord) -> Answer:
@@ -100,9 +120,15 @@ def _passes_on_all(record: RankRecord) -> bool:
 def _lost_indices(record: RankRecord, repeats: Answer) -> Answer:
     keys, given, alone = record.keys, record.epoch.selection, record.read_apart(Source.ONE_READER)
     if isinstance(repeats, Different) and not repeats.counts.is_by_keys:
-        if alone and alone.is_whole and given.is_whole:
-            return compare(given.without_keys(), alone.without_keys(), Aspect.LOSSES, record.terms)
-        return Unknown("its indices do not decide which rows come")
+        if not (alone and alone.is_whole and given.is_whole):
+            return Unknown("its indices do not decide which rows come")
+        answer = compare(given.without_keys(), alone.without_keys(), Aspect.LOSSES, record.terms)
+        if is_blurred(answer) and not repeats.counts.is_lower_bound:
+            # An epoch is as long as it should be, so each repeat has taken the place of a sample.
+            return Different(
+                replace(repeats.counts, expected=alone.rows, missing=repeats.counts.repeated), Pattern.MISSING
+            )
+        return answer
     if keys is None:
         return Unknown("its sampler's keys could not be read", repeats.counts)
     terms = replace(record.terms, controls=())
@@ -136,15 +162,21 @@ def with_fixed_seed(
     # What each reader gives first is drawn freely.
     terms = replace(terms, controls=(), second_due=None, slack=terms.slack + len(fixed.reads) * fixed.widest_batch)
     answer = compare(fixed.without_keys(), due and due.without_keys(), aspect, terms)
-    if answer.counts is None:
-        return [answer]
-    is_estimate = answer.counts.is_estimate or (
-        not fixed.has_keys and answer.counts.distinct != answer.counts.delivered
-    )
-    counts = replace(answer.counts, method="contents with a fixed seed", is_estimate=is_estimate)
-    if isinstance(answer, Same) and counts.missing and counts.expected:
-        counts = replace(counts, missing=max(counts.expected - counts.delivered, 0))
-    return [replace(answer, counts=counts)]
+    return [replace(answer, counts=_as_delivered(answer.counts, given, fixed)) if answer.counts else answer]
+
+
+def _as_delivered(counts: Counts, given: Selection, fixed: Selection) -> Counts:
+    """The figures of a read with a fixed seed, less the rows that the run itself dropped from its last batches."""
+    equal = counts.delivered - (counts.distinct or counts.delivered)
+    is_estimate = counts.is_estimate or (equal > 0 and not fixed.has_keys)
+    counts = replace(counts, method="contents with a fixed seed", is_estimate=is_estimate)
+    if not given.is_whole:
+        return counts
+    if counts.distinct is not None and counts.delivered != given.rows:
+        counts = replace(counts, distinct=given.rows - equal, readers=bare_counts(given).readers)
+    if counts.missing is not None and counts.expected is not None:
+        counts = replace(counts, missing=max(counts.expected - given.rows + (counts.repeated or 0), 0))
+    return replace(counts, delivered=given.rows)
 
 
 def of_shards(records: list[RankRecord], due: Selection | None, aspect: Aspect, terms: Terms) -> list[Answer]:

@@ -14,6 +14,7 @@ from loadaudit.auditor.verify.accounts.loader_accounts import accounts_of
 from loadaudit.auditor.verify.accounts.rank_record import RankRecord
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.runtime.events.resume import Checkpoint, Resumed, Uninterrupted
+from loadaudit.runtime.events.samples import Source
 
 
 @dataclass(frozen=True)
@@ -44,18 +45,32 @@ class _Comparison:
 
     def __init__(self, record: RankRecord, reference: Uninterrupted, control: Uninterrupted) -> None:
         self._record, self._event = record, reference
+        numbers = [*reference.passes, *control.passes, *(n for each in record.of(Resumed) for n in each.passes)]
+        self._passes = {number: record.loop_pass(number) for number in numbers}
+        # A wrapper's rows can be traced to their fetches in one pass and not in another, as when it skips batches.
+        epochs = [epoch for own in self._passes.values() for epoch in own if epoch.received.rows]
+        self._uses_own_rows = not all(each.is_fetched for each in epochs)
+        self._is_comparable = not self._uses_own_rows or all(each.own_rows for each in epochs)
         self._reference = [self._received(number) for number in reference.passes]
         self._control = [self._received(number) for number in control.passes]
         self._readers = record.readers
+        # What each reader of a stream gives first is read with no fixed seed. It may be a whole batch.
+        alone = record.read_apart(Source.ONE_READER)
+        self._free_rows = 0 if record.is_indexed else self._readers * (alone.widest_batch if alone else 1)
 
     def _received(self, number: int) -> Selection:
-        reads = [read for epoch in self._record.loop_pass(number) for read in epoch.received.reads]
+        selections = [(self._uses_own_rows and each.own_rows) or each.received for each in self._passes[number]]
+        reads = [read for selection in selections for read in selection.reads]
         return Selection((chained(reads, self._record.rank, None),)).renumbered()
 
     def of(self, resumed: Resumed) -> Resume:
         result = Resume(self._event, resumed, Unknown("it raised an error"), readers=self._readers)
         if resumed.error:
             return result
+        if not self._is_comparable:
+            return replace(
+                result, answer=Unknown("its wrapper passes batches on in one epoch and remakes them in another")
+            )
         passes = [self._received(number) for number in resumed.passes]
         own = self._reference[resumed.epoch]
         if len(self._reference) == 1:
@@ -85,9 +100,9 @@ class _Comparison:
         is_drawn = self._record.sampler.with_replacement and given.rows == due.rows
         if is_drawn and not isinstance(compare(given, whole, Aspect.ORDER), Same):
             return Same(bare_counts(given))
-        # The first sample of each reader of a stream is read with no fixed seed.
-        free_rows = 0 if self._record.is_indexed else self._readers
-        return self._same_samples(given, due, resumed.epoch, Terms(free_rows, earlier=whole.steps(0, resumed.batch)))
+        return self._same_samples(
+            given, due, resumed.epoch, Terms(self._free_rows, earlier=whole.steps(0, resumed.batch))
+        )
 
     def _after_last_batch(self, resumed: Resumed, passes: list[Selection]) -> Answer:
         """A state from the last batch may give one empty pass. One that says the epoch is over may not."""
@@ -106,7 +121,8 @@ class _Comparison:
     def _next_epoch(self, given: Selection, number: int) -> Answer:
         """It is as long as it would have been, has the same samples unless chance picks them, and a new order."""
         due = self._reference[number]
-        answer = self._same_samples(given, due, number, Terms(tolerances.padding(1, self._readers, due.widest_batch)))
+        slack = tolerances.padding(1, self._readers, due.widest_batch) + self._free_rows
+        answer = self._same_samples(given, due, number, Terms(slack))
         is_drawn = self._record.sampler.with_replacement and given.rows == due.rows
         if isinstance(answer, Different) and not is_drawn:
             return answer
@@ -119,6 +135,6 @@ class _Comparison:
     def _in_long_epoch(self, given: Selection, batch: int) -> Answer:
         reference, control = self._reference[0], self._control[0]
         is_noisy = not isinstance(compare(reference, control, Aspect.SAMPLES), Same)
-        slack = self._readers if is_noisy else 0
+        slack = self._free_rows if is_noisy else 0
         terms = Terms(slack=slack, controls=((reference, control),), earlier=reference.steps(0, batch))
         return compare(given, reference.steps(batch), Aspect.CONTINUATION, terms)
