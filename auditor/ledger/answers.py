@@ -35,6 +35,8 @@ class Counts:
     is_first_pass: bool = False
     """Of a stream that has no end."""
     is_by_keys: bool = False
+    is_read_apart: bool = False
+    """They are of a read with a fixed seed, which stands in for the run's own."""
     is_random_subset: bool = False
     """Other samples are drawn in each epoch, so none is owed in this one."""
     may_be_variants: bool = False

@@ -13,6 +13,7 @@ from loadaudit.auditor.ledger.identity import Identity
 from loadaudit.auditor.ledger.overlap import (
     Overlap,
     batches_overlap,
+    draw_in_step,
     measure_overlap,
     readers_of,
     share_in_step,
@@ -113,6 +114,8 @@ class Balance:
         if not self._identity.span:
             in_step = share_in_step(given.read, self._identity, terms.between_ranks)
             if in_step and (given.is_whole or in_step >= tolerances.IN_STEP_READERS):
+                return Pattern.IN_STEP
+            if draw_in_step(readers_of(given.read, self._identity, terms.between_ranks)):
                 return Pattern.IN_STEP
         if not self._is_suspect(overlap) or not (overlap.is_significant or self._rules_out_chance()):
             return None

@@ -39,6 +39,7 @@ def _balance(given: Selection, due: Selection | None, ladder: list[Identity], as
     for identity in ladder or [Identity("counts", (), is_stable=False, is_exact=False)]:
         balance = Balance(given, due, identity, terms)
         answers.append((identity, balance.repeats if aspect is Aspect.REPEATS else balance.losses))
+    answers = _without_repacked_rows(answers)
     answer = best_evidence(answer for _, answer in answers)
     identity = next(identity for identity, own in answers if own is answer)
     if isinstance(answer, Same) and _draws_for_ever(answer.counts):
@@ -50,6 +51,16 @@ def _balance(given: Selection, due: Selection | None, ladder: list[Identity], as
     if isinstance(answer, Different) and not answer.counts.readers:
         return replace(answer, counts=replace(answer.counts, readers=bare_counts(given).readers))
     return answer
+
+
+def _without_repacked_rows(answers: list[tuple[Identity, Answer]]) -> list[tuple[Identity, Answer]]:
+    """Each pass of a packed stream is cut into other rows, so its rows come round only after many passes."""
+
+    def first_pass_rows(answer: Answer) -> int:
+        return answer.counts.delivered if answer.counts and answer.counts.is_first_pass else 0
+
+    by_spans = max((first_pass_rows(answer) for identity, answer in answers if identity.span), default=0)
+    return [(identity, answer) for identity, answer in answers if not 0 < 2 * by_spans < first_pass_rows(answer)]
 
 
 def _draws_for_ever(counts: Counts) -> bool:
@@ -83,7 +94,7 @@ def _in_rows(answer: Same, given: Selection, rows: Identity) -> Counts:
         repeated=0 if counts.natural else equal,
         natural=equal if counts.natural else 0,
         missing=0 if counts.is_first_pass and missing else missing,
-        is_estimate=counts.is_first_pass,
+        is_estimate=counts.is_first_pass or (equal > 0 and not rows.is_exact),
     )
 
 

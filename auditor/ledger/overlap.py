@@ -109,6 +109,28 @@ def share_in_step(selection: Selection, identity: Identity, between_ranks: bool)
     return twins / max(len(reads), 1)
 
 
+def draw_in_step(readers: list[list[Values]]) -> bool:
+    """Whether two readers make the same draws, though augmentation leaves only some of their rows equal."""
+    pairs = itertools.combinations([own[0].values for own in readers[:4]], 2)
+    return any(_agree_by_place(first, second) for first, second in pairs)
+
+
+def _agree_by_place(first: Array, second: Array) -> bool:
+    window = tolerances.STEP_WINDOW
+    length = min(len(first), len(second), 64 * window) // window * window
+    if length < 2 * window:
+        return False
+    start = first[: len(distinct(first)) // 2]
+    if len(distinct(start)) >= tolerances.EXACT * len(start):
+        return False  # It goes through its data in passes, where twins that stand side by side agree in this way too.
+    first, second = first[:length], second[:length]
+    is_equal = first == second
+    if is_equal.reshape(-1, window).any(axis=1).mean() < tolerances.EXACT:
+        return False
+    by_chance = max(int((first == np.roll(second, shift)).sum()) for shift in range(1, window + 1))
+    return bool(is_equal.sum() > 2 * by_chance + tolerances.FEWEST)
+
+
 def batches_overlap(values: Values) -> bool:
     """Whether each batch shares rows with the next, though not with itself nor with batches far away."""
     batches = [set(each.tolist()) for each in np.split(values.values, np.cumsum(values.counts[:256]))[:-1]]

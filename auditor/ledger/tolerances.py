@@ -42,8 +42,9 @@ RECURS_AS_WELL = 0.9
 """Of what the best field reaches. Below that, a field is left out, since it would blur the others."""
 EXACT = 0.95
 """Two whole reads share this much where the identity is exact. `drop_last` after a shuffle takes a few percent."""
-REGROUPED = 0.3
-"""Rows that match one reader's rows less than this are packed or batched anew. Packing gave 0.17 and less."""
+REGROUPED = 0.6
+"""Rows that match one reader's rows less than this are packed or batched anew. Packing gave 0.17 and less, and a half
+where the first of two readers starts as a single reader does."""
 FEWEST_SPANS = 32
 """With fewer, or with less than one for each row, the rows are too short for spans to say more than they do."""
 
@@ -69,6 +70,9 @@ MOSTLY_SHARED = 0.4
 IN_STEP_READERS = 0.5
 """The share of readers that must have a twin in a partial read. Among 64 that draw from 1,000 shards, two pairs start
 on the same one by chance."""
+STEP_WINDOW = 64
+"""Readers that draw in step agree somewhere in each stretch of so many rows, also through an augmentation with a dozen
+variants. Shards that they happen to share are longer, or make them agree at a shift of up to this too."""
 
 # Against a reference.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from loadaudit.auditor.ledger.answers import Different
+from loadaudit.auditor.ledger.answers import Counts, Different
 from loadaudit.auditor.ledger.identity import identities
 from loadaudit.auditor.ledger.sharing import encoded
 from loadaudit.auditor.report.model import Account, Loader, Outcome, Rank, Status
@@ -51,14 +51,27 @@ def _account(accounts: Accounts, loader: LoaderRecord) -> Account | None:
         account.cause = cause_across_ranks(loader) or ""
     elif isinstance(answers.repeats, Different) and answers.record.readers > 1:
         account.cause = "" if answers.record.knows_its_workers else "the stream never asks which worker it is"
+    if answers.record is None and isinstance(alone := accounts.processes[0].losses, Different):
+        account = _with_losses_of_one_process(account, alone.counts)
     if answers.record is None and any(isinstance(each.repeats, Different) for each in accounts.processes):
-        return _with_repeats_of_one_process(account)
+        # A map-style dataset is read apart by one reader for each rank, which cannot show what workers repeat.
+        counts = answers.repeats.counts
+        hides_workers = bool(counts and counts.is_read_apart) and accounts.alone.is_indexed
+        return _with_repeats_of_one_process(account, hides_workers)
     return account
 
 
-def _with_repeats_of_one_process(account: Account) -> Account:
-    """They are in the ranks' reference too, where they pass for the data's own. The ranks' indices may not show them."""
-    if account.distinct is None or account.distinct == account.delivered:
+def _with_losses_of_one_process(account: Account, alone: Counts) -> Account:
+    """The ranks were compared with that process, so what it never gets is missing from them too."""
+    if account.expected is None or account.missing is None or alone.expected is None:
+        return account
+    missing = alone.expected - account.delivered + (account.repeated or 0)
+    return replace(account, expected=alone.expected, missing=missing) if alone.expected > account.expected else account
+
+
+def _with_repeats_of_one_process(account: Account, hides_workers: bool) -> Account:
+    """They are in the ranks' reference too, where they pass for the data's own. Indices may not show them."""
+    if hides_workers or account.distinct is None or account.distinct == account.delivered:
         return Account(account.method, account.delivered, whole_epoch=account.whole_epoch, cause=account.cause)
     if not account.natural:
         return account

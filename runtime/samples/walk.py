@@ -152,9 +152,16 @@ def _count_rows(values: list[Any], expected: int | None) -> int | None:
     has_label = any(is_scalar(value) and value is not None for value in values)
     if isinstance(sized[0], list) and len(sized) == 1 and size and not is_scalar(sized[0][0]):
         return size  # A list of samples, whatever describes it.
+    if len(sized) == 1 and _holds_rows_of_tokens(sized[0]):
+        return size  # A number beside them, such as the step, describes the batch.
     if agreeing == 1 and (len(votes) > 1 or has_label or _is_image(sized[0])):
         return None
     return None if _is_flat_row(sized, size, expected, has_label) else size
+
+
+def _holds_rows_of_tokens(value: Any) -> bool:
+    is_integer = str(getattr(value, "dtype", "")).endswith(("int32", "int64"))
+    return is_integer and value.ndim == 2 and value.shape[1] >= _FLAT_TOKENS
 
 
 def _is_image(value: Any) -> bool:

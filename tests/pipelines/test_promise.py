@@ -1,5 +1,7 @@
 """A quick slice of the generated pipelines. `python -m tests.pipelines` runs more."""
 
+import pytest
+
 from tests.pipelines.drawing import draw
 from tests.pipelines.scoring import Tally
 from tests.pipelines.trial import disagreements, run_trial
@@ -8,6 +10,15 @@ from tests.pipelines.verifying import verify_in_forks
 QUICK_SEED = 78
 """Its first twelve pipelines start few processes, and ask each check both to fail and to pass."""
 QUICK_SLICE = [draw(QUICK_SEED, number) for number in range(12)]
+RARE = [draw(seed, number) for seed, number in ((2, 101), (3, 20), (3, 23), (3, 43), (3, 55), (4, 28))]
+"""Each combines parts that few pipelines do, such as a fault that both a rank and a single process have."""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pipeline", RARE, ids=lambda pipeline: pipeline.name)
+def test_a_rare_pipeline_gets_no_false_answer(tmp_path, pipeline):
+    scores = run_trial(pipeline, tmp_path, verify_in_forks)
+    assert not Tally(scores).has_wrong_marks, disagreements(pipeline, scores)
 
 
 def test_verify_gives_no_false_answer_and_decides_nearly_all(tmp_path):

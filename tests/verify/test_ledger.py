@@ -160,3 +160,22 @@ def test_the_shares_that_release_0_2_wrote_are_still_compared(odd_ranks_indices,
     old = {"batches": 32, "samples": 128, "widest_batch": 4, "size": 256, "watched": 256, "sampler_splits": True}
     merged = merged_report([{**old, "seen": bits * 32, "fingerprints": ["f"]} for bits in ("55", odd_ranks_indices)])
     assert [each.code for each in merged.findings] == codes and merged.loaders[0].account.delivered == 256
+
+
+@pytest.mark.parametrize(("seeds", "expected"), [((1, 1), Different), ((1, 2), Same)])
+def test_readers_that_draw_alike_are_seen_through_an_augmentation(seeds, expected):
+    def drawn(rank):
+        records, variants = random.Random(seeds[rank]), random.Random(100 + rank)
+        return [4 * records.randrange(300) + variants.randrange(4) for _ in range(3000)]
+
+    given = ranks(drawn(0), drawn(1), ended=False)
+    assert isinstance(compare(given, None, Aspect.REPEATS, BETWEEN_RANKS), expected)
+
+
+def test_readers_that_happen_to_draw_the_same_small_shards_are_not_in_step():
+    def drawn(rank):
+        shards = random.Random(rank).choices(range(2), k=400)
+        return [8 * shard + row for shard in shards for row in range(8)]
+
+    terms = Terms(slack=11, between_ranks=True, with_replacement=True)
+    assert isinstance(compare(ranks(drawn(0), drawn(1), ended=False), None, Aspect.REPEATS, terms), Same)

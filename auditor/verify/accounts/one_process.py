@@ -169,7 +169,7 @@ def _as_delivered(counts: Counts, given: Selection, fixed: Selection) -> Counts:
     """The figures of a read with a fixed seed, less the rows that the run itself dropped from its last batches."""
     equal = counts.delivered - (counts.distinct or counts.delivered)
     is_estimate = counts.is_estimate or (equal > 0 and not fixed.has_keys)
-    counts = replace(counts, method="contents with a fixed seed", is_estimate=is_estimate)
+    counts = replace(counts, method="contents with a fixed seed", is_estimate=is_estimate, is_read_apart=True)
     if not given.is_whole:
         return counts
     if counts.distinct is not None and counts.delivered != given.rows:

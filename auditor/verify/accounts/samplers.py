@@ -38,7 +38,7 @@ def lost_keys(records: Sequence[RankRecord], keys: Selection, due: Selection, re
         return Unknown(why, replace(counts, missing=None))
     if sampler.covers_dataset and not sampler.with_replacement:
         return Different(counts, Pattern.MISSING)
-    return _judge_shortfall(records, keys, counts)
+    return _judge_shortfall(records, keys, counts, terms.slack)
 
 
 def _why_left_open(records: Sequence[RankRecord], keys: Selection, terms: Terms) -> str | None:
@@ -54,14 +54,15 @@ def _why_left_open(records: Sequence[RankRecord], keys: Selection, terms: Terms)
     return None
 
 
-def _judge_shortfall(records: Sequence[RankRecord], keys: Selection, counts: Counts) -> Answer:
+def _judge_shortfall(records: Sequence[RankRecord], keys: Selection, counts: Counts, slack: int) -> Answer:
     """A random subset reaches the rest in later epochs. What is left out for good is a filter, unless it is most."""
     assert counts.expected and counts.missing
     first, reached = records[0], counts.expected - counts.missing
     by_design = Same(replace(counts, expected=None, missing=None, missing_examples=[], is_random_subset=True))
     later = [each for record in records for each in _later_keys(record)]
     new = distinct_keys(Selection.together([keys, *later])) - reached
-    if later and new >= max(tolerances.NEW_EACH_EPOCH * min(reached, counts.missing), 1):
+    # `drop_last` after a shuffle leaves out other rows in each epoch, also of a set that never changes.
+    if new > slack and new >= tolerances.NEW_EACH_EPOCH * min(reached, counts.missing):
         return by_design
     if not later and first.sampler.with_replacement and reached >= tolerances.DRAWN_WIDELY * keys.rows:
         return by_design
