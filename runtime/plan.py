@@ -23,7 +23,13 @@ class Pass(str, enum.Enum):
     PROFILE = "profile"
     DRAW_ON = "draw-on"
     """The rest of the epoch, with the model idle."""
+    ONWARD = "onward"
+    """A command's evaluation and the start of its next epoch, however long the first is."""
     RESUME = "resume"
+    CHECKPOINT = "checkpoint"
+    """A command's steps up to its first checkpoint."""
+    RESTARTED = "restarted"
+    """The steps of the command that resumes from it."""
     SCAN = "scan"
 
 
@@ -38,8 +44,8 @@ class Task(str, enum.Enum):
     TWO_WORKERS = "two-workers"
 
 
-LEDGER = "Ledger"
-"""Among the probes, this stands for recording the samples."""
+LEDGER, STEPS, CHECKPOINTS = "Ledger", "Steps", "Checkpoints"
+"""Among the probes, these stand for recording the samples, a command's steps, and its checkpoints."""
 
 
 class Plan(NamedTuple):
@@ -69,6 +75,13 @@ class Plan(NamedTuple):
     shows_samples: bool = False
     scan_from: dict[str, int | None] | None = None
     """For each loader, the position at which to go on with a scan that a sample has ended. None if it is done."""
+
+    recorded_epochs: int = 4
+    """Three are compared, and one more may be only a look at the first batch."""
+    trained_since: float = 0
+    """After a restart: when the first run began to train, by the clock of the files."""
+    most_batches: int = 0
+    """After a restart: how many are worth real steps, or 0 where the end of the epoch is."""
 
     @property
     def is_command(self) -> bool:

@@ -20,8 +20,12 @@ ENDING = 4
 """One rank has given up waiting for training, so all stop."""
 ENDLESS = 5
 """Some stream of the run has been seen to have no end."""
+SAVED_STEP, HAS_SAVED, SAVES_IN_BACKGROUND = 6, 7, 8
+"""The step whose weights were last taken out of the model, and whether a checkpoint has followed."""
+LAST_STEP = 9
+"""Of a rehearsal's run, once a rank has chosen it for all."""
 _RANKS, _LOADERS, _WORKERS = 64, 509, 32
-WAITING = slice(8, 8 + _RANKS)
+WAITING = slice(10, 10 + _RANKS)
 """A cell for each rank, set while it is inside its loader."""
 _ITERATORS = WAITING.stop + _LOADERS * (1 + _WORKERS)
 _DATA_LOADERS = 4093

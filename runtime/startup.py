@@ -32,12 +32,12 @@ def start() -> None:
     is_command_scan = plan.is_command and Pass.SCAN in plan.passes
     has_probes = Pass.CHECKS in plan.passes or (plan.is_command and not is_command_scan)
     probes = ProbeSet(session, creations) if has_probes else None
-    Iterations(session, creations, probes)
+    iterations = Iterations(session, creations, probes)
     Fetching(session, probes)
     if is_command_scan:
         CommandScan(session, creations)
     elif probes and plan.is_command:
-        Command(session, creations, probes, StackProfiler(session))
+        Command(session, creations, iterations, probes, StackProfiler(session))
     else:
         _factories.append(Factory(session, creations, probes or StackProfiler(session)))
     if probes and (Pass.CHECKS in plan.passes or plan.sources):

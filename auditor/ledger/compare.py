@@ -9,6 +9,7 @@ from loadaudit.auditor.ledger.answers import Answer, Counts, Different, Same, Un
 from loadaudit.auditor.ledger.balance import Balance
 from loadaudit.auditor.ledger.counting import Counted, bare_counts
 from loadaudit.auditor.ledger.identity import Identity, distinct, identities
+from loadaudit.auditor.ledger.replay import replay
 from loadaudit.auditor.ledger.table import KEY, Selection
 from loadaudit.auditor.ledger.terms import Aspect, Terms
 
@@ -23,6 +24,8 @@ def compare(given: Selection, due: Selection | None, aspect: Aspect, terms: Term
     ladder = identities(given, due, controls)
     if aspect is Aspect.REPEATS:
         return _balance(given, due, ladder, aspect, terms) if given.rows else Same(bare_counts(given))
+    if aspect is Aspect.REPLAY:
+        return replay(given, due, ladder, terms)
     if due is None:
         return Unknown("nothing says which samples are due")
     if aspect is Aspect.LOSSES:

@@ -219,6 +219,13 @@ class Selection:
     def as_one_reader(self) -> Selection:
         return Selection((chained(self.reads, self.reads[0].rank, None),))
 
+    def interleaved(self) -> Selection:
+        """One read of all ranks, step by step."""
+        if not self.reads:
+            return self
+        read = self.as_one_reader().reads[0]
+        return Selection((read.take(np.argsort(read.steps, kind="stable")),)).renumbered()
+
     def as_delivered(self) -> Selection:
         """One read for each rank, with its workers' batches in the order of the loop."""
         reads = []

@@ -19,6 +19,8 @@ class Aspect(enum.Enum):
     """Do they begin with the same samples in the same order?"""
     CONTINUATION = enum.auto()
     """Does a read go on where another was stopped, as far as both were read?"""
+    REPLAY = enum.auto()
+    """Does it keep clear of what came before the stop, as well as the other does?"""
 
 
 @dataclass(frozen=True)

@@ -128,6 +128,10 @@ PASS_LENGTH_SPREAD = 0.25
 SPANS_ACROSS_DOCUMENTS = 0.35
 """The share of the spans that another order of the same documents changes: those that cross from one into the next."""
 
+REPLAYED = 0.4
+"""Of the first draws after a resume, the share that a seed must bring back. Two ranks resumed as one replay a half."""
+SEEN_BY_CHANCE = 0.5
+"""Where an unbroken run draws so much of what it has had, only the order of the draws can show a replay."""
 LOCAL_REORDER = 0.25
 """Rows may be this share of the read away from their place. Beyond it, a late row cannot be told from a lost one."""
 

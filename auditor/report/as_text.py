@@ -62,7 +62,9 @@ def _questions(loaders: list[Loader], answers: list[questions.Answered]) -> Iter
 
 def _loader(loader: Loader) -> Iterator[str]:
     yield style(plain(loader.name), bold=True) + "  " + plain(phrases.loader_facts(loader))
-    yield _row(phrases.timing_label(loader), phrases.timing_summary(loader), _COLOURS.get(loader.timing.verdict or ""))
+    if loader.timing.log_ms is not None or questions.is_timed(loader):
+        colour = _COLOURS.get(loader.timing.verdict or "")
+        yield _row(phrases.timing_label(loader), phrases.timing_summary(loader), colour)
     timed = [rank for rank in loader.ranks if rank.wait_ms is not None]
     ranks = [phrases.rank_summary(loader, rank) for rank in timed]
     yield from _details([phrases.wait_summary(loader), loader.timing.caveat, *ranks])

@@ -193,6 +193,15 @@ class Account:
 
 
 @dataclass
+class Restart:
+    """What a command's own resume did to the interrupted epoch. A figure that could not be told is None."""
+
+    step: int
+    repeated: int | None
+    missing: int | None
+
+
+@dataclass
 class Rank:
     rank: int
     batches: int
@@ -266,6 +275,9 @@ class Loader:
     """By the name of the check."""
     batches_delivered: int | None = None
     """All that one rank's loop received."""
+    role: str = ""
+    """`training`, `evaluation` or `other`. Empty in reports that are older than it."""
+    restart: Restart | None = None
 
 
 @dataclass

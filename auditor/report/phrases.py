@@ -25,6 +25,7 @@ from loadaudit.auditor.report.model import (
 )
 
 _NO_CHECKS = ("lint", "loader", "other-loaders", "other-ranks")
+_ROLES = {"training": "training", "evaluation": "evaluation", "other": "no step or model seen"}
 
 
 def milliseconds(value: float) -> str:
@@ -75,7 +76,8 @@ def loader_facts(loader: Loader) -> str:
     if loader.world_size > 1:
         parts.append(f"{len(loader.ranks)} of {loader.world_size} ranks")
     parts += [] if loader.scan else [counted(loader.batches_delivered or loader.batches, "batch")]
-    return ", ".join([*parts, *([] if loader.training else ["no training seen"])])
+    role = _ROLES.get(loader.role, "" if loader.training else "no training seen")
+    return ", ".join(filter(None, [role, *parts]))
 
 
 def group_heading(loaders: Sequence[Loader]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from loadaudit.auditor.report.model import SEVERITIES, Loader, Outcome, Report, Status
 
 YES, NO, NOTE, UNKNOWN = "yes", "NO", "note", "?"
+_FED = "The step is fed"
 QUESTIONS = {
     "Every sample once": ("duplicate-samples", "lost-samples"),
     "Each epoch is new": ("repeated-randomness", "stale-worker-state"),
@@ -21,7 +22,7 @@ QUESTIONS = {
     ),
     "Keeps running": ("crash", "hang", "uneven-ranks", "idle-workers", "unpicklable"),
     "Nothing leaks": ("stream-leak", "thread-leak", "process-leak", "memory-growth", "patch-leak", "global-state"),
-    "The step is fed": ("data-bound", "lost-worker-state", "thread-oversubscription", "oversized-storage"),
+    _FED: ("data-bound", "lost-worker-state", "thread-oversubscription", "oversized-storage"),
 }
 """The checks behind each, the one whose extent says most first."""
 
@@ -45,9 +46,15 @@ def answers_for(loader: Loader) -> list[Answered]:
     for question, checks in QUESTIONS.items():
         outcomes = [loader.outcomes[check] for check in checks if check in loader.outcomes]
         outcomes = [each for each in outcomes if each.outcome is not Status.NOT_APPLICABLE]
-        if outcomes:
+        if outcomes and (question != _FED or is_timed(loader) or any(each.code for each in outcomes)):
             found.append(_answer(question, outcomes))
     return found
+
+
+def is_timed(loader: Loader) -> bool:
+    """Only for a loader that feeds the step, and not in a rehearsal, is it asked whether the step waits."""
+    outcome = loader.outcomes.get("data-bound")
+    return outcome is None or outcome.outcome is not Status.NOT_APPLICABLE
 
 
 def _answer(question: str, outcomes: list[Outcome]) -> Answered:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from loadaudit.runtime.events.base import Event
-from loadaudit.runtime.events.run import Activity, Finished, LoaderStarted, Raised, TargetFailed
+from loadaudit.runtime.events.run import Activity, EpochCut, Finished, LoaderStarted, Raised, TargetFailed
 from loadaudit.runtime.events.scan import ScanStarted
-from loadaudit.runtime.plan import Plan
+from loadaudit.runtime.plan import Pass, Plan
 
 _EXIT_GRACE = 3.0
 _RANK_GRACE = 10.0
@@ -20,7 +20,7 @@ class Completion:
         """How many samples there are to read, where that is known."""
         self.finished: set[int] = set()
         """The processes that wait to be ended."""
-        self.has_failed = False
+        self.has_failed = self.is_past_cut = False
         self.keeps_partial_result = False
         """Whether Ctrl-C should give the report so far."""
 
@@ -36,6 +36,8 @@ class Completion:
                 self.keeps_partial_result = True
             case Finished():
                 self.finished.add(event.pid)
+            case EpochCut():
+                self.is_past_cut = True
             case Raised() | TargetFailed():
                 self.has_failed = True
 
@@ -60,4 +62,6 @@ class Completion:
             return since_first > _EXIT_GRACE
         # A rank on another machine may still be in the last step's collective call.
         grace = 2 if self.has_ranks_elsewhere else 0
-        return (len(self.finished) >= self.local_ranks and since_first > grace) or stalled > _RANK_GRACE
+        # In a rehearsal, a rank that is silent may be writing the checkpoint.
+        patience = max(self._plan.timeout, _RANK_GRACE) if Pass.CHECKPOINT in self._plan.passes else _RANK_GRACE
+        return (len(self.finished) >= self.local_ranks and since_first > grace) or stalled > patience

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from loadaudit.runtime.events import code, dry_run, resources, resume, run, samples, scan, state, timing  # noqa: F401
+from loadaudit.runtime.events import code, dry_run, resources, restart, resume, run, samples, scan, state, timing  # noqa: F401
 from loadaudit.runtime.events.base import KINDS, Event
 from loadaudit.runtime.events.log import SUFFIX
 from loadaudit.runtime.origins import describe_error
@@ -25,6 +25,12 @@ class EventFiles:
         self._places: dict[tuple[int, type, int], int] = {}
         self.events: list[Event] = []
         self.stacks: dict[int, list[str]] = defaultdict(list)
+
+    def clear_folder(self) -> None:
+        """Of the events of an earlier run in the same view."""
+        for entry in os.scandir(self._folder):
+            if entry.name.endswith(SUFFIX):
+                os.unlink(entry.path)
 
     def read(self) -> list[Event]:
         """Returns the new ones."""

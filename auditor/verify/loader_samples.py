@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from loadaudit.auditor.ledger.answers import Counts, Different
+from loadaudit.auditor.ledger.answers import Counts, Different, Unknown
 from loadaudit.auditor.ledger.identity import identities
 from loadaudit.auditor.ledger.sharing import encoded
-from loadaudit.auditor.report.model import Account, Loader, Outcome, Rank, Status
+from loadaudit.auditor.report.model import Account, Loader, Outcome, Rank, Restart, Status
 from loadaudit.auditor.verify.accounts.causes import cause_across_ranks
 from loadaudit.auditor.verify.accounts.loader_accounts import OTHER_RANKS, Accounts, accounts_of
 from loadaudit.auditor.verify.accounts.machines import find_straggler, samples_to_share
 from loadaudit.auditor.verify.accounts.rank_record import RankRecord
+from loadaudit.auditor.verify.accounts.restarts import restart_of
 from loadaudit.auditor.verify.accounts.wording import account_from
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.auditor.verify.timing import RankTiming
@@ -30,6 +31,8 @@ def add_samples(summary: Loader, loader: LoaderRecord) -> None:
         summary.straggler = find_straggler(summary.ranks)
     if not has_ledger:
         return
+    if loader.recording.restarted and loader.trains:
+        summary.restart = _restart(loader)
     if not (accounts.has_ranks_elsewhere and loader.recording.is_command):
         summary.account = _account(accounts, loader)
         return
@@ -37,6 +40,18 @@ def add_samples(summary: Loader, loader: LoaderRecord) -> None:
         shared = samples_to_share(record, accounts.replicas[record.rank])
         shared.awaited = [check for check, outcome in summary.outcomes.items() if outcome == _AWAITS_OTHER_RANKS]
         rank.share = encoded(shared)
+
+
+def _restart(loader: LoaderRecord) -> Restart | None:
+    restart = restart_of(loader)
+    if isinstance(restart, Unknown):
+        return None
+    if isinstance(restart.rest, Unknown):
+        return Restart(restart.step, None, None)
+    if not isinstance(restart.rest, Different):
+        return Restart(restart.step, 0, 0)
+    counts = restart.rest.counts
+    return Restart(restart.step, counts.repeated, counts.missing or (None if restart.may_lose_more else counts.missing))
 
 
 def _account(accounts: Accounts, loader: LoaderRecord) -> Account | None:

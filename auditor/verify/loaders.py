@@ -36,6 +36,8 @@ def name_of(loader: LoaderRecord) -> str:
     others = {frame for twin in twins if twin is not loader for frame in twin.made}
     if differing := next((frame for frame in loader.made if frame not in others), None):
         return f"{name} via {place_name((differing,)) if differing.origin == USER else differing.function}"
+    if sum(each.facts.kind == loader.facts.kind for each in twins) == 1:
+        return f"{name} {loader.facts.kind}"
     return f"{name} #{twins.index(loader) + 1}"
 
 
@@ -60,6 +62,7 @@ def _summarise(loader: LoaderRecord) -> Loader:
         line=at.line if at else 1,
         workers=facts.workers,
         training=loader.trains,
+        role=loader.role,
         series=Series(
             _thinned(slowest.waits),
             _thinned(slowest.per_batch("log")),
@@ -69,7 +72,7 @@ def _summarise(loader: LoaderRecord) -> Loader:
         stages=stage_times(loader),
         scan=scan_of(loader),
     )
-    if recording.timed.ran_to_its_end and loader.leads:
+    if recording.timed.ran_to_its_end and loader.leads and not recording.is_rehearsal:
         situation = Situation(
             facts,
             recording.is_command,

@@ -69,16 +69,16 @@ def gaps_of(check: Check, coverage: dict[LoaderRecord, Coverage]) -> Iterator[No
             by_reason[reason].append(loader)
     for reason, loaders in by_reason.items():
         is_of_first = loaders[0] is loaders[0].recording.loaders[0]
-        yield NotChecked(check.name, reason if is_of_first else f"{_listed([*map(name_of, loaders)])}: {reason}")
+        yield NotChecked(check.name, reason if is_of_first else f"{listed([*map(name_of, loaders)])}: {reason}")
 
 
 def unaudited(recording: Recording) -> Iterator[NotChecked]:
     """The loaders and the ranks that no check has seen."""
     if names := _names(recording.never_ran):
-        yield NotChecked("loader", f"{_listed(names)} {'were' if names[1:] else 'was'} made, but never ran")
+        yield NotChecked("loader", f"{listed(names)} {'were' if names[1:] else 'was'} made, but never ran")
     if names := _names([each.made for each in recording.of(LoaderStarted) if not each.is_wanted]):
         yield NotChecked(
-            "other-loaders", f"{_listed(names)} {'are' if names[1:] else 'is'} not the one that --loader names"
+            "other-loaders", f"{listed(names)} {'are' if names[1:] else 'is'} not the one that --loader names"
         )
     if recording.is_command and not recording.is_scan and recording.loaders:
         accounts = accounts_of(recording.loaders[0])
@@ -91,6 +91,6 @@ def _names(stacks: Sequence[Stack]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
     return ", ".join(names[:_NAMED]) + more

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from loadaudit.auditor.verify.judges.check import Check, Work
-from loadaudit.runtime.plan import LEDGER, Pass, Plan, Task
+from loadaudit.runtime.plan import CHECKPOINTS, LEDGER, STEPS, Pass, Plan, Task
 
 _ALWAYS: set[Work] = {"Exits", "Readers", "Lines", Pass.CHECKS}
 _FOR_ADVICE: set[Work] = {Task.TWO_WORKERS}
@@ -17,6 +17,11 @@ _UNDER_RANKS: set[Work] = {
     *(Task.SAMPLER, Task.ONE_READER, Task.FIXED_SEED),
 }
 _EPOCHS_UNDER_RANKS = 2
+# The first run of a rehearsal has been through everything else.
+_AFTER_RESTART: set[Work] = {
+    *(Pass.CHECKS, Pass.DRAW_ON, Pass.ONWARD, Pass.RESTARTED, Task.SAMPLER),
+    *(LEDGER, STEPS, CHECKPOINTS, "Readers", "Parallelism"),
+}
 
 
 class Plans:
@@ -35,7 +40,14 @@ class Plans:
         )
 
     def command(self) -> Plan:
-        return self._of(self._work - _ONLY_FOR_FACTORIES | self._timing)
+        return self._of(self._work - _ONLY_FOR_FACTORIES - {STEPS} | self._timing | {Pass.ONWARD})
+
+    def until_checkpoint(self) -> Plan:
+        work = self._work - _ONLY_FOR_FACTORIES | _AFTER_RESTART - {Pass.ONWARD, Pass.RESTARTED} | {Pass.CHECKPOINT}
+        return self._of(work)._replace(recorded_epochs=self.base.batches)
+
+    def after_restart(self) -> Plan:
+        return self._of(_AFTER_RESTART)._replace(recorded_epochs=self.base.batches)
 
     def factory_timing(self) -> Plan:
         return self._of(self._timing)
@@ -53,4 +65,4 @@ class Plans:
         return self._of({Pass.TIMING})._replace(epochs=None)
 
     def data_trial(self) -> Plan:
-        return self._of(self._work - _ONLY_FOR_FACTORIES | {"Fingerprints"})
+        return self._of(self._work - _ONLY_FOR_FACTORIES - {STEPS} | {"Fingerprints"})

@@ -88,18 +88,20 @@ def _is_cleaner(process: psutil.Process) -> bool:
     return False
 
 
-def end_all(folder: str, known: Callable[[], Iterable[psutil.Process]] = list) -> None:
-    """All are stopped first, so that none sees another die and reacts."""
+def end_all(folder: str, known: Callable[[], Iterable[psutil.Process]] = list, sparing: int = 0) -> None:
+    """All are stopped first, so that none sees another die and reacts. `sparing` is a pid."""
     stopped: list[psutil.Process] = []
-    while fresh := [
-        each for each in members(folder, [*known(), *stopped]) if each not in stopped and not _is_cleaner(each)
-    ]:
+
+    def living() -> list[psutil.Process]:
+        return [each for each in members(folder, [*known(), *stopped]) if each.pid != sparing]
+
+    while fresh := [each for each in living() if each not in stopped and not _is_cleaner(each)]:
         send(fresh, signal.SIGSTOP)
         stopped += fresh
     send(stopped, signal.SIGKILL)
     for patience in (_CLEANER_PATIENCE, 10):
         deadline = time.monotonic() + patience
-        left = members(folder, [*known(), *stopped])
+        left = living()
         while any(map(is_alive, left)) and time.monotonic() < deadline:
             time.sleep(0.01)
         send(filter(is_alive, left), signal.SIGKILL)

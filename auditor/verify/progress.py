@@ -11,6 +11,7 @@ _WORDS = {
     "running": "checking the loader",
     "timing": "timing",
     "draw-on": "reading on to the end of the epoch",
+    "onward": "going on to the evaluation and the next epoch",
     "dry-run": "asking the sampler and the dataset",
     "scan": "reading every sample",
     "resume": "saving and resuming",
@@ -19,6 +20,10 @@ _WORDS = {
     "error": "checking errors in the consumer",
     "drop": "checking what outlives the loader",
 }
+
+
+def activity_words(activity: str, prefix: str) -> str:
+    return f"{prefix}: {_WORDS.get(activity, activity)}" if prefix else activity
 
 
 OnProgress = Callable[[str, int, "int | None"], None]

@@ -29,6 +29,8 @@ class Recording:
     """Whether a step or `--replay` was given."""
     machine_cores: float = 1
     tune_command: str = ""
+    restarted: Recording | None = None
+    """That of the command that resumed."""
 
     @cached_property
     def probed(self) -> Run:
@@ -45,6 +47,10 @@ class Recording:
     @property
     def is_scan(self) -> bool:
         return Pass.SCAN in self.probed.plan.passes
+
+    @property
+    def is_rehearsal(self) -> bool:
+        return Pass.CHECKPOINT in self.probed.plan.passes
 
     @property
     def cores(self) -> float:
@@ -164,6 +170,12 @@ class LoaderRecord:
         if any(each.trains for each in everyone):
             return any(each.trains for each in own)
         return not own or any(each.with_gradients and not each.has_model for each in own)
+
+    @property
+    def role(self) -> str:
+        if self.trains:
+            return "training"
+        return "evaluation" if any(each.reaches_model for each in self.of(TrainingSeen)) else "other"
 
     @property
     def leads(self) -> bool:

@@ -8,8 +8,10 @@ from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.verify.places import place_name
 from loadaudit.auditor.verify.request import Request
 from loadaudit.auditor.verify.run import Run
+from loadaudit.auditor.verify.turns import CANNOT_START
 from loadaudit.runtime.events.run import (
     EpochEnded,
+    Finished,
     LoaderMade,
     LoaderStarted,
     OwnFault,
@@ -18,6 +20,12 @@ from loadaudit.runtime.events.run import (
     TargetFailed,
 )
 from loadaudit.runtime.events.scan import ScanStarted
+
+_BAD_USAGE = 2
+_MOVE_INTO_A_FUNCTION = (
+    "If a function makes its batches, name it with --source module:function. If the loop makes them itself, move that "
+    "into a function"
+)
 
 
 def parse_place(place: str) -> tuple[str, int]:
@@ -29,7 +37,7 @@ def parse_place(place: str) -> tuple[str, int]:
 
 def check_spec(spec: str) -> None:
     location, _, name = spec.rpartition(":")
-    if not location or not all(part.isidentifier() for part in name.split(".")):
+    if not location or not all(part.isidentifier() for part in name.replace(".<locals>", "").split(".")):
         raise Refusal(
             f"`{spec}` is not FILE.py:NAME or package.module:NAME; for a script, "
             "use `loadaudit verify -- python SCRIPT`"
@@ -63,6 +71,13 @@ def require_target(request: Request, run: Run) -> None:
         raise _with_output(f"cannot load {request.target}: {cause}", run)
 
 
+def require_second_command(run: Run) -> None:
+    """A command that is mistyped is no fault of the resume."""
+    is_misused = run.exit_code == _BAD_USAGE and ("usage:" in run.output.lower() or "can't open file" in run.output)
+    if not run.consumers and (run.exit_code == CANNOT_START or is_misused):
+        raise _with_output("the command that should resume could not be started", run)
+
+
 def require_loader(request: Request, run: Run) -> None:
     started = run.of(LoaderStarted)
     has_run = run.batches or run.ended_in_loader or run.has(Raised, EpochEnded, ScanStarted)
@@ -77,17 +92,13 @@ def require_loader(request: Request, run: Run) -> None:
     if run.exit_code:
         raise _with_output(f"the command failed with status {run.exit_code} before any loader was seen", run)
     if run.stalled_for:
-        hint = (
-            f"in {run.stalled_for:.0f} s without progress. If it starts slowly, raise --timeout; "
-            "if it has no DataLoader, name its batch function with --source module:function"
-        )
+        hint = f"in {run.stalled_for:.0f} s without progress. If it starts slowly, raise --timeout"
+    elif any(each.why == "no-loader" for each in run.of(Finished)):
+        hint = f"to feed the model, though it trains. {_MOVE_INTO_A_FUNCTION}"
     elif not run.of(ProcessStarted):
         hint = "because the command started no Python 3.10 or later that reads PYTHONPATH (-I, -E and -S do not)"
     elif made:
         hint = f"to run before the command ended; one was made at {made}"
     else:
-        hint = (
-            "before the command ended. For anything but a DataLoader or a torchdata Loader, "
-            "name the function that returns a batch with --source module:function"
-        )
+        hint = f"before the command ended. {_MOVE_INTO_A_FUNCTION}"
     raise _with_output(f"no loader was seen {hint}", run)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.verify.isolation.views import IsolationOptions
 
 
@@ -29,6 +30,9 @@ class Request:
     scans: bool = False
     shows_samples: bool = False
     advises_tune: bool = True
+    restart: tuple[str, ...] = ()
+    """The command that resumes, where a restart is rehearsed."""
+    forked_restart: Callable[[], object] | None = None
 
     @property
     def replays(self) -> bool:
@@ -37,3 +41,20 @@ class Request:
     @property
     def label(self) -> str:
         return self.target or shlex.join(self.command)
+
+
+def restart_command(command: Sequence[str], resume: bool, resume_with: str | Sequence[str] | None) -> tuple[str, ...]:
+    """The second command of a rehearsal, or nothing where none is asked for."""
+    if resume_with is None:
+        return tuple(command) if resume else ()
+    if not (words := words_of(resume_with)):
+        raise Refusal("the command to resume with is empty")
+    return words
+
+
+def words_of(command: str | Sequence[str]) -> tuple[str, ...]:
+    """A string is split as a shell would split it, and nothing in it is expanded."""
+    try:
+        return tuple(shlex.split(command) if isinstance(command, str) else map(str, command))
+    except ValueError as error:
+        raise Refusal(f"cannot split the command into words: {error}") from None

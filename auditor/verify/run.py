@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from loadaudit.runtime.events.base import Event
-from loadaudit.runtime.events.run import Exited, Finished, LoaderStarted, OwnFault, Raised, TargetFailed
+from loadaudit.runtime.events.run import EpochCut, Exited, Finished, LoaderStarted, OwnFault, Raised, TargetFailed
 from loadaudit.runtime.events.samples import IterationDropped, IterationStarted, ReaderStarted, Shuffled
 from loadaudit.runtime.events.state import Draws
 from loadaudit.runtime.plan import Plan
@@ -38,6 +38,8 @@ class Run:
     was_interrupted: bool = False
     is_guess: bool = False
     """Ranks that nobody asked for. What goes wrong for them alone is no finding."""
+    refusal: str = ""
+    """Why isolation ended it, where that came only after its epoch was cut."""
 
     def with_events(self, events: list[Event]) -> Run:
         return replace(self, events=events)
@@ -75,8 +77,24 @@ class Run:
             return False
         if not self.plan.is_command:
             return finished >= self.consumers > set() and not self.has(Raised, TargetFailed)
+        if self.was_cut and (self.refusal or not self._loader_has_failed):
+            return True
         exited = {each.pid for each in self.of(Exited) if not each.failure}
         return bool(finished) or (self.exit_code == 0 and exited >= self.consumers > set())
+
+    @property
+    def was_cut(self) -> bool:
+        """Whether every rank has been measured, and has gone on past the rest of its epoch."""
+        return {each.pid for each in self.of(EpochCut)} >= self.consumers > set()
+
+    @property
+    def _loader_has_failed(self) -> bool:
+        has_hung = bool(self.stalled_for) and self.ended_in_loader
+        return has_hung or (bool(self.exit_code) and any(each.error.type in self.output for each in self.of(Raised)))
+
+    @property
+    def has_ranks_elsewhere(self) -> bool:
+        return any(each.world > (each.local_world or each.world) for each in self.of(LoaderStarted))
 
     def role(self, pid: int) -> str:
         if consumer := next((each for each in self.of(LoaderStarted) if each.pid == pid), None):

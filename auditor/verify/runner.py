@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.errors import Refusal
@@ -17,16 +18,24 @@ from loadaudit.auditor.verify.isolation.views import Isolation
 from loadaudit.auditor.verify.launch import Program
 from loadaudit.auditor.verify.plans import Plans
 from loadaudit.auditor.verify.recording import Recording
-from loadaudit.auditor.verify.refusals import check_spec, parse_place, require_loader, require_target
+from loadaudit.auditor.verify.refusals import (
+    check_spec,
+    parse_place,
+    require_loader,
+    require_second_command,
+    require_target,
+)
+from loadaudit.auditor.verify.rehearsal import restart_plan
 from loadaudit.auditor.verify.request import Request
 from loadaudit.auditor.verify.run import Run
 from loadaudit.auditor.verify.scanning import run_scan
 from loadaudit.auditor.verify.sources import on_deep_stack
-from loadaudit.auditor.verify.supervisor import Watch, supervise
+from loadaudit.auditor.verify.supervisor import Watch, supervise, supervise_restart
 from loadaudit.auditor.verify.verdicts import judge, recording_of, selected_checks
 from loadaudit.runtime.events.run import (
     Raised,
     RankAsked,
+    SourceFound,
     TargetFailed,
 )
 from loadaudit.runtime.plan import LEDGER, Plan
@@ -59,7 +68,7 @@ class Runner:
             check_spec(spec)
         self._request, self._watch, self._settings = request, watch, settings
         self._program: Program = request.forked or request.command or [request.python, "-c", _ENTRY]
-        self.isolation = Isolation(request.isolation, request.command)
+        self.isolation = Isolation(request.isolation, request.command, request.restart)
         base = Plan(
             request.batches,
             os.getcwd(),
@@ -77,7 +86,7 @@ class Runner:
     def run(self) -> list[Run]:
         if self._request.scans:
             return [self._scan()]
-        return [self._run_command()] if self._request.command else self._run_factory()
+        return self._run_command() if self._request.command else self._run_factory()
 
     def supervise(self, plan: Plan, patience: float | None = None, variables: Mapping[str, str] | None = None) -> Run:
         return supervise(self.isolation, self._program, plan, self._watch, patience, variables)
@@ -149,11 +158,25 @@ class Runner:
         guess.is_guess = True
         return [timing, checks, guess]
 
-    def _run_command(self) -> Run:
-        run = self.supervise(self.plans.command())
-        if not run.was_interrupted:
-            require_loader(self._request, run)
-        return run
+    def _run_command(self) -> list[Run]:
+        runs = self._start_command()
+        generators = [each.spec for each in runs[0].of(SourceFound) if each.is_generator]
+        if generators and not runs[0].batches:
+            self.plans.base = self.plans.base._replace(sources=(generators[0],))
+            runs = self._start_command()
+        if not runs[0].was_interrupted:
+            require_loader(self._request, runs[0])
+        for restarted in runs[1:]:
+            require_second_command(restarted)
+        return runs
+
+    def _start_command(self) -> list[Run]:
+        request, plans = self._request, self.plans
+        if not request.restart:
+            return [self.supervise(plans.command())]
+        commands = self._program, request.forked_restart or request.restart
+        next_plan = partial(restart_plan, plan=plans.after_restart())
+        return supervise_restart(self.isolation, commands, plans.until_checkpoint(), next_plan, self._watch)
 
 
 def _needs_a_group(run: Run) -> bool:

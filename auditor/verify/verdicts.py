@@ -25,12 +25,16 @@ from loadaudit.auditor.verify.run import Run
 from loadaudit.auditor.verify.sources import Sources
 from loadaudit.runtime.events.code import LineRan
 from loadaudit.runtime.events.run import UserFiles
+from loadaudit.runtime.plan import Pass
 
 
 def recording_of(runs: list[Run], settings: SettingsFinder, target: str, replays: bool) -> Recording:
     imported = {path for run in runs for event in run.of(UserFiles) for path in event.paths}
     called = {event.path for run in runs for event in run.of(LineRan)}
-    return Recording(runs, Sources(settings, imported, called), target, replays, usable_cores())
+    sources = Sources(settings, imported, called)
+    if Pass.RESTARTED in runs[-1].plan.passes:
+        return Recording(runs[:-1], sources, target, restarted=Recording(runs[-1:], sources))
+    return Recording(runs, sources, target, replays, usable_cores())
 
 
 def selected_checks(settings: SettingsFinder) -> list[Check]:
@@ -45,7 +49,7 @@ def selected_checks(settings: SettingsFinder) -> list[Check]:
 
 
 def judge(recording: Recording, report: Report, settings: SettingsFinder) -> None:
-    faults = Faults(recording.runs)
+    faults = Faults([*recording.runs, *(recording.restarted.runs if recording.restarted else ())])
     checks = SCAN_CHECKS if recording.is_scan else selected_checks(settings)
     observations = [(check, each) for check in checks for each in _observations(check, recording, faults)]
     coverage = {
@@ -88,7 +92,7 @@ def _observations(check: Check, recording: Recording, faults: Faults) -> list[Ob
 def _summary(loader: LoaderRecord, faults: Faults) -> Loader:
     with faults.own_work("summary"):
         return summary_of(loader)
-    return Loader(name_of(loader), training=loader.trains)
+    return Loader(name_of(loader), training=loader.trains, role=loader.role)
 
 
 def _conclude(

@@ -11,12 +11,12 @@ from ..dry_run.orders import Orders, orders_after
 from ..events.base import Reader
 from ..events.run import LoaderFacts, TrainingSeen
 from ..events.timing import TimingRestarted
+from ..origins import Stack
 from ..passes.epoch import Epoch
 from ..passes.timed import TimedPass
 from ..plan import Pass, Plan
 from ..probes.checks_pass import ChecksPass
 from ..probes.probe_set import ProbeSet
-from ..samples.recorder import RECORDED_EPOCHS
 
 _FEWEST_CHECKED = 20
 # More batches than this with no backward pass are being skipped or evaluated, and are no step.
@@ -24,9 +24,9 @@ _LARGEST_GROUP = 512
 
 
 class AuditedLoader:
-    def __init__(self, probes: ProbeSet, reader: Reader, facts: LoaderFacts, is_wanted: bool) -> None:
+    def __init__(self, probes: ProbeSet, reader: Reader, made: Stack, facts: LoaderFacts, is_wanted: bool) -> None:
         self._probes, self._session = probes, probes.session
-        self.reader, self.facts, self.is_wanted = reader, facts, is_wanted
+        self.reader, self.made, self.facts, self.is_wanted = reader, made, facts, is_wanted
         self.seen = TrainingSeen(trains=False, with_gradients=False, has_model=False, reader=reader)
         self.epochs = self._read_epochs = self.delivered = self._drawn_before = 0
         self._latest: Epoch | None = None
@@ -42,6 +42,31 @@ class AuditedLoader:
         self._traced_in_queue = facts.prefetched + (1 if facts.workers is None else facts.workers)
         self._timed: TimedPass | None = None
         self._must_restart = False
+        self.checked_epochs = 0
+        self._skipped = self._checks_in_next_epoch = 0
+
+    @property
+    def trained_batches(self) -> int:
+        """Without those that a resume has skipped."""
+        return self.delivered - self._skipped
+
+    @property
+    def is_in_an_epoch(self) -> bool:
+        return self._latest is not None and self._latest.drawn > 0 and not self._latest.has_ended
+
+    @property
+    def has_been_read(self) -> bool:
+        """To the end of an epoch, or as far as the checks go."""
+        return not self.is_checking or any(each.has_ended for each in self._recorded)
+
+    def check_next_epoch(self, batches: int) -> None:
+        self._checks_in_next_epoch = batches
+
+    def prepare_epoch(self) -> None:
+        """Before its workers start."""
+        if self._checks_in_next_epoch:
+            self._checks_quota, self._checks_in_next_epoch = self._checks.batches + self._checks_in_next_epoch, 0
+            self._session.flags[shared_flags.mode_cell(self.reader)] = shared_flags.CHECKING
 
     @property
     def is_checking(self) -> bool:
@@ -57,11 +82,12 @@ class AuditedLoader:
         was_dropped = self._latest is not None and not self._latest.was_read
         self.epochs, self._drawn_before = self.epochs + 1, self._drawn()
         self._read_epochs += not was_dropped
+        self.checked_epochs += self.is_checking and not was_dropped
         if self.is_checking and self._checks.batches and not was_dropped:
             self._probes.snapshot("epoch")
         elif not self.is_checking:
             self._traced_in_queue, self._session.mode = 0, shared_flags.RESTING
-        is_recorded = self.is_wanted and self._read_epochs <= RECORDED_EPOCHS
+        is_recorded = self.is_wanted and self._read_epochs <= self._session.plan.recorded_epochs
         self._latest = Epoch(self._session, self.epochs, length, is_recorded, self.facts.batch_size)
         if is_recorded:
             self._recorded.append(self._latest)
@@ -85,6 +111,8 @@ class AuditedLoader:
     def stepped(self) -> None:
         """A backward pass has followed its batches. Twice running, that is training."""
         self.steps_in_a_row += 1
+        if self.steps_in_a_row == 2 and not self.seen.trains:
+            self._skipped = max(self.delivered - 2 * self.unstepped, 0)
         if self.steps_in_a_row > 1:
             self._must_restart |= not self.seen.trains and self._timed is not None
             self.seen.trains, self.seen.batches_per_step = True, self.unstepped
@@ -96,6 +124,9 @@ class AuditedLoader:
     def advance(self, epoch: Epoch, fetch: Callable[[], Any], may_replay: bool) -> None:
         """Go on to the pass that the next batch belongs to."""
         if not self.is_wanted or self.is_checking or (self._traced_in_queue and epoch.drawn):
+            return
+        if Pass.TIMING not in self._session.plan.passes:
+            self.done_at = self.done_at or time.monotonic()
             return
         if self._must_restart:
             self._session.log.write(TimingRestarted())

@@ -1,60 +1,97 @@
-"""Measure the loaders of an unmodified command, in place, and end it when the one that trains has been measured."""
+"""Measure the loaders of an unmodified command, in place, and end it when its course has been run."""
 
 from __future__ import annotations
 
 import functools
-import signal
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .. import shared_flags
 from ..events.base import Reader
+from ..events.restart import DrawnAhead
 from ..events.run import Activity, DrawnOn, Ending, Exited, Finished, LoaderFacts, LoaderStarted, Raised
 from ..families.creations import Creations
+from ..families.iterations import Iterations
 from ..families.registry import FAMILIES
-from ..families.source_function import hook_source
+from ..inspection.description import gradients_are_on
 from ..origins import Stack, describe_error, is_own_error, raised_through
 from ..passes.draw_on import draw_on, seconds_to_draw
 from ..passes.epoch import Epoch
-from ..plan import Pass
+from ..plan import CHECKPOINTS, STEPS, Pass
 from ..probes.probe_set import ProbeSet
-from ..session import DRIVER, Session, rank_and_world, worker_info
+from ..restarts.checkpoints import CheckpointWatch
+from ..session import DRIVER, HOOKS, Session, rank_and_world, worker_info
+from ..sources.discovery import Discovery
+from ..sources.functions import hook_source
+from ..sources.model_calls import ModelCalls
 from ..timing.profiler import StackProfiler
+from .alarms import unless_stuck
 from .audited_loader import AuditedLoader
 from .choice import is_wanted
+from .courses import Course
 from .ending import flush_output, wait_to_be_ended
-from .patience import LONG_WAIT, Patience
-from .training import TrainingWatch, gradients_are_on
+from .loaders import Loaders
+from .onward import Onward
+from .rehearsal import AfterRestart, UntilCheckpoint
+from .steps import Steps
+from .trainers import trainer_at_work
+from .training import TrainingWatch
+
+Fetch = Callable[[], Any]
+_AGREED_ENDINGS = ("measured", "checkpointed")
+"""All ranks come to these by themselves. Any other is one rank's, which the rest must follow."""
+_WARM_UP_STEPS = 50
 
 
 class Command:
-    def __init__(self, session: Session, creations: Creations, probes: ProbeSet, profiler: StackProfiler) -> None:
-        self.session, self.creations, self._probes, self._profiler = session, creations, probes, profiler
-        self._training, self._patience = TrainingWatch(session), Patience(session.plan.timeout)
-        self._forked()
+    def __init__(
+        self, session: Session, creations: Creations, iterations: Iterations, probes: ProbeSet, profiler: StackProfiler
+    ) -> None:
+        self.session, self.creations, self.iterations = session, creations, iterations
+        self._probes, self._profiler, plan = probes, profiler, session.plan
+        self.loaders, self._training = Loaders(), TrainingWatch(session)
+        self._steps = Steps(session, self._training) if STEPS in plan.probes else None
+        self._course = self._choose_course()
+        self._onward = Onward(self, audits_others=Pass.RESTARTED not in plan.passes)
         self._exit_status: object = None
+        self._ending: Ending = "measured"
+        self._forked()
         session.on_fork.append(self._forked)
         session.on_exit.append(self._exited)
         profiler.on_tick = self._rest_if_helper
+        self._install_hooks()
+
+    def _choose_course(self) -> Course:
+        if self._steps and Pass.CHECKPOINT in self.session.plan.passes:
+            return UntilCheckpoint(self.session, self.loaders, self._steps)
+        if self._steps:
+            return AfterRestart(self.session, self.loaders, self._steps)
+        return Course(self.session, self.loaders)
+
+    def _install_hooks(self) -> None:
+        session, plan, tracer = self.session, self.session.plan, self._probes.tracer
         for family in filter(lambda each: each.module, FAMILIES):
             session.imports.hook(family.module, functools.partial(family.hook, audit=self))
-        for spec in session.plan.sources:
-            hook_source(spec, self, probes.tracer)
+        for spec in plan.sources:
+            hook_source(spec, self, tracer)
+        if CHECKPOINTS in plan.probes:
+            CheckpointWatch(session, self._steps_taken)
+        model_calls = ModelCalls(session, tracer)
+        model_calls.listeners.append(lambda inputs: self.loaders.note_model_call())
+        if Pass.CHECKS in plan.passes and not plan.sources:
+            Discovery(self, tracer, model_calls)
+        self._training.before_backward.append(self._end_if_no_loader_comes)
         self._hook_exit()
 
     def _forked(self) -> None:
-        self._loaders: dict[str, AuditedLoader] = {}
+        self.loaders.clear()
         self._owners: weakref.WeakKeyDictionary[Epoch, AuditedLoader] = weakref.WeakKeyDictionary()
-        self._unstepped: list[AuditedLoader] = []
-        """Those that have delivered since the last backward pass, the latest last."""
-        self._last: AuditedLoader | None = None
-        self._in_a_row, self._world = 0, 1
+        self._open_epochs: dict[AuditedLoader, tuple[Epoch, Fetch]] = {}
+        """For a rehearsal, which draws on from every loader that trains."""
         self._inside = threading.local()
-        self._wanted_at = time.monotonic()
 
     def _hook_exit(self) -> None:
         """Behind a pipe, the supervisor cannot see the script's status."""
@@ -72,21 +109,55 @@ class Command:
         if session.serves_loader and worker_info() is None and session.mode != shared_flags.CHECKING:
             self._probes.rest()
 
+    def _steps_taken(self) -> int:
+        if self._steps is None:
+            return self._training.backwards
+        self._steps.settle()
+        return self._steps.count
+
+    @property
+    def is_fed_by_a_loader(self) -> bool:
+        """Whether what reaches the model now may come from a loader that is audited already."""
+        objects = [each for each in self.loaders if each.facts.family != "function"]
+        return any(each.seen.trains or each.is_in_an_epoch for each in objects)
+
+    def _end_if_no_loader_comes(self) -> None:
+        """A program may warm up on made-up batches, but not for long."""
+        has_waited = self._training.backwards > max(self.session.plan.batches, _WARM_UP_STEPS)
+        if has_waited and not self.session.flags[shared_flags.BATCHES] and not self.is_nested:
+            self._finish("no-loader")
+
+    @property
+    def batches(self) -> int:
+        return sum(each.delivered for each in self.loaders)
+
     @property
     def is_nested(self) -> bool:
         session = self.session
         is_worker = session.serves_loader or (session.is_child and worker_info() is not None)
         return getattr(self._inside, "value", False) or is_worker or session.is_throwaway
 
+    def outside_loader(self, work: Callable[[], None]) -> None:
+        """Runs it as the program's own code would, though one of its loaders is waiting for a batch."""
+        reader, was_inside, self._inside.value = self.session.reader, getattr(self._inside, "value", False), False
+        try:
+            work()
+        finally:
+            self._inside.value, self.session.reader = was_inside, reader
+
     def begin_epoch(self, key: str, made: Stack, facts: LoaderFacts, loader: object = None) -> Epoch:
         session, (rank, world) = self.session, rank_and_world()
-        session.has_consumed, self._world = True, max(world, self._world)
-        if key not in self._loaders:
+        session.has_consumed, self.loaders.world = True, max(world, self.loaders.world)
+        if self._onward.has_begun:
+            self._onward.epoch_begins(key, made)
+        if key not in self.loaders.by_key:
             session.reader = Reader(key, rank)
-            self._loaders[key] = AuditedLoader(self._probes, session.reader, facts, is_wanted(session.plan, made))
-            session.log.write(LoaderStarted.here(facts, made, world, self._loaders[key].is_wanted))
+            audited = AuditedLoader(self._probes, session.reader, made, facts, is_wanted(session.plan, made))
+            self.loaders.by_key[key] = audited
+            session.log.write(LoaderStarted.here(facts, made, world, audited.is_wanted))
             session.list_user_files()
-        audited = self._loaders[key]
+        audited = self.loaders.by_key[key]
+        audited.prepare_epoch()
         self._switch_to(audited)
         self._profiler.start()
         epoch = audited.begin_epoch(facts.length)
@@ -98,31 +169,7 @@ class Command:
             self.session.reader = loader.reader
         self._probes.start() if loader.is_checking else self._probes.stop()
 
-    def _credit_step(self) -> None:
-        """A backward pass belongs to the loader that delivered last, and to those that are drawn along with it."""
-        self._training.has_stepped = False
-        if not self._unstepped:
-            return
-        most = self._unstepped[-1].unstepped
-        for loader in self._loaders.values():
-            is_along = loader in self._unstepped and loader.unstepped <= most and loader.seen.with_gradients
-            if is_along or loader is self._unstepped[-1]:
-                loader.stepped()
-            else:
-                loader.steps_in_a_row = 0
-        for loader in self._unstepped:
-            loader.unstepped = 0
-        self._unstepped = []
-
-    def _note_turn(self, loader: AuditedLoader) -> None:
-        """Validation is no part of a training step. Two loaders that are zipped take turns instead."""
-        self._in_a_row, self._last = self._in_a_row + 1 if loader is self._last else 1, loader
-        for other in self._loaders.values() if len(self._loaders) > 1 else ():
-            is_along = loader.seen.trains or (self._in_a_row <= 2 and not other.seen.trains)
-            if other is not loader and (loader.is_checking or not is_along):
-                other.interrupt()
-
-    def next(self, epoch: Epoch, fetch: Callable[[], Any]) -> Any:
+    def next(self, epoch: Epoch, fetch: Fetch) -> Any:
         loader = self._owners.get(epoch)
         if loader is None:  # It was begun before a fork.
             return fetch()
@@ -130,8 +177,10 @@ class Command:
         try:
             return self._next(loader, epoch, fetch)
         except StopIteration:
-            if loader in self._unstepped[:-1] or (loader in self._unstepped and not loader.seen.trains):
-                loader.steps_in_a_row = 0
+            self.loaders.note_end(loader)
+            self._open_epochs.pop(loader, None)
+            if self._onward.has_begun:
+                loader.record()
             raise
         except Exception as error:
             self._record_error(error)
@@ -139,99 +188,126 @@ class Command:
         finally:
             self._inside.value = False
 
-    def _next(self, loader: AuditedLoader, epoch: Epoch, fetch: Callable[[], Any]) -> Any:
-        if self._training.has_stepped:
-            self._credit_step()
-        self._note_turn(loader)
+    def _next(self, loader: AuditedLoader, epoch: Epoch, fetch: Fetch) -> Any:
+        self._credit_step()
+        self.loaders.note_turn(loader)
         self._switch_to(loader)
-        others = [each for each in self._loaders.values() if each is not loader]
-        leads = loader.seen.trains or bool(self.session.plan.loader) or not any(each.seen.trains for each in others)
-        loader.advance(epoch, fetch, may_replay=leads)
-        if ending := self._ending(loader, epoch, others):
-            self.session.flags[shared_flags.ENDING] |= ending != "measured"
-            if Pass.DRAW_ON in self.session.plan.passes and loader.lacks_whole_epoch(epoch):
-                self._draw_on(loader, epoch, fetch, ending)
-            self._finish(ending)
-        batch = loader.next(epoch, fetch)
+        if not loader.delivered and gradients_are_on():
+            self._note_trainer()
+        if not self._onward.has_begun:
+            self._advance(loader, epoch, fetch)
+        batch = self._onward.next(loader, epoch, fetch) if self._onward.has_begun else loader.next(epoch, fetch)
         loader.seen.with_gradients |= gradients_are_on()
-        self._unstepped = [*(each for each in self._unstepped if each is not loader), loader]
+        self.loaders.note_delivery(loader)
+        if self._steps:
+            self._steps.delivered(epoch)
+        if self._steps and loader.seen.trains:
+            self._open_epochs[loader] = epoch, fetch
         self._exit_status = None
         self.session.flags[shared_flags.BATCHES] += 1
         self.session.beat()
         return batch
 
-    def _draw_on(self, loader: AuditedLoader, epoch: Epoch, fetch: Callable[[], Any], ending: Ending) -> None:
+    def _credit_step(self) -> None:
+        if self._steps:
+            self._steps.settle()
+        if self._training.has_stepped:
+            self._training.has_stepped = False
+            self.loaders.credit_step()
+
+    def _note_trainer(self) -> None:
+        with self.session.own_work(HOOKS):
+            if trainer := trainer_at_work():
+                self.session.log.write(trainer.describe())
+
+    def _advance(self, loader: AuditedLoader, epoch: Epoch, fetch: Fetch) -> None:
+        """Go on to the pass that the next batch belongs to, or past the end of the course."""
+        plan, others = self.session.plan, self.loaders.other_than(loader)
+        leads = loader.seen.trains or bool(plan.loader) or not any(each.seen.trains for each in others)
+        loader.advance(epoch, fetch, may_replay=leads and epoch.can_draw_ahead)
+        ending = self._course.ending(loader, epoch)
+        if ending is None:
+            return
+        self._ending = ending
+        self.session.flags[shared_flags.ENDING] |= ending not in _AGREED_ENDINGS
+        self._open_epochs.pop(loader, None)
+        for other, (its_epoch, its_fetch) in self._open_epochs.items():
+            if other.steps_in_a_row:
+                self.draw_on(other, its_epoch, its_fetch)
+        self._open_epochs.clear()
+        if ending == "measured" and loader.seen.trains and Pass.ONWARD in plan.passes:
+            self._onward.begin(loader, epoch, fetch, self._course.wants_next_epoch(loader, epoch))
+            self._switch_to(loader)
+        else:
+            self.draw_on(loader, epoch, fetch)
+            self.finish()
+
+    def draw_on(self, loader: AuditedLoader, epoch: Epoch, fetch: Fetch) -> None:
         """A loader may wait for the model, as one of rollouts does. With the model idle, that is no hang."""
+        session = self.session
+        if not (Pass.DRAW_ON in session.plan.passes and self._course.draws_on(loader, epoch)):
+            return
 
-        def give_up(*_: object) -> None:
-            self.session.log.write(DrawnOn("stall"))
-            self.session.leave_loader()
-            self._finish(ending)
+        def give_up() -> None:
+            session.log.write(DrawnOn("stall"))
+            session.leave_loader()
+            self.finish()
 
+        self._switch_to(loader)
         self._probes.stop()
-        can_interrupt = threading.current_thread() is threading.main_thread()
-        if can_interrupt:
-            signal.signal(signal.SIGALRM, give_up)
-            signal.setitimer(signal.ITIMER_REAL, 2 * seconds_to_draw(self.session.plan))
-        try:
-            draw_on(self.session, epoch, fetch, loader.facts)
-        finally:
-            if can_interrupt:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-
-    def _ending(self, loader: AuditedLoader, epoch: Epoch, others: list[AuditedLoader]) -> Ending | None:
-        if self.session.flags[shared_flags.ENDING]:
-            return "untrained"
-        if not loader.is_wanted:
-            return "not-named" if time.monotonic() - self._wanted_at > LONG_WAIT * self.session.plan.timeout else None
-        self._wanted_at = time.monotonic()
-        if not loader.is_done:
-            return None
-        if loader.seen.trains:
-            along = (each for each in others if each.is_wanted and each.seen.trains and each.steps_in_a_row)
-            return "measured" if all(each.is_done for each in along) else None
-        if Pass.TIMING not in self.session.plan.passes or not self.session.plan.trains:
-            return "measured"
-        if self.session.plan.loader and (not loader.seen.with_gradients or any(each.seen.trains for each in others)):
-            return "measured"
-        return "untrained" if self._patience.has_run_out(loader, epoch, others) else None
+        if self._steps:
+            session.log.write(DrawnAhead(epoch.number))
+        with unless_stuck(2 * seconds_to_draw(session.plan), give_up):
+            draw_on(session, epoch, fetch, loader.facts, at_least=session.plan.batches if self._steps else 0)
 
     def _record_error(self, error: Exception) -> None:
         if is_own_error(error) and not any(frame.function == "pull" for frame in raised_through(error)):
             self.session.fail(DRIVER, error)
             self._finish("own-fault")
+        if self._onward.is_reading_unasked:
+            return
         self.session.log.write(Raised(describe_error(error)))
         self._probes.snapshot("crash")
-        for loader in self._loaders.values():
+        for loader in self.loaders:
             loader.record()
 
-    def _wrap_up(self, moment: str, runs_dry: bool) -> None:
+    def save_results(self, runs_dry: bool = True, moment: str = "stop") -> None:
+        """All that is known so far. The dry runs of loaders that have had theirs are not repeated."""
         with self.session.own_work(DRIVER):
-            if self._training.has_stepped:
-                self._credit_step()
+            self._credit_step()
             self._probes.compare(moment)
             self._probes.stop()
-            for loader in self._loaders.values():
+            for loader in self.loaders:
                 loader.record(closing=True)
             self.session.list_user_files()
             self.session.flush()
             if runs_dry:
                 self.session.log.write(Activity("dry-run"))
-                compares = self._world > 1 or bool(self.session.plan.tuned)
-                self._probes.dry_runs.run({key: each.orders(compares) for key, each in self._loaders.items()})
+                compares = self.loaders.world > 1 or bool(self.session.plan.tuned)
+                self._probes.dry_runs.run({each.reader.loader: each.orders(compares) for each in self.loaders})
 
     def _exited(self) -> None:
-        if not self._loaders:
+        if not self.loaders.by_key:
             return
         error, status = getattr(sys, "last_value", None), self._exit_status
         failure = describe_error(error).last_line if error else f"sys.exit({status!r})" if status else ""
-        self._wrap_up("end", runs_dry=not failure)
+        if self._onward.has_begun:
+            self.save_results()  # It may have ended only because we cut its epoch.
+        else:
+            self.save_results(runs_dry=not failure, moment="end")
         self.session.log.write(Exited(failure))
+
+    def start_again(self) -> NoReturn:
+        self._finish("source-found")
+
+    def finish(self) -> NoReturn:
+        self._finish(self._ending)
 
     def _finish(self, ending: Ending) -> NoReturn:
         """Every rank comes here at the same batch, so none is left alone in a collective call."""
-        self.session.flags[shared_flags.ENDING] |= ending != "measured"
-        self._wrap_up("stop", runs_dry=ending != "own-fault")
+        self.session.flags[shared_flags.ENDING] |= ending not in _AGREED_ENDINGS
+        self.save_results(runs_dry=ending not in ("own-fault", "source-found"))
+        self._course.before_kill()
         flush_output()
         self.session.log.write(Finished(ending))
         wait_to_be_ended(self.session)

@@ -12,6 +12,7 @@ from ..events.base import Reader
 from ..events.run import Finished, LoaderFacts, LoaderStarted
 from ..families.creations import Creations
 from ..families.registry import FAMILIES, describe
+from ..inspection.description import gradients_are_on
 from ..origins import Stack, users_of
 from ..passes.epoch import Epoch
 from ..scan.scanner import scan
@@ -19,7 +20,7 @@ from ..session import Session, rank_and_world, worker_info
 from .choice import is_wanted
 from .ending import flush_output, wait_to_be_ended
 from .patience import LONG_WAIT
-from .training import gradients_are_on, has_model
+from .training import has_model
 
 
 class CommandScan:

@@ -6,8 +6,10 @@ import functools
 import gc
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
+from ..inspection.description import gradients_are_on
 from ..inspection.reach import is_a
 from ..session import Session
 
@@ -16,34 +18,41 @@ class TrainingWatch:
     def __init__(self, session: Session) -> None:
         self.has_stepped = False
         """Since it was last cleared."""
-        self._session = session
+        self.has_updated = False
+        """An optimizer has stepped since this was last cleared."""
+        self.backwards = 0
+        self.thread: int | None = None
+        """That of the backward passes."""
+        self.before_backward: list[Callable[[], None]] = []
+        self._session, self._is_in_backward = session, False
         session.imports.hook("torch.autograd", self._hook_backward)
         session.imports.hook("torch.optim.optimizer", self._hook_optimizers)
-
-    def _note(self, *arguments: Any) -> None:
-        if self._session.consumer != threading.get_ident():  # A loader may use gradients to make its samples.
-            self.has_stepped = True
 
     def _hook_backward(self, autograd: Any) -> None:
         original = autograd.backward
 
         @functools.wraps(original)
         def backward(*args: Any, **kwargs: Any) -> Any:
-            self._note()
-            return original(*args, **kwargs)
+            # A loader may use gradients to make its samples, and activation checkpointing nests backward passes.
+            if self._is_in_backward or self._session.consumer == threading.get_ident():
+                return original(*args, **kwargs)
+            self.thread = threading.get_ident()
+            for callback in self.before_backward:
+                callback()
+            self.has_stepped, self.backwards, self._is_in_backward = True, self.backwards + 1, True
+            try:
+                return original(*args, **kwargs)
+            finally:
+                self._is_in_backward = False
 
         autograd.backward = backward
 
     def _hook_optimizers(self, optimizer: Any) -> None:
         def stepped(*arguments: Any) -> None:
-            self.has_stepped = True  # Nothing is read, since torch.compile may inline this and would guard on it.
+            # Nothing is read, since torch.compile may inline this and would guard on it.
+            self.has_stepped = self.has_updated = True
 
         optimizer.register_optimizer_step_post_hook(stepped)
-
-
-def gradients_are_on() -> bool:
-    is_enabled = getattr(sys.modules.get("torch"), "is_grad_enabled", None)
-    return is_enabled() if is_enabled else True
 
 
 def has_model() -> bool:

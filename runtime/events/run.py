@@ -9,7 +9,9 @@ from typing import Literal, NamedTuple
 from ..origins import ErrorText, Stack
 from .base import Event
 
-Ending = Literal["measured", "untrained", "not-named", "own-fault", "scanned"]
+Ending = Literal[
+    "measured", "checkpointed", "untrained", "not-named", "no-loader", "source-found", "own-fault", "scanned"
+]
 
 
 @dataclass
@@ -64,6 +66,10 @@ class LoaderFacts(NamedTuple):
     resumable: bool = False
     dispatches: bool = False
     """One rank reads, and deals each batch out to all."""
+    may_end: bool = True
+    """False for a plain function, which has no way to say that it has run out."""
+    draws: bool = False
+    """A function that picks each batch at random."""
 
 
 @dataclass
@@ -97,6 +103,34 @@ class TrainingSeen(Event):
     batches_per_step: int = 1
     delivered: int = 0
     """The batches that the loop has received, without replayed ones."""
+    reaches_model: bool = False
+    """A module with parameters was called after one of its batches."""
+
+
+@dataclass
+class SourceFound(Event):
+    """The results of this function reach the model."""
+
+    spec: str
+    """As `--source` takes it."""
+    is_generator: bool
+
+
+@dataclass
+class EpochCut(Event):
+    """The loader that trains has been measured, and the command goes on past the rest of its epoch."""
+
+
+@dataclass
+class ReadUnasked(Event):
+    """We read a loader that the program has made, and has not come to."""
+
+
+@dataclass
+class ReadFailed(Event):
+    """A loader that the program had not yet come to failed when we read it."""
+
+    why: str
 
 
 @dataclass
@@ -115,8 +149,9 @@ class EpochEnded(Event):
 class DrawnOn(Event):
     """Drawing on stopped before the epoch's end, at one of its bounds."""
 
-    bound: Literal["batches", "seconds", "stall", "sampler", "rounds"]
-    """`sampler` means that it was given up, since the sampler shows the rest. `rounds` is of an endless stream."""
+    bound: Literal["batches", "seconds", "stall", "sampler", "rounds", "loop"]
+    """`sampler` means that it was given up, since the sampler shows the rest. `rounds` is of an endless stream, and
+    `loop` of a function that the loop tells which batch it wants."""
 
 
 @dataclass

@@ -24,6 +24,9 @@ class _Creation:
     made_at: float
     key: str = ""
     first_used_at: float = 0.0
+    dataset: int = 0
+    is_rebuilt: bool = False
+    """A library has made another loader in its place."""
 
 
 class Creations:
@@ -45,10 +48,12 @@ class Creations:
         earlier = (self._by_dataset.get((id(each), type(each))) for each in datasets)
         if stack and stack[0].origin != USER:
             stack = next(filter(None, earlier), stack)
+            for other in list(self._by_loader.values()):
+                other.is_rebuilt |= other.made == stack and other.dataset in map(id, datasets)
         if dataset is not None and users_of(stack):
             self._by_dataset[id(dataset), type(dataset)] = stack
         self._by_loader[key] = _Creation(
-            weakref.ref(loader, lambda _: self._by_loader.pop(key, None)), stack, time.monotonic()
+            weakref.ref(loader, lambda _: self._by_loader.pop(key, None)), stack, time.monotonic(), dataset=id(dataset)
         )
         self._made.add(stack, lambda: LoaderMade(stack))
 
@@ -57,6 +62,12 @@ class Creations:
 
     def alive(self) -> list[Any]:
         loaders = (each.loader() for each in list(self._by_loader.values()))
+        return [each for each in loaders if each is not None]
+
+    def unused(self) -> list[Any]:
+        """Those of the program's own that live, and have never been iterated."""
+        own = [each for each in list(self._by_loader.values()) if users_of(each.made)]
+        loaders = (each.loader() for each in own if not each.key and not each.is_rebuilt)
         return [each for each in loaders if each is not None]
 
     def key_of(self, loader: Any) -> str:

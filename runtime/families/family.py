@@ -56,7 +56,7 @@ class Family:
         return audit.begin_epoch(audit.creations.key_of(loader), creation, self.describe(loader), loader)
 
 
-def call_before(cls: type, name: str, action: Callable[..., None], session: Session) -> None:
+def call_before(cls: Any, name: str, action: Callable[..., None], session: Session) -> None:
     """The hooks go in before the snapshot of torch is taken, so they are never reported as the user's patches."""
     original = getattr(cls, name)
 

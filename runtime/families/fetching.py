@@ -16,7 +16,7 @@ from ..events.samples import Source
 from ..inspection.description import is_stream
 from ..plan import LEDGER
 from ..samples.keys import keys_in
-from ..samples.recorder import RECORDED_EPOCHS, Recorder
+from ..samples.recorder import Recorder
 from ..samples.walk import rows_of_batch, rows_of_samples
 from ..session import HOOKS, Session, worker_info
 from ..state.generators import FixedSeedDataset, FixedSeedStream, fixed_seed
@@ -95,7 +95,7 @@ class Fetching:
         if info is not None:
             self._become_worker(int(info.id), int(info.num_workers))
         reading = Reading(session.reader, dataset, collate_fn)
-        if LEDGER in session.plan.probes and reading.reader.epoch <= RECORDED_EPOCHS:
+        if LEDGER in session.plan.probes and reading.reader.epoch <= session.plan.recorded_epochs:
             indexed = None if reading.is_stream else dataset
             reading.recorder = Recorder(session, Source.FETCH, reading.reader, self._readings_here, indexed)
         if self._observer:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
+import time
 import weakref
 from collections import Counter
 from collections.abc import Callable
@@ -13,18 +15,21 @@ from .. import shared_flags
 from ..events.base import Reader
 from ..events.log import Tally
 from ..events.samples import Delivery, EmptyEpochs, IterationDropped
+from ..inspection.bytecode import changes_itself_at_the_end
 from ..inspection.description import is_stream, length_of
+from ..inspection.reach import reachable
 from ..origins import Stack
 from ..overrides import is_tuned, override
+from ..passes.draw_on import seconds_to_draw
 from ..plan import LEDGER
-from ..samples.recorder import RECORDED_EPOCHS
 from ..session import HOOKS, Session, worker_info
 from .creations import Creations
 from .data_loader import on_each_epoch
 from .family import call_before
 from .fetching import Observer
 
-OBSERVED_EPOCHS = 8
+_OBSERVED_EPOCHS = 8
+_INDICES_AT_ONCE = 256
 
 
 class _Progress:
@@ -32,6 +37,13 @@ class _Progress:
 
     def __init__(self, reader: Reader) -> None:
         self.reader, self.was_read = reader, False
+
+
+class EarlyEnd:
+    """An iteration is to hand out no more indices."""
+
+    is_complete: bool | None = None
+    """Its sampler or its stream is left as at the end of a whole epoch."""
 
 
 class _Iteration:
@@ -42,6 +54,7 @@ class _Iteration:
         self.progress, self.has_ended = _Progress(reader), False
         self.delivered: Counter[int | None] = Counter()
         """Batches, by the worker that made them."""
+        self.early_end: EarlyEnd | None = None
 
 
 class _Tasks(dict[int, Any]):
@@ -64,7 +77,8 @@ class Iterations:
         self._iterations: weakref.WeakKeyDictionary[Any, _Iteration] = weakref.WeakKeyDictionary()
         self._latest: dict[str, _Progress] = {}
         self._empty = Tally(session.log)
-        self._recorded_epochs = RECORDED_EPOCHS if LEDGER in session.plan.probes else 0
+        self._recorded_epochs = session.plan.recorded_epochs if LEDGER in session.plan.probes else 0
+        self._observed_epochs = max(_OBSERVED_EPOCHS, self._recorded_epochs)
         session.on_fork.append(self._empty.clear)
         session.imports.hook("torch.utils.data.dataloader", self._hook)
 
@@ -106,7 +120,7 @@ class Iterations:
         number = epoch = 1
         if previous := self._latest.get(key):
             number, epoch = previous.reader.iteration + 1, previous.reader.epoch + previous.was_read
-            if not previous.was_read and epoch <= OBSERVED_EPOCHS:
+            if not previous.was_read and epoch <= self._observed_epochs:
                 session.log.write(IterationDropped(reader=previous.reader))
         reader = Reader(session.reader.loader, session.reader.rank, key, epoch, None, int(loader.num_workers), number)
         session.reader = reader
@@ -114,7 +128,7 @@ class Iterations:
         session.flags[cell], session.flags[cell + 1] = number, epoch
         iteration = _Iteration(loader, self._creations.of(loader), reader)
         self._iterations[iterator], self._latest[key] = iteration, iteration.progress
-        if self._observer and epoch <= OBSERVED_EPOCHS:
+        if self._observer and epoch <= self._observed_epochs:
             self._observer.iteration_starts(loader)
 
     def _next(self, iterator: Any, iteration: _Iteration, original: Callable[[Any], Any]) -> Any:
@@ -139,11 +153,37 @@ class Iterations:
         iteration.delivered[worker] += 1
         return batch
 
+    def end_early(self, loader: str) -> list[EarlyEnd]:
+        """Those of the audited loader with that key then end with the batches that are under way."""
+        endings = []
+        for iteration in self._iterations.values():
+            if iteration.reader.loader == loader and iteration.progress.was_read and not iteration.has_ended:
+                iteration.early_end = EarlyEnd()
+                endings.append(iteration.early_end)
+        return endings
+
+    def _run_through(self, iterator: Any) -> bool:
+        if is_stream(iterator._dataset):
+            return not any(changes_itself_at_the_end(held.value) for held in reachable({"dataset": iterator._dataset}))
+        indices, left = iterator._sampler_iter, length_of(iterator._index_sampler) or 0
+        deadline = time.monotonic() + seconds_to_draw(self._session.plan)
+        while left >= 0 and time.monotonic() < deadline:
+            drawn = sum(1 for _ in itertools.islice(indices, _INDICES_AT_ONCE))
+            if drawn < _INDICES_AT_ONCE:
+                return True
+            left -= drawn
+            self._session.beat()
+        return False
+
     def _note_empty(self, iteration: _Iteration) -> None:
         loader, iteration.loader = iteration.loader, None
         self._empty.add(iteration.made, lambda: EmptyEpochs(iteration.made, _why_empty(loader)))
 
     def _next_index(self, iterator: Any, iteration: _Iteration, original: Callable[[Any], Any]) -> Any:
+        if iteration.early_end:
+            if iteration.early_end.is_complete is None:
+                iteration.early_end.is_complete = self._run_through(iterator)
+            raise StopIteration
         index = original(iterator)
         loader, iteration.loader = iteration.loader, None
         if loader is not None and self._observer and iteration.reader.epoch == 1:

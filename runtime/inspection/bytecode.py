@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from ..origins import LIBRARY, USER, Frame, frame_at, locate
 
+_YIELDS = {"YIELD_VALUE", "YIELD_FROM"}
+
 
 class Line(NamedTuple):
     names: set[str]
@@ -56,6 +58,16 @@ def methods_of(instance: object) -> list[CodeType]:
     members = (member for cls in type(instance).__mro__ for member in vars(cls).values())
     codes = (member.__code__ for member in members if type(member) is FunctionType)
     return [code for code in codes if locate(code.co_filename)[1] in (USER, LIBRARY)]
+
+
+def changes_itself_at_the_end(instance: object) -> bool:
+    """Whether its `__iter__` assigns an attribute after its last `yield`, as one does that counts its epochs."""
+    for code in (each for each in methods_of(instance) if each.co_name == "__iter__"):
+        lines = lines_of(code)
+        last = max((number for number, line in lines.items() if line.operations & _YIELDS), default=None)
+        if last and any(line.attribute_stores for number, line in lines.items() if number > last):
+            return True
+    return False
 
 
 def definition_of(value: object) -> Frame | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,11 @@ def is_data_loader(value: object) -> bool:
 
 def is_stream(dataset: object) -> bool:
     return is_a(dataset, "torch.utils.data.dataset", "IterableDataset")
+
+
+def gradients_are_on() -> bool:
+    is_enabled = getattr(sys.modules.get("torch"), "is_grad_enabled", None)
+    return is_enabled() if is_enabled else True
 
 
 def length_of(value: Any) -> int | None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dis
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
 from ..events.samples import SamplerFacts
 from ..origins import USER
-from .bytecode import definition_of, methods_of
+from .bytecode import definition_of, lines_of, methods_of
 from .description import as_integer, is_stream, samplers_of
 from .reach import attributes_of, is_a, is_array, is_generator, reachable
 
@@ -18,6 +19,7 @@ _DRAWS = {
     "choice", "choices", "multinomial", "randint", "integers", "randrange", "sample", "random", "rand",
     "repeat", "repeat_interleave", "tile", "cycle",
 }  # fmt: skip
+_PICKS = {"randint", "integers", "randrange", "choice", "choices", "multinomial"}
 _BUFFER_SETTINGS = ("buffer_size", "bufsize", "shuffle_buffer_size", "shuffle_buffer", "shuffle_size", "window_size")
 
 
@@ -64,6 +66,15 @@ def _shuffles(sampler: Any) -> bool:
 def _draws_with_replacement(value: object) -> bool:
     own = attributes_of(value)
     return any(own.get(name) is True for name in _REPLACEMENT_SETTINGS) or "Resampled" in type(value).__name__
+
+
+def draws_at_random(code: CodeType) -> bool:
+    """Whether the function picks what it returns by random numbers, and keeps no position of its own."""
+    names = set(_names_in(code))
+    stores = {name for line in lines_of(code).values() for name in line.stores} - {"[]"}
+    rebound = {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_DEREF"}
+    keeps_position = stores or "next" in names or rebound.intersection(code.co_freevars)
+    return not keeps_position and not names.isdisjoint(_PICKS)
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

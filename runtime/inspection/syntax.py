@@ -121,6 +121,44 @@ def loop_around(frame: FrameType | None) -> Loop:
     return Loop(bool(rounds), runs_to_end=own is not None and _has_no_way_out(own), epochs=epochs or None)
 
 
+def divides_in_outer_loop(frame: FrameType | None) -> bool:
+    """Whether the user's loops, around the one that draws the batches, assign or pass on a whole quotient."""
+    while frame and not is_fork_point(frame.f_code.co_filename, frame.f_code.co_name):
+        statements = _in_own_function(frame) if locate(frame.f_code.co_filename)[1] == USER else []
+        # `for epoch in range(...)` counts for itself, unless the line that waits is no loop over the batches.
+        loops = [each for each in statements[:-1] if isinstance(each, _LOOPS)]
+        if loops and not (isinstance(loops[-1], ast.For) and isinstance(statements[-1], ast.For)):
+            own = set(ast.walk(statements[-1])) if isinstance(statements[-1], ast.For) else set()
+            if any(_is_quotient(node) for node in ast.walk(loops[0]) if node not in own):
+                return True
+        frame = frame.f_back
+    return False
+
+
+def _is_quotient(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        is_rounded = called_name(node) in ("int", "floor") and any(isinstance(each, ast.Div) for each in ast.walk(node))
+        return is_rounded or called_name(node) == "divmod"
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv)
+
+
+def qualified_name_at(filename: str, first_line: int) -> str:
+    """The `__qualname__` of the function whose code, with its decorators, begins on that line."""
+    pending: list[tuple[ast.AST, str]] = [(_tree(filename), "")]
+    while pending:
+        parent, prefix = pending.pop()
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.ClassDef):
+                pending.append((node, f"{prefix}{node.name}."))
+            elif not isinstance(node, ast.FunctionDef):
+                pending.append((node, prefix))
+            elif min([node.lineno, *(each.lineno for each in node.decorator_list)]) == first_line:
+                return prefix + node.name
+            else:
+                pending.append((node, f"{prefix}{node.name}.<locals>."))
+    return ""
+
+
 def _rounds(loop: ast.For | ast.While, frame: FrameType) -> int | None:
     if not (isinstance(loop, ast.For) and isinstance(loop.iter, ast.Call) and called_name(loop.iter) == "range"):
         return None

@@ -23,7 +23,11 @@ def seconds_to_draw(plan: Plan) -> float:
     return max(_TIMEOUT_SHARE * plan.timeout, _FEWEST_SECONDS)
 
 
-def draw_on(session: Session, epoch: Epoch, fetch: Callable[[], Any], facts: LoaderFacts) -> None:
+def draw_on(session: Session, epoch: Epoch, fetch: Callable[[], Any], facts: LoaderFacts, at_least: int = 0) -> None:
+    """`at_least` batches are drawn also where the sampler can show the rest."""
+    if not epoch.can_draw_ahead:
+        session.log.write(DrawnOn("loop"))
+        return
     session.log.write(Activity("draw-on"))
     session.mode = shared_flags.RESTING
     plan, began, first = session.plan, time.monotonic(), epoch.drawn
@@ -47,7 +51,7 @@ def draw_on(session: Session, epoch: Epoch, fetch: Callable[[], Any], facts: Loa
         if spent > seconds:
             session.log.write(DrawnOn("seconds"))
             return
-        if not facts.is_stream and epoch.length:
+        if not facts.is_stream and epoch.length and epoch.drawn - first >= at_least:
             too_many = epoch.length - first > most
             too_slow = spent > _TRIAL_SECONDS and spent * (epoch.length - first) / (epoch.drawn - first) > seconds
             if too_many or too_slow:

@@ -34,6 +34,9 @@ class Epoch:
         """Batches that were drawn ahead for replay, and how many the consumer has still to get."""
         self.stop_is_due = False
         """The loader ran out while batches were still owed."""
+        self.can_draw_ahead = True
+        """False where the loop says which batch it wants."""
+        self.was_abandoned = False
         self.recorder: Recorder | None = None
         if is_recorded and LEDGER in session.plan.probes:
             self.recorder = Recorder(session, Source.LOOP, self.reader, number)
@@ -77,6 +80,13 @@ class Epoch:
 
     def _elapsed(self) -> float:
         return perf_counter() - self.began - (self._session.own_seconds - self._own_seconds)
+
+    def abandon(self) -> None:
+        """Whatever else is drawn from it reaches neither the loop nor the ledger."""
+        if self.recorder:
+            self._session.record(self.recorder.write)
+        self.recorder, self.was_abandoned = None, True
+        self.end(complete=False)
 
     def end(self, complete: bool) -> None:
         if self.has_ended:

@@ -13,7 +13,6 @@ from ..inspection.description import beneath_subsets, has_fork_context, is_strea
 from ..inspection.samplers import describe_sampler
 from ..inspection.syntax import loop_around
 from ..origins import is_through_torch, stack_of
-from ..samples.recorder import RECORDED_EPOCHS
 from ..samples.shards import record_shards
 from .probe import Probe
 
@@ -52,5 +51,5 @@ class Readers(Probe):
 
     def fetched(self, fetch: Fetch) -> None:
         reading = fetch.reading
-        if reading.is_stream and reading.fetches == 1 and reading.reader.epoch <= RECORDED_EPOCHS:
+        if reading.is_stream and reading.fetches == 1 and reading.reader.epoch <= self.session.plan.recorded_epochs:
             record_shards(self.session, fetch.fetcher.dataset_iter, reading.reader, 0)

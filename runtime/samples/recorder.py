@@ -18,8 +18,6 @@ from .digests import OF_ABSENT, OF_UNREAD, digest_column
 from .keys import KeyEncoder
 from .walk import ABSENT, Rows, is_scalar
 
-RECORDED_EPOCHS = 4
-"""Three are compared, and one more may be only a look at the first batch."""
 MAX_ROWS = 2**20
 """Of one reader's epoch. Past it, batches are only counted."""
 _MAX_LABELLED_ROWS, _LABEL_LENGTH = 20_000, 60

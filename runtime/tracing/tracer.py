@@ -76,6 +76,7 @@ class Tracer(abc.ABC):
         """Gets how often the line has run, up to `COUNTED_RUNS`."""
         self.on_user_call: Callable[[], None] = lambda: None
         self._hooks: dict[str, list[tuple[str, OnCall]]] = defaultdict(list)
+        self._broad_hooks: list[tuple[Callable[[CodeType, str], bool], OnCall]] = []
         self._words: dict[str, list[OnWord]] = defaultdict(list)
         self._ignored: dict[int, CodeType] = {}
         self._handling: dict[FrameType, Handling] = {}
@@ -84,6 +85,10 @@ class Tracer(abc.ABC):
 
     def on_call(self, file_suffix: str, function: str, hook: OnCall) -> None:
         self._hooks[function].append((file_suffix, hook))
+
+    def on_any_call(self, is_wanted: Callable[[CodeType, str], bool], hook: OnCall) -> None:
+        """For the functions, of the user's or a library's, that `is_wanted` picks by their code and origin."""
+        self._broad_hooks.append((is_wanted, hook))
 
     def on_words(self, words: Iterable[str], hook: OnWord) -> None:
         """`hook` runs before each line, of the user's or a library's, that uses one of the words."""
@@ -137,6 +142,8 @@ class Tracer(abc.ABC):
         if origin not in (USER, LIBRARY) and not hooks:
             self._ignored[address(code)] = code
             return None
+        if origin in (USER, LIBRARY):
+            hooks += [hook for is_wanted, hook in self._broad_hooks if is_wanted(code, origin)]
         function = Function(code, origin, hooks)
         words = {*code.co_names, *(each for each in code.co_consts if type(each) is str)}
         if origin in (USER, LIBRARY) and not words.isdisjoint(self._words):

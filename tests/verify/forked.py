@@ -9,7 +9,7 @@ import sys
 import traceback
 
 import click
-import torch.utils.data  # noqa: F401
+import torch.utils.data
 
 from loadaudit.auditor.config.policy import FailOn
 from loadaudit.auditor.config.settings import SettingsFinder
@@ -37,6 +37,7 @@ def _run_factory(target, step):
 
 def _run_script(script, *arguments):
     _forget_the_tests()
+    torch.seed()  # As a new process would be.
     startup.start_in_fork()
     sys.argv[:], status = [script, *arguments], 0
     sys.path.insert(0, os.getcwd())
@@ -53,7 +54,9 @@ for _function in (_run_factory, _run_script):
     _function.__code__ = _function.__code__.replace(co_filename="<tests>")
 
 
-def script_request(*words, batches=60, **options):
+def script_request(*words, batches=60, resume_with=(), **options):
+    if resume_with:
+        options |= {"restart": ("python", *resume_with), "forked_restart": functools.partial(_run_script, *resume_with)}
     return Request(batches, command=("python", *words), forked=functools.partial(_run_script, *words), **options)
 
 

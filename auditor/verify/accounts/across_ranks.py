@@ -12,7 +12,7 @@ from loadaudit.auditor.ledger.table import KEY, Selection
 from loadaudit.auditor.ledger.terms import Aspect, Terms
 from loadaudit.auditor.verify.accounts.answers import Answers
 from loadaudit.auditor.verify.accounts.datasets import ignores_index, is_one_dataset
-from loadaudit.auditor.verify.accounts.one_process import of_shards, with_fixed_seed
+from loadaudit.auditor.verify.accounts.one_process import as_drawn, of_shards, owed_nothing, with_fixed_seed
 from loadaudit.auditor.verify.accounts.rank_record import RankRecord
 from loadaudit.auditor.verify.accounts.samplers import lost_keys, repeated_keys
 from loadaudit.runtime.events.samples import Kind, Source
@@ -37,6 +37,8 @@ class AcrossRanks:
             terms = replace(self._terms, with_replacement=True)
             repeats = compare(self._given, self._given, Aspect.REPEATS, terms)
             return Answers(repeats, compare(self._given, self._given, Aspect.LOSSES, terms))
+        if self._first.loader.facts.draws:
+            return Answers(as_drawn(self._first, self._by_contents(Aspect.REPEATS)), owed_nothing(self._given))
         answers = self._by_keys() if self._keys else None
         answers = answers or Answers(self._by_contents(Aspect.REPEATS), self._lost_contents())
         return answers if isinstance(answers.repeats, Different) else self._with_later_epochs(answers)

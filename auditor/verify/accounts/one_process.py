@@ -51,7 +51,16 @@ def _repeats(record: RankRecord, epoch: EpochRecord) -> Answer:
         answer = compare(epoch.selection, None, Aspect.REPEATS, record.terms)
         is_suspect = isinstance(answer, Different) and (alone := record.read_apart(Source.ONE_READER))
         return compare(epoch.selection, alone, Aspect.REPEATS, record.terms) if is_suspect else answer
-    return _of_stream(record, record.read_apart(Source.ONE_READER), Aspect.REPEATS)
+    return as_drawn(record, _of_stream(record, record.read_apart(Source.ONE_READER), Aspect.REPEATS))
+
+
+def as_drawn(record: RankRecord, repeats: Answer) -> Answer:
+    """What a function that draws at random repeats is its design."""
+    if not (record.loader.facts.draws and isinstance(repeats, Same)):
+        return repeats
+    counts = repeats.counts
+    equal = counts.delivered - (counts.distinct or counts.delivered)
+    return Same(replace(counts, repeated=0, natural=equal, is_random_subset=True))
 
 
 def _repeated_indices(record: RankRecord, epoch: EpochRecord) -> Answer:
@@ -96,6 +105,8 @@ def _repeated_contents(record: RankRecord) -> Answer:
 def _losses(record: RankRecord, repeats: Answer) -> Answer:
     if record.is_indexed:
         return _lost_indices(record, repeats)
+    if record.loader.facts.draws:
+        return owed_nothing(record.epoch.selection)
     if record.inner is None:
         if record.hidden_readers > 1 and record.loader.facts.length is None and record.epoch.selection.is_whole:
             return Unknown("it has threads or processes of its own, and no `len()` says what they owe", repeats.counts)
@@ -106,6 +117,11 @@ def _losses(record: RankRecord, repeats: Answer) -> Answer:
     if isinstance(answer, Different) and not _passes_on_all(record):
         return Unknown("the loop gets only part of the batches of the DataLoader inside, which may be its design")
     return answer
+
+
+def owed_nothing(given: Selection) -> Answer:
+    """The losses of a function that picks each batch at random."""
+    return Same(replace(bare_counts(given), is_random_subset=True))
 
 
 def _passes_on_all(record: RankRecord) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from loadaudit.auditor.ledger import tolerances
-from loadaudit.auditor.ledger.table import KEY, Selection
+from loadaudit.auditor.ledger.table import KEY, Selection, chained
 from loadaudit.auditor.ledger.terms import Terms
 from loadaudit.auditor.verify.accounts.epochs import EpochRecord, Fetches, epochs_in
 from loadaudit.auditor.verify.recording import LoaderRecord
@@ -53,6 +53,20 @@ class RankRecord:
         events = self._samples.get((Source.LOOP, number))
         return epochs_in(events, self.fetches, self.loader.facts) if events else []
 
+    def received_in(self, number: int) -> Selection:
+        """All of that pass, as one read."""
+        reads = [read for epoch in self.loop_pass(number) for read in epoch.received.reads]
+        return Selection((chained(reads, self.rank, None),)).renumbered() if reads else _NOTHING
+
+    def asked_keys(self, number: int) -> Selection | None:
+        """All that its sampler gives in that pass. It is asked only for a loader's first."""
+        epochs = self.loop_pass(number)
+        if len(epochs) != 1 or epochs[0].inner is None or not epochs[0].takes_every_batch:
+            return None
+        own = epochs[0].inner.reader.iterator
+        asked = Selection.of(each for each in self._samples.get((Source.SAMPLER, 0), ()) if each.reader.iterator == own)
+        return asked if asked.is_whole and asked.has_keys else None
+
     @cached_property
     def _passes(self) -> list[list[EpochRecord]]:
         """A factory's later passes are those of a resume."""
@@ -83,7 +97,7 @@ class RankRecord:
 
     @property
     def sampler(self) -> SamplerFacts:
-        return self.inner.sampler if self.inner else SamplerFacts([])
+        return self.inner.sampler if self.inner else SamplerFacts([], with_replacement=self.loader.facts.draws)
 
     @property
     def is_indexed(self) -> bool:

@@ -40,6 +40,17 @@ def _compare_all(loader: LoaderRecord) -> list[Resume]:
     return found
 
 
+def same_rows(given: Selection, due: Selection, terms: Terms) -> Answer:
+    """In any order, by their keys and by their contents."""
+    by_contents = compare(given.without_keys(), due.without_keys(), Aspect.SAMPLES, terms)
+    if not (given.has_keys and due.has_keys):
+        return by_contents
+    by_keys = compare(given, due, Aspect.SAMPLES, terms)
+    # The right keys with no row in common are another augmentation.
+    is_augmented = isinstance(by_contents, Different) and by_contents.counts.missing == due.rows
+    return by_keys if is_augmented else best_evidence([by_keys, by_contents])
+
+
 class _Comparison:
     """`control` is a second uninterrupted run. Only what it has in common with the first is owed exactly."""
 
@@ -85,14 +96,7 @@ class _Comparison:
         return replace(result, answer=answer)
 
     def _same_samples(self, given: Selection, due: Selection, epoch: int, terms: Terms) -> Answer:
-        terms = replace(terms, controls=((self._reference[epoch], self._control[epoch]),))
-        by_contents = compare(given.without_keys(), due.without_keys(), Aspect.SAMPLES, terms)
-        if not (given.has_keys and due.has_keys):
-            return by_contents
-        by_keys = compare(given, due, Aspect.SAMPLES, terms)
-        # The right keys with no row in common are another augmentation.
-        is_augmented = isinstance(by_contents, Different) and by_contents.counts.missing == due.rows
-        return by_keys if is_augmented else best_evidence([by_keys, by_contents])
+        return same_rows(given, due, replace(terms, controls=((self._reference[epoch], self._control[epoch]),)))
 
     def _rest_of_epoch(self, given: Selection, due: Selection, resumed: Resumed) -> Answer:
         whole = self._reference[resumed.epoch]

@@ -23,6 +23,7 @@ from loadaudit.auditor.verify.isolation.keeper import CannotConfine, Child, Endi
 from loadaudit.auditor.verify.isolation.overlay import Overlay
 from loadaudit.auditor.verify.isolation.scratch import Scratch, choose_parent
 from loadaudit.auditor.verify.launch import Program, run_variables
+from loadaudit.auditor.verify.turns import Turns
 from loadaudit.runtime.isolation.paths import is_within
 from loadaudit.runtime.isolation.state import Denied, shown_size
 
@@ -47,15 +48,15 @@ class IsolationOptions:
 
 
 class Isolation:
-    """Serves one `verify` or `tune`. Refuses at once a `command`, or a machine, on which it could not hold."""
+    """Serves one `verify` or `tune`. Refuses at once a command, or a machine, on which it could not hold."""
 
-    def __init__(self, options: IsolationOptions, command: Sequence[str] = ()) -> None:
-        if command:
+    def __init__(self, options: IsolationOptions, *commands: Sequence[str]) -> None:
+        for command in filter(None, commands):
             try:
                 launchers.require_local(command, os.getcwd(), stores=options.enabled and not options.hosts)
             except Denied as denied:
                 raise Refusal(str(denied)) from None
-        self._terms = _terms_for(options, command) if options.enabled else Terms()
+        self._terms = _terms_for(options, [word for each in commands for word in each]) if options.enabled else Terms()
         self._patience = max(options.timeout, _LEAST_PATIENCE)
         self._discarded: dict[str, int | None] = {}
         self._obstacles: list[obstacles.Obstacle] = []
@@ -148,11 +149,24 @@ class View:
         self.cwd = confinement.cwd
         """The working directory as the run knows it."""
 
+    def launch_in_turns(self, programs: Sequence[Program]) -> tuple[Child, Turns]:
+        """In place of `launch`. None of them starts before its turn is begun."""
+        turns = Turns(self.folder)
+        return self.launch(lambda: turns.serve([self._inside(each) for each in programs])), turns
+
+    def end_turn(self) -> None:
+        """Kills every process but the one that starts the turns."""
+        assert self._child
+        processes.end_all(self.folder, self._child.descendants, sparing=self._child.pid)
+
+    def _inside(self, program: Program) -> Program:
+        return program if callable(program) else self._confinement.command(program)
+
     def launch(self, program: Program, variables: Mapping[str, str] | None = None) -> Child:
         """Once for each view. `variables` are added to the environment."""
         confinement = self._confinement
         added = {**confinement.variables(), **run_variables(self.folder), **(variables or {})}
-        self._child = Child(confinement, program if callable(program) else confinement.command(program), added)
+        self._child = Child(confinement, self._inside(program), added)
         self._child.wait_for_start(self._patience)
         return self._child
 

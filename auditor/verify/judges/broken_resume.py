@@ -8,6 +8,7 @@ from loadaudit.auditor.ledger.answers import Different, Pattern, Unknown
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.report.model import Outcome, Status
 from loadaudit.auditor.verify.accounts.resumes import Resume, resumes_of
+from loadaudit.auditor.verify.judges import broken_restart
 from loadaudit.auditor.verify.judges.check import Observation, check, each_loader
 from loadaudit.auditor.verify.judges.crash import summary_of
 from loadaudit.auditor.verify.judges.evidence import whole_run
@@ -15,7 +16,7 @@ from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.runtime.events.resume import Checkpoint, NotResumable, Resumed, Uninterrupted
 from loadaudit.runtime.origins import USER
-from loadaudit.runtime.plan import LEDGER, Pass
+from loadaudit.runtime.plan import CHECKPOINTS, LEDGER, STEPS, Pass
 
 _SAVED = {
     Checkpoint.MID_EPOCH: "saved after batch {batch}",
@@ -27,8 +28,10 @@ _SAVED = {
 
 
 def _applies(loader: LoaderRecord) -> bool:
-    is_prepared = loader.recording.is_command and loader.facts.family == "accelerate"
-    return loader.is_resumable and not loader.of(NotResumable) and not is_prepared
+    recording = loader.recording
+    if recording.is_command:
+        return loader.leads and (recording.is_rehearsal or broken_restart.writes_checkpoints(recording))
+    return loader.is_resumable and not loader.of(NotResumable)
 
 
 def _is_refused(resumed: Resumed) -> bool:
@@ -37,17 +40,23 @@ def _is_refused(resumed: Resumed) -> bool:
     return bool(stack) and stack[0].origin != USER
 
 
-def _can_be_rebuilt(loader: LoaderRecord) -> str | None:
+def _was_resumed(loader: LoaderRecord) -> str | None:
+    if loader.recording.is_command:
+        return None if loader.recording.is_rehearsal else broken_restart.NOT_REHEARSED
     return None if loader.started.can_rebuild else "resuming needs a fresh loader: verify a factory that makes it"
 
 
 def _every_checkpoint(loader: LoaderRecord) -> str | None:
+    if loader.recording.is_command:
+        return broken_restart.next_epoch_gap(loader)
     if loader.facts.length and any(len(each.passes) == 1 for each in loader.of(Uninterrupted)):
         return "checkpoints at the last batch and in epoch two, since an epoch is too long to repeat"
     return None
 
 
 def _concluded(loader: LoaderRecord) -> Outcome:
+    if loader.recording.is_command:
+        return broken_restart.concluded(loader)
     if not (resumes := resumes_of(loader)):
         return Outcome(Status.UNDECIDED, "the loader gave too few batches to save a state")
     for each in resumes:
@@ -63,14 +72,16 @@ def _concluded(loader: LoaderRecord) -> Outcome:
 
 @check(
     "broken-resume",
-    uses=(LEDGER, "Readers", Pass.RESUME),
-    needs=[whole_run, _can_be_rebuilt],
+    uses=(LEDGER, "Readers", Pass.RESUME, CHECKPOINTS, STEPS),
+    needs=[whole_run, _was_resumed],
     wants=[_every_checkpoint],
     applies=_applies,
     concludes=_concluded,
 )
 @each_loader
 def broken_resume(loader: LoaderRecord) -> Iterator[Observation]:
+    if loader.recording.is_rehearsal and loader.trains:
+        yield from broken_restart.observe(loader)
     resumes = resumes_of(loader)
     for each in resumes:
         if (error := each.resumed.error) and not _is_refused(each.resumed):

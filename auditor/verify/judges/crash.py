@@ -15,7 +15,7 @@ from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.auditor.verify.run import Run
 from loadaudit.runtime.events.code import Exiting, ThreadDied
-from loadaudit.runtime.events.run import FetchFailed, Raised
+from loadaudit.runtime.events.run import FetchFailed, Raised, ReadFailed
 from loadaudit.runtime.origins import ErrorText, Frame, blamable
 
 _WORKER_DIED = re.compile(r"DataLoader worker \(pid.*(killed by signal|exited unexpectedly).*")
@@ -24,6 +24,8 @@ _DEATH_REMEDY = "look for a call that ends the process, native code that crashes
 
 
 def _was_iterated(loader: LoaderRecord) -> str | None:
+    for failed in loader.of(ReadFailed):
+        return f"the command had not come to it, and it failed when loadaudit read it: {failed.why}"
     return None if any(each.batches or each.ran_to_its_end for each in loader.recording.runs) else ENDED_EARLY
 
 

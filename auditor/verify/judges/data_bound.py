@@ -32,7 +32,12 @@ def _concluded(loader: LoaderRecord) -> Outcome:
     )
 
 
-@check("data-bound", needs=[_replayed], applies=lambda loader: loader.leads, concludes=_concluded)
+def _applies(loader: LoaderRecord) -> bool:
+    """A rehearsal times nothing, since replay would change what its checkpoint holds."""
+    return loader.leads and not loader.recording.is_rehearsal
+
+
+@check("data-bound", needs=[_replayed], applies=_applies, concludes=_concluded)
 def data_bound(recording: Recording) -> Iterator[Observation]:
     for loader in (each for each in recording.loaders if each.leads):
         summary = summary_of(loader)

@@ -1,0 +1,1 @@
+"""A command's checkpoints, and the threads and processes that write them."""
