@@ -1,5 +1,5 @@
 name: loadaudit
-description: Lint PyTorch data-loading code, optionally run a loader, and report the findings.
+description: Lint PyTorch data-loading code, optionally run a loader or a training command, and report the findings.
 
 inputs:
   paths:
@@ -11,8 +11,17 @@ inputs:
   step:
     description: The training step for that loader, as FILE.py:NAME.
     default: ""
+  command:
+    description: A training command to verify, as a line for bash.
+    default: ""
+  resume:
+    description: With `true`, that command is killed after a checkpoint and started again.
+    default: "false"
+  resume-with:
+    description: The command for that second start, where it is another.
+    default: ""
   allow-host:
-    description: Servers at which that loader may do anything, as HOST or HOST:PORT, separated by spaces or lines.
+    description: Servers at which the run may do anything, as HOST or HOST:PORT, separated by spaces or lines.
     default: ""
   baseline:
     description: A saved JSON report. Only new findings fail.
@@ -42,6 +51,9 @@ runs:
         PATHS: ${{ inputs.paths }}
         VERIFY: ${{ inputs.verify }}
         STEP: ${{ inputs.step }}
+        COMMAND: ${{ inputs.command }}
+        RESUME: ${{ inputs.resume }}
+        RESUME_WITH: ${{ inputs.resume-with }}
         ALLOW_HOST: ${{ inputs.allow-host }}
         BASELINE: ${{ inputs.baseline }}
         FAIL_ON: ${{ inputs.fail-on }}
@@ -57,6 +69,14 @@ runs:
         if [ -n "$VERIFY" ]; then
           "$loadaudit" verify "$VERIFY" ${STEP:+--step "$STEP"} --python python "${baseline[@]}" \
             "${hosts[@]/#/--allow-host=}" --fail-on never --output "$out/run-verify.json"
+        fi
+        if [ -n "$COMMAND" ]; then
+          restart=()
+          [ "$RESUME" != true ] || restart=(--resume)
+          quote="'\"'\"'"
+          [ -z "$RESUME_WITH" ] || restart=(--resume-with "bash -c '${RESUME_WITH//\'/$quote}'")
+          "$loadaudit" verify "${restart[@]}" "${baseline[@]}" "${hosts[@]/#/--allow-host=}" \
+            --fail-on never --output "$out/run-command.json" -- bash -c "$COMMAND"
         fi
 
         report() { "$loadaudit" report "$out"/run-*.json ${FAIL_ON:+--fail-on "$FAIL_ON"} "$@"; }

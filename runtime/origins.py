@@ -62,10 +62,18 @@ def locate(filename: str) -> tuple[str, str]:
         return path, TORCH
     if path.startswith(_OURS):
         return path, OURS
+    if _is_console_script(path):
+        return path, STDLIB
     if not _INSTALLED.match(path) and (path.startswith(_STDLIB) or _ANY_STDLIB.search(path)):
         return path, STDLIB
     package = installed_package(path)
     return path, USER if package is None else TORCH if package == "torch" else LIBRARY
+
+
+def _is_console_script(path: str) -> bool:
+    """The few lines that pip puts beside the interpreter, to start an installed package."""
+    folder, name = os.path.split(path)
+    return "." not in name and os.path.lexists(os.path.join(folder, "python3"))
 
 
 def installed_package(path: str) -> str | None:
@@ -112,9 +120,9 @@ def is_toolbox(path: str) -> bool:
     return installed_package(path) in _TOOLBOXES
 
 
-def blamable(frames: Iterable[Frame]) -> Stack:
+def blamable(frames: Iterable[Frame], library_frames: int = _KEPT[LIBRARY]) -> Stack:
     """The innermost few frames of the user's and of libraries."""
-    room, kept = dict(_KEPT), []
+    room, kept = _KEPT | {LIBRARY: library_frames}, []
     for frame in frames:
         kind = _TOOLBOX if frame.origin == LIBRARY and is_toolbox(frame.path) else frame.origin
         if room.get(kind):
@@ -125,6 +133,12 @@ def blamable(frames: Iterable[Frame]) -> Stack:
 
 def stack_of(frame: FrameType | None) -> Stack:
     return blamable(outward(frame))
+
+
+def making_stack(frame: FrameType | None) -> Stack:
+    """Where a loader is made. In a program that is an installed package, its frames stand in for the user's."""
+    stack = stack_of(frame)
+    return stack if users_of(stack) else blamable(outward(frame), _KEPT[USER])
 
 
 def is_through_torch(frame: FrameType | None) -> bool:
@@ -181,3 +195,8 @@ def describe_error(error: BaseException, with_ours: bool = False) -> ErrorText:
 
 def users_of(stack: Stack) -> Stack:
     return tuple(frame for frame in stack if frame.origin == USER)
+
+
+def owners_of(made: Stack) -> Stack:
+    """The program's own frames in a `making_stack`."""
+    return users_of(made) or made

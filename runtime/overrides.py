@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from .origins import Stack, users_of
+from .origins import Stack, owners_of
 from .plan import Plan
 
 
 def is_tuned(plan: Plan, made: Stack) -> bool:
-    return [[frame.path, frame.line] for frame in users_of(made)] == [list(each) for each in plan.tuned]
+    return [[frame.path, frame.line] for frame in owners_of(made)] == [list(each) for each in plan.tuned]
 
 
 def override(loader: Any, settings: dict[str, Any]) -> None:

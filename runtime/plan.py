@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import json
 import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 RUN_VARIABLE = "LOADAUDIT_RUN"
@@ -76,6 +77,8 @@ class Plan(NamedTuple):
     scan_from: dict[str, int | None] | None = None
     """For each loader, the position at which to go on with a scan that a sample has ended. None if it is done."""
 
+    notebooks: Sequence[Any] = ()
+    """The fields of each `Notebook` that the command or the target names."""
     recorded_epochs: int = 4
     """Three are compared, and one more may be only a look at the first batch."""
     trained_since: float = 0

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from . import notebooks
 from .drivers.command import Command
 from .drivers.command_scan import CommandScan
 from .drivers.factory import Factory
@@ -29,6 +30,9 @@ def start() -> None:
     isolation.install(session.imports.when_imported, session.on_audit)
     creations = Creations(session)
     plan = session.plan
+    if plan.notebooks:
+        notebooks.register(plan.notebooks)
+        session.imports.hook("IPython.core.compilerop", notebooks.hook_kernel)
     is_command_scan = plan.is_command and Pass.SCAN in plan.passes
     has_probes = Pass.CHECKS in plan.passes or (plan.is_command and not is_command_scan)
     probes = ProbeSet(session, creations) if has_probes else None

@@ -8,6 +8,8 @@ import os
 import sys
 from typing import Any
 
+from . import notebooks
+from .isolation.paths import real_path
 from .origins import Frame, frame_at
 
 
@@ -17,6 +19,8 @@ class BadTarget(Exception):
 
 def module_name(location: str, root: str) -> tuple[str, str | None]:
     """The name to import, and the folder that must be on `sys.path` for a file."""
+    if location.endswith(notebooks.SUFFIX):
+        return notebooks.module_name(location), os.path.dirname(os.path.abspath(os.path.join(root, location)))
     if not location.endswith(".py"):
         return location, None
     folder, name = os.path.split(os.path.abspath(os.path.join(root, location)).removesuffix(".py"))
@@ -31,11 +35,15 @@ def load(spec: str, root: str) -> Any:
     location, _, attribute = spec.rpartition(":")
     path = os.path.join(root, location)
     name, folder = module_name(location, root)
-    if folder and "." in os.path.basename(path).removesuffix(".py"):
+    is_notebook = location.endswith(notebooks.SUFFIX)
+    if folder and not is_notebook and "." in os.path.basename(path).removesuffix(".py"):
         raise BadTarget(f"{location} has a dot in its name, so Python cannot import it")
     sys.path[:0] = [entry for entry in dict.fromkeys((folder, root)) if entry]
-    module = importlib.import_module(name)
-    if folder and not os.path.samefile(getattr(module, "__file__", None) or root, path):
+    if is_notebook:
+        module = notebooks.run_up_to(real_path(path), attribute.partition(".")[0])
+    else:
+        module = importlib.import_module(name)
+    if folder and not is_notebook and not os.path.samefile(getattr(module, "__file__", None) or root, path):
         raise BadTarget(f"{location} has the name of another module, {module!r}; rename it")
     try:
         return functools.reduce(getattr, attribute.split("."), module)
@@ -43,6 +51,8 @@ def load(spec: str, root: str) -> Any:
         own = [
             key for key, value in vars(module).items() if getattr(value, "__module__", None) == name and key[0] != "_"
         ]
+        if is_notebook and not own:
+            raise BadTarget(f"no cell of {location} defines `{attribute}`") from None
         raise BadTarget(
             f"{location} has no `{attribute}`; it defines {', '.join(own) or 'no function or class'}"
         ) from None

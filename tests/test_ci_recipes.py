@@ -6,9 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
-from tests.support import HELD, PATCH, ROOT
+from tests.support import CASES, HELD, PATCH, ROOT
 
 BIN = Path(sys.executable).parent
 
@@ -20,26 +21,31 @@ def bash(script, **variables):
     )
 
 
+def run_action(tmp_path, **inputs):
+    """Returns the finished shell, and the files that GitHub would have given it."""
+    (tmp_path / "loadaudit-env").symlink_to(BIN.parent)
+    files = {name: str(tmp_path / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
+    step = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][1]
+    variables = dict.fromkeys(step["env"], "") | {"PATHS": "."} | inputs
+    return bash(step["run"], RUNNER_TEMP=str(tmp_path), **files, **variables), files
+
+
+@pytest.mark.slow
+def test_the_github_action_rehearses_a_restart(work, tmp_path):
+    work.copy_case(CASES / "restarts" / "random_offsets_reseeded_at_start.py")
+    command = "python random_offsets_reseeded_at_start.py"
+    done, files = run_action(tmp_path, COMMAND=command, RESUME_WITH=f"{command} '--from-checkpoint'")
+    assert done.returncode == 1 and "LA920" in done.stdout, done.stderr
+    assert "160 samples are trained on again" in Path(files["GITHUB_STEP_SUMMARY"]).read_text()
+
+
 def test_the_github_action(work, tmp_path):
     work.write("old.py", HELD)
     work.run("check", "--output", "base.json")
     work.write("rows.py", "def make():\n    KeyError(1)\n    return range(9)\n")
-    (tmp_path / "loadaudit-env").symlink_to(BIN.parent)
-    files = {name: str(tmp_path / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
-    inputs = {
-        "PATHS": "old.py\nrows.py\n",
-        "VERIFY": "rows.py:make",
-        "STEP": "",
-        "ALLOW_HOST": "127.0.0.1:1\n127.0.0.1:2\n",
-        "BASELINE": "base.json",
-        "FAIL_ON": "",
-    }
-    done = bash(
-        yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][1]["run"],
-        RUNNER_TEMP=str(tmp_path),
-        **files,
-        **inputs,
-    )
+    hosts = "127.0.0.1:1\n127.0.0.1:2\n"
+    inputs = {"PATHS": "old.py\nrows.py\n", "VERIFY": "rows.py:make", "ALLOW_HOST": hosts, "BASELINE": "base.json"}
+    done, files = run_action(tmp_path, **inputs)
     assert done.returncode == 1 and done.stdout.count("\n::error ") == 1 and "::warning" not in done.stdout, done.stderr
     assert "confirmed" in Path(files["GITHUB_STEP_SUMMARY"]).read_text()
     reports = Path(Path(files["GITHUB_OUTPUT"]).read_text().strip().removeprefix("reports="))

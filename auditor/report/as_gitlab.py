@@ -16,7 +16,16 @@ _SEVERITIES = {"error": "critical", "warning": "major", "note": "info"}
 def render(report: Report) -> str:
     entries = []
     for loader, lines in phrases.question_lines(report):
-        entries.append(_entry("; ".join(lines), "questions", _digest(loader.name), "info", loader.path, loader.line))
+        entries.append(
+            _entry(
+                "; ".join(lines),
+                "questions",
+                _digest(loader.name),
+                "info",
+                loader.path,
+                1 if loader.cell else loader.line,
+            )
+        )
     for fault in report.own_faults:
         at = report.loaders[0].path if report.loaders else "."
         entries.append(_entry(phrases.own_fault(fault), "internal-error", _digest(fault.part), "info", at, 1))

@@ -95,7 +95,7 @@ def _loader(loader: Loader) -> Iterator[str]:
     rows += [_text(f"{each.share:.0%} {each.kind} {phrases.stage_summary(each)}") for each in loader.stages[:5]]
     rows += map(_text, [phrases.tuning_summary(loader.tuning), *loader.tuning.changes] if loader.tuning else [])
     rows += [
-        f"{h.share:.0%} {_text(h.kind)} {_code(f'{h.path}:{h.line}')} {_code(phrases.hot_line_detail(h))}"
+        f"{h.share:.0%} {_text(h.kind)} {_code(h.place)} {_code(phrases.hot_line_detail(h))}"
         for h in loader.hot_lines[:5]
     ]
     rows += [f"Next step: {_text(loader.next_step)}"] if loader.next_step else []

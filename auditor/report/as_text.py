@@ -71,7 +71,7 @@ def _loader(loader: Loader) -> Iterator[str]:
     for hot in loader.hot_lines[:5]:
         yield plain(
             f"{hot.share:>6.0%} {hot.kind}".ljust(_LABEL_WIDTH)
-            + f"{phrases.brief(hot.path)}:{hot.line}  {phrases.hot_line_detail(hot)}"
+            + f"{phrases.brief(hot.place)}  {phrases.hot_line_detail(hot)}"
         )
     for number, stage in enumerate(loader.stages[:_SHOWN_STAGES] if loader.stages[1:] else ()):
         yield _row(

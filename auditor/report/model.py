@@ -107,6 +107,11 @@ class HotLine:
     function: str = ""
     source: str = ""
     beneath: str = ""
+    cell: int | None = None
+
+    @property
+    def place(self) -> str:
+        return Related(self.path, self.line, "", self.cell).place
 
 
 @dataclass
@@ -117,6 +122,11 @@ class StageShare:
     kind: str
     path: str = ""
     line: int | None = None
+    cell: int | None = None
+
+    @property
+    def place(self) -> str:
+        return Related(self.path, self.line or 1, "", self.cell).place if self.path else ""
 
 
 @dataclass
@@ -278,6 +288,7 @@ class Loader:
     role: str = ""
     """`training`, `evaluation` or `other`. Empty in reports that are older than it."""
     restart: Restart | None = None
+    cell: int | None = None
 
 
 @dataclass

@@ -70,7 +70,7 @@ def summary(report: Report) -> str:
 
 
 def loader_facts(loader: Loader) -> str:
-    parts = [loader.kind] if loader.kind else []
+    parts = [] if loader.name.endswith(loader.kind) else [loader.kind]
     if loader.workers is not None:
         parts.append(counted(loader.workers, "worker"))
     if loader.world_size > 1:
@@ -165,7 +165,7 @@ def reader_summary(reader: ReaderAccount, account: Account) -> str:
 
 
 def stage_summary(stage: StageShare) -> str:
-    place = f"  {stage.path}:{stage.line}" if stage.path else ""
+    place = f"  {stage.place}" if stage.path else ""
     return f"{milliseconds(stage.ms_per_sample):>8}  {stage.name}{place}"
 
 

@@ -60,7 +60,7 @@ def is_timed(loader: Loader) -> bool:
 def _answer(question: str, outcomes: list[Outcome]) -> Answered:
     failed = [each for each in outcomes if each.outcome is Status.FAILED]
     failed.sort(key=lambda each: SEVERITIES.index(each.severity) if each.severity in SEVERITIES else 0)
-    undecided = [each for each in outcomes if each.outcome is Status.UNDECIDED]
+    undecided = [each for each in outcomes if each.outcome is not Status.PASSED and each not in failed]
     codes = tuple(dict.fromkeys(each.code for each in failed))
     if failed and failed[0].severity != "note":
         return Answered(question, NO, failed[0].detail, codes)
@@ -77,7 +77,9 @@ def grouped(report: Report) -> list[tuple[list[Loader], list[Answered]]]:
     for loader in report.loaders:
         if answers := answers_for(loader):
             alike = [(each.question, each.answer, each.codes) for each in answers]
-            groups.setdefault((loader.path, loader.line, loader.training, *alike), ([], answers))[0].append(loader)
+            groups.setdefault((loader.path, loader.cell, loader.line, loader.training, *alike), ([], answers))[
+                0
+            ].append(loader)
     return list(groups.values())
 
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
+import contextlib
 import itertools
 import os
 import select
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import IO, Any
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import IO
 from urllib.parse import quote, unquote
 
 from loadaudit.auditor.report.model import Report
 from loadaudit.auditor.report.secret_forms import Span, find_secrets
 from loadaudit.auditor.report.secret_names import is_secret, is_switch
+from loadaudit.auditor.report.strings import strings_in, with_strings
 
 MASK = "***"
 
@@ -58,7 +59,7 @@ class Secrets:
     def mask_report(self, report: Report) -> Report:
         """The report without secrets in any of its strings, at any depth. The one given is not changed."""
         # All strings are read before any is masked, since a value may stand bare before the place that names it.
-        texts = dict.fromkeys(_strings(report))
+        texts = dict.fromkeys(strings_in(report))
         by_form = {text: self._learn_from(text) for text in texts}
         unique = {value for value in self._known if len(value) >= _SHORTEST_UNIQUE}
         affected = {text for text in texts if by_form[text] or any(_occurrences(text, self._known))}
@@ -71,7 +72,7 @@ class Secrets:
             known = unique if field in _IDENTIFIERS else self._known
             return _covered(text, [*by_form[text], *_occurrences(text, known)], keep_width=field == _SOURCE)
 
-        result: Report = _with_strings(report, masked, "")
+        result: Report = with_strings(report, masked)
         return result
 
     def mask_stream(self, pipe: IO[bytes]) -> Iterator[bytes]:
@@ -115,6 +116,10 @@ def _has_paused(pipe: IO[bytes]) -> bool:
 def _settings_in(command: Sequence[str]) -> Iterator[tuple[str, str]]:
     """The names and values among a command's words, given as `--name value` or as `name=value`."""
     for word, following in itertools.pairwise([*command, ""]):
+        if " " in word:  # It may be a command of its own, as for `--resume-with` or a shell.
+            with contextlib.suppress(ValueError):
+                inner = shlex.split(word)
+                yield from _settings_in(inner if inner != [word] else ())
         name, equals, value = word.partition("=")
         if equals:
             yield name, value
@@ -159,39 +164,3 @@ def _covered(text: str, spans: Iterable[Span], keep_width: bool = False) -> str:
         pieces += [text[position:start], "*" * (end - start) if keep_width else MASK]
         position = end
     return "".join(pieces) + text[position:]
-
-
-def _strings(tree: object) -> Iterator[str]:
-    """Every string in a tree of dataclasses and containers."""
-    pending = [tree]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, str):
-            yield value
-        elif value is None or isinstance(value, (int, float)):
-            continue
-        elif isinstance(value, (list, tuple, set, frozenset)):
-            pending += value
-        elif isinstance(value, dict):
-            pending += value.items()
-        elif dataclasses.is_dataclass(value):
-            pending += [getattr(value, field.name) for field in dataclasses.fields(value)]
-
-
-def _with_strings(value: Any, change: Callable[[str, str], str], field: str) -> Any:
-    """A copy of such a tree, with each string changed. `change` also gets the name of the field that holds it."""
-    if isinstance(value, str):
-        return change(value, field)
-    if isinstance(value, (list, tuple, set, frozenset)):
-        items = [_with_strings(item, change, field) for item in value]
-        rebuild = getattr(value, "_make", type(value))  # A named tuple has its own way.
-        return rebuild(items)
-    if isinstance(value, dict):
-        return dict(_with_strings(list(value.items()), change, field))
-    if dataclasses.is_dataclass(value):
-        record = copy.copy(value)
-        for each in dataclasses.fields(value):
-            # Unlike `setattr`, this works on a frozen record too.
-            object.__setattr__(record, each.name, _with_strings(getattr(value, each.name), change, each.name))
-        return record
-    return value

@@ -24,7 +24,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture
 def verify_loader() -> VerifyLoader:
-    """Verify a loader, a factory or "FILE.py:NAME" in a child process, and fail the test with any findings."""
+    """Verify a loader, a factory, "FILE.py:NAME" or a command in a child process, and fail the test with findings."""
     from loadaudit.auditor.testing.support import VerifyLoader
 
     return VerifyLoader()

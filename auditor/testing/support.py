@@ -30,9 +30,12 @@ _LEFT_PATCHED = "this test left torch patched"
 class VerifyLoader:
     def __call__(
         self,
-        target: Any,
+        target: Any = None,
         step: Callable[[Any], object] | str | None = None,
         *,
+        command: str | Sequence[str] = (),
+        resume: bool = False,
+        resume_with: str | Sequence[str] | None = None,
         batches: int | None = None,
         ranks: int | None = None,
         timeout: float | None = None,
@@ -43,22 +46,30 @@ class VerifyLoader:
         isolation: bool = True,
     ) -> Report:
         from loadaudit.auditor.verify.isolation.views import IsolationOptions
-        from loadaudit.auditor.verify.request import Request
+        from loadaudit.auditor.verify.request import Request, restart_command, words_of
         from loadaudit.auditor.verify.runner import verify
         from loadaudit.auditor.verify.supervisor import Watch
         from loadaudit.runtime.startup import run_in_fork
 
         __tracebackhide__ = True
+        if (target is None) == (not command) or (step or ranks if command else resume or resume_with):
+            raise TypeError("give either a target, with its step and ranks, or a command, with its resume")
         if step is not None and isinstance(step, str) != isinstance(target, str):
             raise TypeError("give the target and the step both as objects, or both as names")
+        secrets = Secrets()
         try:
+            words = words_of(command)
+            restart = restart_command(words, resume, resume_with)
+            secrets = Secrets([*words, *restart])
             settings = SettingsFinder(ignore=ignore)
             own = settings.for_folder(os.getcwd())
             policy = FailOn.parse(fail_on, "fail_on") if fail_on else own.fail_on
             caller = sys._getframe(1)
             place = frame_at(caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name)
             forked = (
-                None if isinstance(target, str) else functools.partial(run_in_fork, lambda: target, lambda: step, place)
+                None
+                if isinstance(target, str) or command
+                else functools.partial(run_in_fork, lambda: target, lambda: step, place)
             )
             hosts = [allow_host] if isinstance(allow_host, str) else allow_host
             options = IsolationOptions(
@@ -69,17 +80,19 @@ class VerifyLoader:
             )
             request = Request(
                 batches or own.batches,
-                _label(target),
+                "" if command else _label(target),
                 _label(step) if step else "",
+                words,
+                restart=restart,
                 forked=forked,
                 ranks=ranks or 0,
                 isolation=options,
             )
             report = verify(request, Watch(timeout or own.timeout), settings)
         except Refusal as refusal:
-            raise pytest.fail.Exception(f"loadaudit: {Secrets().mask(str(refusal))}", pytrace=False) from None
+            raise pytest.fail.Exception(f"loadaudit: {secrets.mask(str(refusal))}", pytrace=False) from None
         policy.apply(report)
-        report = Secrets().mask_report(report)
+        report = secrets.mask_report(report)
         if not report.passed:
             pytest.fail(click.unstyle(render(report, "text")), pytrace=False)
         return report

@@ -13,7 +13,7 @@ from loadaudit.runtime.events.resources import ResourceSnapshot
 from loadaudit.runtime.events.run import EpochEnded, TrainingSeen
 from loadaudit.runtime.events.samples import IterationStarted
 from loadaudit.runtime.events.timing import Window
-from loadaudit.runtime.origins import Stack, users_of
+from loadaudit.runtime.origins import Stack
 
 Settings = dict[str, int | bool]
 THREADS = "worker_threads"
@@ -30,7 +30,7 @@ class Subject:
     def of(cls, run: Recording, first: Loader) -> Subject:
         record = next(each for each in run.loaders if summary_of(each) is first)
         inner = record.of(IterationStarted)
-        if not inner or len({each.made for each in inner}) > 1 or not users_of(inner[0].made):
+        if not inner or len({each.made for each in inner}) > 1 or not inner[0].made:
             raise Refusal(f"tune sets the arguments of one DataLoader, and {first.name} is not one, nor holds just one")
         return cls(record, inner[0])
 

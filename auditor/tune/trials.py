@@ -14,7 +14,7 @@ from loadaudit.auditor.verify.run import Run
 from loadaudit.auditor.verify.runner import Runner
 from loadaudit.runtime.events.run import EpochEnded, Raised
 from loadaudit.runtime.events.timing import FirstBatch, TimingRestarted, Window
-from loadaudit.runtime.origins import users_of
+from loadaudit.runtime.origins import owners_of
 from loadaudit.runtime.plan import Pass, Plan
 from loadaudit.runtime.timing import speedup
 
@@ -63,7 +63,7 @@ class Trials:
             batches=batches,
             trains=subject.trains,
             settings={name: value for name, value in settings.items() if name != THREADS},
-            tuned=tuple(frame[:2] for frame in users_of(subject.made)),
+            tuned=tuple(frame[:2] for frame in owners_of(subject.made)),
         )
         variables = dict.fromkeys(THREAD_VARIABLES, "1") if THREADS in settings else None
         # A setting under which the loader needs far longer than it ever has is no cure.

@@ -14,7 +14,7 @@ from loadaudit.auditor.verify.loaders import name_of
 from loadaudit.auditor.verify.places import place_name
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.runtime.events.run import LoaderStarted
-from loadaudit.runtime.origins import Stack, users_of
+from loadaudit.runtime.origins import Stack, owners_of
 
 _NAMED = 3
 
@@ -87,7 +87,7 @@ def unaudited(recording: Recording) -> Iterator[NotChecked]:
 
 
 def _names(stacks: Sequence[Stack]) -> list[str]:
-    names = (" via ".join(place_name((frame,)) for frame in users_of(each)[:2]) for each in stacks)
+    names = (" via ".join(place_name((frame,)) for frame in owners_of(each)[:2]) for each in stacks)
     return list(dict.fromkeys(names))
 
 

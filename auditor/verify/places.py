@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from loadaudit.auditor.report.phrases import brief
 from loadaudit.auditor.system.paths import shown
 from loadaudit.runtime.origins import USER, Frame, Stack, is_toolbox
 
@@ -14,4 +15,4 @@ def users_first(stack: Sequence[Frame]) -> list[Frame]:
 
 
 def place_name(made: Stack) -> str:
-    return next((f"{shown(each.path)}:{each.line}" for each in users_first(made)), "a loader")
+    return next((f"{brief(shown(each.path))}:{each.line}" for each in users_first(made)), "a loader")

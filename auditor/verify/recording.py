@@ -72,7 +72,9 @@ class Recording:
         ran = {each.made for each in self.of(IterationStarted)} | {each.made for each in self.of(LoaderStarted)}
         if self.is_scan and not self.is_command:
             return []
-        return [each.made for each in self.of(LoaderMade) if each.made not in ran and users_of(each.made)]
+        is_installed = not any(map(users_of, ran))
+        unread = [each.made for each in self.of(LoaderMade) if each.made not in ran]
+        return [made for made in unread if users_of(made) or (is_installed and made)]
 
     def loader_of(self, event: Event) -> LoaderRecord:
         return next((each for each in self.loaders if each.key == event.reader.loader), self.loaders[0])

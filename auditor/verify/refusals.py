@@ -42,7 +42,7 @@ def check_spec(spec: str) -> None:
             f"`{spec}` is not FILE.py:NAME or package.module:NAME; for a script, "
             "use `loadaudit verify -- python SCRIPT`"
         )
-    if (location.endswith(".py") or os.sep in location) and not os.path.isfile(location):
+    if (location.endswith((".py", ".ipynb")) or os.sep in location) and not os.path.isfile(location):
         raise Refusal(f"no such file: {location}")
 
 

@@ -16,6 +16,7 @@ from loadaudit.auditor.report.model import Report
 from loadaudit.auditor.verify.isolation.blame import Hindered
 from loadaudit.auditor.verify.isolation.views import Isolation
 from loadaudit.auditor.verify.launch import Program
+from loadaudit.auditor.verify.notebooks import name_cells, notebooks_among
 from loadaudit.auditor.verify.plans import Plans
 from loadaudit.auditor.verify.recording import Recording
 from loadaudit.auditor.verify.refusals import (
@@ -57,6 +58,8 @@ def verify(request: Request, watch: Watch, settings: SettingsFinder) -> Report:
     report.messages += runner.isolation.messages()
     runner.judge(runs, report)
     runner.isolation.blame.require_sound(report.findings)
+    if notebooks := runner.plans.base.notebooks:
+        name_cells(report, notebooks)
     return report
 
 
@@ -64,7 +67,8 @@ class Runner:
     """Carries out a request's runs, and refuses where there is nothing to judge."""
 
     def __init__(self, request: Request, watch: Watch, settings: SettingsFinder) -> None:
-        for spec in () if request.forked else filter(None, (request.target, request.step, *request.sources)):
+        specs = [each for each in (request.target, request.step, *request.sources) if each]
+        for spec in () if request.forked else specs:
             check_spec(spec)
         self._request, self._watch, self._settings = request, watch, settings
         self._program: Program = request.forked or request.command or [request.python, "-c", _ENTRY]
@@ -80,6 +84,9 @@ class Runner:
             loader=parse_place(request.loader) if request.loader else None,
             world=1 if request.ranks else 0,
             shows_samples=request.shows_samples,
+            notebooks=notebooks_among(
+                [*request.command, *request.restart, *(each.rpartition(":")[0] for each in specs)]
+            ),
         )
         self.plans = Plans(base, selected_checks(settings), request.replays)
 

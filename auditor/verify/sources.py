@@ -53,7 +53,7 @@ class Sources:
     def __init__(self, settings: SettingsFinder, imported: Set[str], called: Set[str]) -> None:
         """`called` are the files in which code has run since their import."""
         self._settings, self._project = settings, Project()
-        self.user_files = sorted(path for path in imported | called if path.endswith(".py"))
+        self.user_files = sorted(path for path in imported | called if path.endswith((".py", ".ipynb")))
         self.linted_files = self.user_files
         """Any other is linted only where an observation names it."""
         if sum(os.path.getsize(path) for path in self.user_files if os.path.isfile(path)) > _LINTED_BYTES:

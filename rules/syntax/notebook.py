@@ -20,8 +20,8 @@ def is_notebook(path: str) -> bool:
     return path.lower().endswith(".ipynb")
 
 
-def python_of(data: bytes) -> tuple[str, list[int]]:
-    """The code of all cells, and the line at which each cell starts. Cells of every kind are counted."""
+def cells_of(data: bytes) -> list[str]:
+    """The code of each cell. Cells of every kind are counted, and a notebook in another language has none."""
     try:
         document = json.loads(data)
         metadata = document.get("metadata", {})
@@ -29,7 +29,12 @@ def python_of(data: bytes) -> tuple[str, list[int]]:
         cells = ["".join(cell["source"]) if cell["cell_type"] == "code" else "" for cell in document["cells"]]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise NotAnalysable(f"it is not a Jupyter notebook of format 4 ({error!r})") from error
-    if not str(language or "python").lower().startswith(("python", "ipython")):
+    return cells if str(language or "python").lower().startswith(("python", "ipython")) else []
+
+
+def python_of(data: bytes) -> tuple[str, list[int]]:
+    """The code of all cells, and the line at which each cell starts."""
+    if not (cells := cells_of(data)):
         return "", []
     lines: list[str] = []
     starts = []

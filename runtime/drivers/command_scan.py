@@ -48,7 +48,7 @@ class CommandScan:
             for other in self.creations.alive():
                 own = self.creations.of(other)
                 is_rebuilt = any(getattr(other, "dataset", other) is each for each in self._datasets)
-                if users_of(own) and not is_rebuilt and is_wanted(session.plan, own):
+                if (users_of(own) or not users_of(made)) and not is_rebuilt and is_wanted(session.plan, own):
                     self._scan(self.creations.key_of(other), own, describe(other), other)
         finally:
             self._inside.value = False

@@ -13,7 +13,7 @@ from typing import Any
 from ..events.log import Tally
 from ..events.run import LoaderMade
 from ..inspection.reach import attributes_of
-from ..origins import USER, Stack, stack_of, users_of
+from ..origins import USER, Stack, installed_package, making_stack, users_of
 from ..session import Session
 
 
@@ -40,17 +40,22 @@ class Creations:
     def note(self, loader: Any, dataset: Any, frame: FrameType | None) -> None:
         if (key := id(loader)) in self._by_loader:
             return
-        stack = stack_of(_outside_constructors(frame, loader))
+        stack = making_stack(_outside_constructors(frame, loader))
         if len(stack) > 1 and stack[0].origin != USER and stack[0].function == "__init__":
             stack = stack[1:]  # A library's wrapper, which its caller has asked for.
         # Lightning and Accelerate build the user's loader anew around the same dataset.
         datasets = (dataset, attributes_of(dataset).get("dataset"))
         earlier = (self._by_dataset.get((id(each), type(each))) for each in datasets)
-        if stack and stack[0].origin != USER:
-            stack = next(filter(None, earlier), stack)
+        if (
+            stack
+            and stack[0].origin != USER
+            and (first := next(filter(None, earlier), None))
+            and _rebuilds(stack, first)
+        ):
+            stack = first
             for other in list(self._by_loader.values()):
                 other.is_rebuilt |= other.made == stack and other.dataset in map(id, datasets)
-        if dataset is not None and users_of(stack):
+        if dataset is not None:
             self._by_dataset[id(dataset), type(dataset)] = stack
         self._by_loader[key] = _Creation(
             weakref.ref(loader, lambda _: self._by_loader.pop(key, None)), stack, time.monotonic(), dataset=id(dataset)
@@ -66,7 +71,8 @@ class Creations:
 
     def unused(self) -> list[Any]:
         """Those of the program's own that live, and have never been iterated."""
-        own = [each for each in list(self._by_loader.values()) if users_of(each.made)]
+        every = list(self._by_loader.values())
+        own = [each for each in every if users_of(each.made)] or every
         loaders = (each.loader() for each in own if not each.key and not each.is_rebuilt)
         return [each for each in loaders if each is not None]
 
@@ -84,6 +90,11 @@ class Creations:
     def _creation(self, loader: Any) -> _Creation:
         self.note(loader, None, sys._getframe(2))  # It may have been made before we started.
         return self._by_loader[id(loader)]
+
+
+def _rebuilds(stack: Stack, first: Stack) -> bool:
+    """An installed program may itself make two loaders of one dataset."""
+    return bool(users_of(first)) or installed_package(stack[0].path) != installed_package(first[0].path)
 
 
 def _outside_constructors(frame: FrameType | None, loader: Any) -> FrameType | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import os
 import sys
 import threading
 import weakref
@@ -12,6 +13,7 @@ from collections.abc import Callable, Sequence
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
+from .. import notebooks
 from ..events.run import LoaderFacts
 from ..families.family import Audit, audited
 from ..inspection.bytecode import definition_of
@@ -137,6 +139,8 @@ def hook_source(spec: str, audit: Audit, tracer: Tracer) -> None:
     module = module_name(location, audit.session.plan.root)[0]
     enclosing, _, dotted = qualified.rpartition(f".{_NESTED}.")
     file = "" if module == "__main__" else module.rpartition(".")[2]
+    if location.endswith(notebooks.SUFFIX):
+        file = os.path.basename(location).removesuffix(notebooks.SUFFIX)
 
     def hook(namespace: Any) -> None:
         first, *rest = dotted.split(".")

@@ -9,6 +9,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from tests.pipelines.drawing import draw
+from tests.pipelines.restart_trial import run_restart
+from tests.pipelines.restarts import draw_restart
 from tests.pipelines.scoring import Tally
 from tests.pipelines.trial import disagreements, run_trial
 from tests.pipelines.verifying import verify_by_command, verify_in_forks
@@ -21,6 +23,7 @@ def parse_arguments():
     parser.add_argument("--only", type=int, nargs="+", metavar="N", help="only the pipelines of these numbers")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave each factory and its data in DIR/SEED-N/")
     parser.add_argument("--jobs", type=int, default=1, help="pipelines at a time")
+    parser.add_argument("--restarts", action="store_true", help="training scripts that resume, in place of factories")
     how = parser.add_mutually_exclusive_group()
     how.set_defaults(verify=verify_in_forks)
     how.add_argument(
@@ -33,17 +36,23 @@ def parse_arguments():
     how.add_argument(
         "--truth-only", dest="verify", action="store_const", const=None, help="only count the ids, and verify nothing"
     )
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.restarts and arguments.verify is verify_by_command:
+        parser.error("--restarts runs only in forks")
+    return arguments
 
 
 def main():
     arguments = parse_arguments()
-    pipelines = [draw(arguments.seed, number) for number in arguments.only or range(arguments.count)]
+    drawing = draw_restart if arguments.restarts else draw
+    pipelines = [drawing(arguments.seed, number) for number in arguments.only or range(arguments.count)]
     all_scores = []
     forks = multiprocessing.get_context("fork")
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(arguments.jobs, forks) as pool:
         folder = Path(arguments.keep or scratch).resolve()
-        trial = functools.partial(run_trial, folder=folder, verify=arguments.verify)
+        trial = functools.partial(
+            run_restart if arguments.restarts else run_trial, folder=folder, verify=arguments.verify
+        )
         for pipeline, scores in zip(pipelines, pool.map(trial, pipelines), strict=True):
             all_scores += scores
             if text := disagreements(pipeline, scores):

@@ -53,12 +53,14 @@ def score_report(report, owed_outcomes, owed_accounts):
     if report["failure"] or not report["loaders"]:
         return [Score(Mark.NO_REPORT, "verify", report["failure"] or "it reports no loader")]
     loader = report["loaders"][0]
-    scores = []
-    for check, owed in owed_outcomes.items():
-        answer = loader.get("outcomes", {}).get(check, {"outcome": "absent", "detail": ""})
-        mark = _MARKS[owed].get(answer["outcome"], Mark.UNDECIDED)
-        scores.append(Score(mark, check, f"{owed.value}, and is {answer['outcome']}: {answer['detail']}"))
+    scores = [score_outcome(loader, check, owed) for check, owed in owed_outcomes.items()]
     return [*scores, _score_account(loader["account"] or {}, owed_accounts)]
+
+
+def score_outcome(loader, check, owed):
+    answer = loader.get("outcomes", {}).get(check, {"outcome": "absent", "detail": ""})
+    mark = _MARKS[owed].get(answer["outcome"], Mark.UNDECIDED)
+    return Score(mark, check, f"{owed.value}, and is {answer['outcome']}: {answer['detail']}")
 
 
 def _score_account(account, owed_accounts):

@@ -3,6 +3,8 @@
 import pytest
 
 from tests.pipelines.drawing import draw
+from tests.pipelines.restart_trial import run_restart
+from tests.pipelines.restarts import draw_restart
 from tests.pipelines.scoring import Tally
 from tests.pipelines.trial import disagreements, run_trial
 from tests.pipelines.verifying import verify_in_forks
@@ -19,6 +21,14 @@ RARE = [draw(seed, number) for seed, number in ((2, 101), (3, 20), (3, 23), (3, 
 def test_a_rare_pipeline_gets_no_false_answer(tmp_path, pipeline):
     scores = run_trial(pipeline, tmp_path, verify_in_forks)
     assert not Tally(scores).has_wrong_marks, disagreements(pipeline, scores)
+
+
+@pytest.mark.parametrize("numbers", [(0, 1), pytest.param(range(2, 20), marks=pytest.mark.slow)], ids=["few", "more"])
+def test_a_rehearsed_restart_gives_no_false_answer_and_decides_nearly_all(tmp_path, numbers):
+    restarts = [draw_restart(0, number) for number in numbers]
+    scores = [run_restart(restart, tmp_path) for restart in restarts]
+    tally = Tally(score for own in scores for score in own)
+    assert tally.meets_the_bar, "\n\n".join([*filter(None, map(disagreements, restarts, scores)), str(tally)])
 
 
 def test_verify_gives_no_false_answer_and_decides_nearly_all(tmp_path):

@@ -15,7 +15,7 @@ LABELS = 5
 FIRST_VALUE = 2
 """Below it are 0, which pads and masks, and 1, which ends a document."""
 
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
     line_statement_prefix="%",
     keep_trailing_newline=True,
@@ -57,7 +57,7 @@ def make_records(pipeline):
 
 def source_of(pipeline):
     """The factory's code."""
-    text = _TEMPLATES.get_template("factory.jinja").render(p=pipeline, width=WIDTH, labels=LABELS)
+    text = TEMPLATES.get_template("factory.jinja").render(p=pipeline, width=WIDTH, labels=LABELS)
     # Jinja drops the blank lines that follow a statement of its own.
     text = re.sub(r"(?<!dataclass)\n+(?=def |class |@|SEED |OUTPUTS )", "\n\n\n", text)
     return re.sub(r"(?<![:\n])\n(?=    def )", "\n\n", text)

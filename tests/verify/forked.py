@@ -43,6 +43,8 @@ def _run_script(script, *arguments):
     sys.path.insert(0, os.getcwd())
     try:
         runpy.run_path(os.path.abspath(script), run_name="__main__")
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
     except Exception as error:
         sys.last_value, status = error, 1
         traceback.print_exc()

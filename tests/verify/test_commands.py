@@ -185,12 +185,18 @@ TRAINING = """
     """
 
 
-def test_a_statistics_pass_does_not_end_the_run_and_unused_loaders_are_named(work):
+def test_a_statistics_pass_does_not_end_the_run_and_an_unused_loader_is_read(work):
     work.write("train.py", TRAINING)
     outcome = verify_script("train.py", batches=20)
-    assert [(each["line"], each["training"]) for each in outcome.report["loaders"]] == [(7, True), (4, False)]
+    roles = [(each["line"], each["role"]) for each in outcome.report["loaders"]]
+    assert roles == [(7, "training"), (4, "other"), (8, "other")]
+    assert "had not come to train.py:8" in outcome.text and "epoch of train.py:7 was cut short" in outcome.text
+
+
+def test_a_loader_that_a_finished_command_never_used_is_named(work):
+    work.write("train.py", TRAINING.replace("4000", "130"))
+    outcome = verify_script("train.py", batches=200)
     assert {"check": "loader", "reason": "train.py:8 was made, but never ran"} in outcome.report["not_checked"]
-    assert "ended at train.py:7" in outcome.text
 
 
 def test_loader_names_the_one_to_audit(work):

@@ -185,7 +185,10 @@ class _Comparison:
             terms = replace(terms, earlier=self._comparable(since_start.as_one_reader()), with_replacement=True)
             return compare(given, due if due.rows else None, Aspect.REPLAY, replace(terms, slack=0))
         if not (is_read or by_sampler):
-            return _start_of_the_rest(given, due, terms)
+            answer = _start_of_the_rest(given, due, terms)
+            return (
+                _same_first_steps(resumed, interrupted, given, due) if isinstance(answer, Unknown) else None
+            ) or answer
         answer = same_rows(given, due, replace(terms, controls=controls))
         if (
             isinstance(answer, Different)
@@ -244,14 +247,7 @@ class _Comparison:
         first, second = (self._comparable(each.rows(-each.skipped[0])) for each in (later, earlier))
         terms = Terms(controls=self._record.terms.controls)
         answer = compare(first, second, Aspect.ORDER, terms)
-        steps = [each.first.received.widest_batch * len(each.passes) for each in (later, earlier)]
-        if len(later.passes) == len(earlier.passes) or isinstance(answer, Same):
-            return answer
-        # Other ranks deal one order out differently, but its first steps hold the same samples.
-        rows = math.lcm(*steps)
-        ours, theirs = (each.changed(lambda read: read.first_rows(rows)) for each in (first, second))
-        same = compare(ours, theirs, Aspect.SAMPLES)
-        return same if isinstance(same, Same) and 4 * rows <= min(first.rows, second.rows) else answer
+        return _same_first_steps(later, earlier, first, second) or answer
 
     def _of_earlier_order(self, same: Same, own: _Epoch) -> Answer:
         """That is a fault of the resume only where an unbroken run's epochs differ."""
@@ -275,3 +271,16 @@ def _start_of_the_rest(given: Selection, due: Selection, terms: Terms) -> Answer
         return Unknown("what an unbroken run would have had next could not be drawn")
     by_contents = compare(given.without_keys(), due.without_keys(), Aspect.CONTINUATION, terms)
     return best_evidence([compare(given, due, Aspect.CONTINUATION, terms), by_contents])
+
+
+def _same_first_steps(one: _Epoch, other: _Epoch, ours: Selection, theirs: Selection) -> Same | None:
+    """Other numbers of ranks deal one order out differently, but its first steps hold the same samples."""
+    if len(one.passes) == len(other.passes):
+        return None
+    step = math.lcm(*(each.first.received.widest_batch * len(each.passes) for each in (one, other)))
+    rows = step * math.ceil(2 * tolerances.FEWEST / step)
+    if 4 * rows > min(ours.rows, theirs.rows):
+        return None
+    given, due = (each.changed(lambda read: read.first_rows(rows)).as_whole(False) for each in (ours, theirs))
+    answer = compare(given, due, Aspect.SAMPLES)
+    return answer if isinstance(answer, Same) else None
