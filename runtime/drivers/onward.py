@@ -103,7 +103,7 @@ class Onward:
             self._finish()
 
     def _is_training(self, key: str, made: Stack) -> bool:
-        is_known = any(each.reader.loader == key or each.made[:1] == made[:1] for each in self._training)
+        is_known = any(each.reader.loader == key or each.made == made for each in self._training)
         is_other = key in self._driver.loaders.by_key and not self._driver.loaders.by_key[key].seen.trains
         return is_known and gradients_are_on() and not (is_other and self._audits_others)
 

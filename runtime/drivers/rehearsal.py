@@ -80,7 +80,7 @@ class AfterRestart(_Rehearsal):
 
     def _passes(self, loader: AuditedLoader, epoch: Epoch) -> int:
         """A trainer may read the resumed epoch through a loader of its own making."""
-        keys = {each.reader.loader for each in self._loaders if each.made[:1] == loader.made[:1]}
+        keys = {each.reader.loader for each in self._loaders if each.made == loader.made}
         own = {each for each in self._steps.trained_passes if each[0] in keys}
         return len(own | {(loader.reader.loader, epoch.number)})
 

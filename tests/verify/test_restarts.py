@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 
 import pytest
 
@@ -107,10 +108,8 @@ def test_an_epoch_that_is_too_long_to_read_is_counted_by_its_sampler(work, resum
 
 @pytest.mark.slow
 def test_the_epoch_after_a_long_one_is_reached_and_its_order_compared(work):
-    seed = "0 if first_epoch + done or step and epoch == 1 and restarted else epoch"
-    resumed = "restarted = True"
-    outcome = rehearse(work, rows=300_000, resumed=resumed, seed=seed, stepped="time.sleep(0.02)", batches=20)
-    assert resume_outcome(outcome)[0] != "passed" or "broken-resume" in outcome.skipped, outcome.text
+    outcome = rehearse(work, rows=300_000, seed=0, stepped="time.sleep(0.02)", batches=20)
+    assert "after the resumed epoch: the next epoch has an earlier one's order" in outcome.text, outcome.text
 
 
 @pytest.mark.slow
@@ -155,8 +154,6 @@ def test_a_secret_of_the_second_command_stays_out_of_the_report(work):
 
 @pytest.mark.slow
 def test_the_fixture_rehearses_a_command(work, verify_loader):
-    import sys
-
     work.write("train.py", LOOP.format(rows=200, saved=10, resumed="done = 0", stepped="pass", seed="epoch"))
     with pytest.raises(pytest.fail.Exception, match="40 samples are trained on again"):
         verify_loader(command=[sys.executable, "train.py"], resume=True)

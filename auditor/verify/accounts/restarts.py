@@ -20,6 +20,7 @@ from loadaudit.auditor.verify.accounts.resumes import same_rows
 from loadaudit.auditor.verify.accounts.saved_step import saved_step
 from loadaudit.auditor.verify.accounts.trained import Trained, TrainedPass
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
+from loadaudit.runtime.events.restart import DrawnAhead, Stepped
 from loadaudit.runtime.events.samples import Shuffled
 
 _QUEUE_JITTER = 2
@@ -59,14 +60,15 @@ def _compare_runs(loader: LoaderRecord) -> Restart | Unknown:
 
 def _ranks_of(loader: LoaderRecord, recording: Recording) -> list[Trained]:
     """A resume often reads through a loader that another line makes, so a single one that trains needs no match."""
-    places = {each.made[:1] for each in loader.recording.loaders if each.trains}
-    own = [each for each in recording.loaders if each.made[:1] == loader.made[:1] or (each.trains and len(places) == 1)]
+    is_only = len({each.made for each in loader.recording.loaders if each.trains}) == 1
+    own = [each for each in recording.loaders if each.made == loader.made or (each.trains and is_only)]
     leading = next((each for each in own if each.trains), None)
     if leading is None:
         return []
     accounts = accounts_of(leading)
     ranks = [each.rank for each in accounts.data_parallel or [accounts.alone]]
-    own = [each for each in own if each.trains or each.facts.kind == leading.facts.kind]
+    stepped = {each.positions[-1].loader for each in recording.of(Stepped) if each.positions}
+    own = [each for each in own if each.trains or each.key in stepped or each.of(DrawnAhead)]
     return [Trained([RankRecord(each, recording.probed, rank) for each in own]) for rank in ranks]
 
 
