@@ -8,7 +8,8 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import click
 import pytest
@@ -20,11 +21,16 @@ from loadaudit.auditor.report.formats import render
 from loadaudit.auditor.report.model import Report
 from loadaudit.auditor.report.secrets import Secrets
 from loadaudit.auditor.system.hosts import parse_host
+from loadaudit.auditor.testing.forked_gpu import HiddenGpu, fork_loses_gpu, importable_name
 from loadaudit.auditor.verify.judges.patch_leak import LOADING_PACKAGES
 from loadaudit.runtime.inspection.snapshot import Change, Snapshot
 from loadaudit.runtime.origins import LIBRARY, frame_at
 
+if TYPE_CHECKING:
+    from loadaudit.auditor.verify.request import Request
+
 _LEFT_PATCHED = "this test left torch patched"
+_FORK_LACKS_GPU = "this process has used or asked for the GPU, so its forks cannot"
 
 
 class VerifyLoader:
@@ -75,7 +81,8 @@ class VerifyLoader:
                 ranks=ranks or 0,
                 isolation=options,
             )
-            report = verify(request, Watch(timeout or own.timeout), settings)
+            run = functools.partial(verify, watch=Watch(timeout or own.timeout), settings=settings)
+            report = _verify_without_gpu(run, request, target, step) if forked and fork_loses_gpu() else run(request)
         except Refusal as refusal:
             raise pytest.fail.Exception(f"loadaudit: {Secrets().mask(str(refusal))}", pytrace=False) from None
         policy.apply(report)
@@ -83,6 +90,30 @@ class VerifyLoader:
         if not report.passed:
             pytest.fail(click.unstyle(render(report, "text")), pytrace=False)
         return report
+
+
+def _verify_without_gpu(run: Callable[[Request], Report], request: Request, target: Any, step: Any) -> Report:
+    """Most loaders need a GPU only to pin their batches. One that fails without it gets a new process, if it can."""
+    assert request.forked
+    gpu = HiddenGpu()
+    try:
+        report = run(replace(request, forked=functools.partial(gpu.run_without, request.forked)))
+    except Refusal:
+        if not gpu.was_needed:
+            raise
+    else:
+        if not gpu.was_needed:
+            report.messages.append(f"It ran without the GPU and pinned nothing: {_FORK_LACKS_GPU}.")
+            return report
+    target_name, step_name = importable_name(target), importable_name(step) if step else ""
+    if target_name is None or step_name is None:
+        raise Refusal(
+            f"{request.target} or its step needs the GPU, but {_FORK_LACKS_GPU}. Pass functions that are defined at "
+            "the top of a module, which can be run in a new process"
+        )
+    report = run(replace(request, target=target_name, step=step_name, forked=None))
+    report.messages.append(f"It was imported in a new process, without the test's patches: {_FORK_LACKS_GPU}.")
+    return report
 
 
 def _label(value: Any) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from loadaudit.auditor.system.machine import available_memory
 from loadaudit.auditor.tune.subject import THREADS, Settings, Subject
 from loadaudit.auditor.tune.trials import Measured, Trials
+from loadaudit.auditor.verify.advice import workers_to_hide
 from loadaudit.auditor.verify.safety import shards_dealt
 
 WORTH_IT = 1.05
@@ -122,7 +123,8 @@ class Search:
         if ratio <= WORTH_IT:
             return own
         # Enough to hide the loading behind the step, with a little to spare.
-        count = min(max(math.ceil(1.1 * (present * ratio if present else ratio - 1)), present + 1), self.limits.workers)
+        enough = math.ceil(1.1 * workers_to_hide(self._timing, present, self._subject.copy_share))
+        count = min(max(enough, present + 1), self.limits.workers)
         cores = math.ceil(self._subject.record.recording.cores)
         if self._subject.cpu_share > 0.5:
             count = min(count, cores) if present < cores else cores if present > cores + 1 else count

@@ -9,6 +9,7 @@ from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.report.model import Loader
 from loadaudit.auditor.verify.loaders import summary_of
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
+from loadaudit.auditor.verify.stage_times import copy_share
 from loadaudit.runtime.events.resources import ResourceSnapshot
 from loadaudit.runtime.events.run import EpochEnded, TrainingSeen
 from loadaudit.runtime.events.samples import IterationStarted
@@ -71,6 +72,11 @@ class Subject:
         """Of the loading time."""
         hot = self.summary.hot_lines
         return sum(each.cpu_share for each in hot) / (sum(each.share for each in hot) or 1)
+
+    @property
+    def copy_share(self) -> float:
+        """Of the wait."""
+        return copy_share(self.record)
 
     @property
     def worker_megabytes(self) -> float:

@@ -141,9 +141,10 @@ def _of_rank(run: Run, pid: int, subject: Subject) -> speedup.Estimate | None:
     if len(steps) < speedup.MIN_STEPS:
         return None
     key, epochs = windows[0].reader.loader, subject.started.loop.epochs
-    whole = [
-        each.seconds for each in run.of(EpochEnded) if (each.pid, each.reader.loader, each.complete) == (pid, key, True)
-    ]
+    # The host may end an epoch long before the GPU does.
+    backlog = statistics.fmean([seconds for each in windows for seconds in each.backlogs] or [0])
+    ended = [each for each in run.of(EpochEnded) if (each.pid, each.reader.loader, each.complete) == (pid, key, True)]
+    whole = [each.seconds + backlog for each in ended]
     if whole[1:] or (whole and epochs == 1):
         # Persistent workers start only once, so the first epoch counts for as much as it does in the script.
         later = whole[1:] or whole

@@ -6,13 +6,16 @@ import math
 import os
 from dataclasses import dataclass
 
-from loadaudit.auditor.report.model import Loader
+from loadaudit.auditor.report.model import Loader, Timing
 from loadaudit.auditor.report.phrases import milliseconds
 from loadaudit.runtime.events.run import LoaderFacts
+from loadaudit.runtime.families.accelerate import Accelerate
 from loadaudit.runtime.origins import installed_package
 from loadaudit.runtime.timing.stages import SENDING
 
 _FULL = 0.85
+MOSTLY_COPYING = 0.5
+"""From this share of the wait, the copy to the device is the thing to mend."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Situation:
     tune_command: str = ""
     shards: int = 0
     """That a stream deals out to its workers, where that is known."""
+    copy_share: float = 0.0
+    """The share of the wait that is a copy to the device."""
 
     @property
     def measure_it(self) -> str:
@@ -56,7 +61,23 @@ def next_step(loader: Loader, situation: Situation) -> str:
     if timing.speedup is None:
         option = "--replay" if situation.is_command else "--step FILE.py:NAME"
         return "" if situation.replays else f"add {option} to see whether training waits for this loader"
-    return _for_input_bound(loader, timing.speedup, situation)
+    return _for_input_bound(loader, situation)
+
+
+def workers_to_hide(timing: Timing, workers: int, copy_share: float) -> float:
+    """How many workers would make batches as fast as the replayed steps take them."""
+    if workers or not (timing.wait_ms and timing.replay_ms):
+        return max(workers, 1) * (timing.speedup or 2)
+    # With no workers, the wait is all of the loading. The speed-up shows less where loading overlaps a GPU's work.
+    return timing.wait_ms.mean * (1 - copy_share) / timing.replay_ms
+
+
+def _for_blocking_copy(situation: Situation) -> str:
+    why = f"{situation.copy_share:.0%} of the wait is the copy to the device, which waits for the GPU's queued work"
+    if situation.facts.family == Accelerate.name:
+        setting = "`Accelerator(dataloader_config=DataLoaderConfiguration(non_blocking=True))`"
+        return f"set {setting}, and `pin_memory=True` on the loader: {why}"
+    return f"copy whole batches with `non_blocking=True`, from a loader with `pin_memory=True`: {why}"
 
 
 def _costliest(loader: Loader) -> str:
@@ -80,8 +101,10 @@ def _cheaper(loader: Loader) -> str:
     return f"speed up {top.path}:{top.line}, which takes {top.share:.0%} of the loading time{_costliest(loader)}"
 
 
-def _for_input_bound(loader: Loader, speedup: float, situation: Situation) -> str:
+def _for_input_bound(loader: Loader, situation: Situation) -> str:
     workers, cores, cheaper = loader.workers or 0, situation.cores, _cheaper(loader)
+    if situation.copy_share >= MOSTLY_COPYING:
+        return _for_blocking_copy(situation)
     if loader.workers is None:
         return cheaper
     if (stage := next(iter(loader.stages), None)) and stage.name == SENDING.name and stage.share >= 0.5:
@@ -92,7 +115,7 @@ def _for_input_bound(loader: Loader, speedup: float, situation: Situation) -> st
         return f"not more workers, since the CPUs are full: {cheaper}"
     if first := situation.before_more_workers:
         return f"{cheaper}; before you add workers, {first}"
-    needed = math.ceil(workers * speedup if workers else speedup - 1)
+    needed = math.ceil(workers_to_hide(loader.timing, workers, situation.copy_share))
     room = max(int(cores / on_cpu), workers + 1) if on_cpu > 0.25 else max(int(4 * cores), 8, workers + 1)
     if needed > 2 * room and loader.hot_lines and loader.hot_lines[0].share >= 0.5:
         return f"{cheaper}; it would take about {needed} workers to hide it{situation.measure_it}"

@@ -12,7 +12,7 @@ from loadaudit.auditor.verify.hot_lines import hot_lines, spots_of
 from loadaudit.auditor.verify.places import place_name, users_first
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.auditor.verify.scans import scan_of
-from loadaudit.auditor.verify.stage_times import stage_times
+from loadaudit.auditor.verify.stage_times import copy_share, stage_times
 from loadaudit.auditor.verify.timing import RankTiming, explain_gain, rounded
 from loadaudit.runtime.events.resources import ResourceSnapshot
 from loadaudit.runtime.events.run import LoaderStarted
@@ -80,6 +80,7 @@ def _summarise(loader: LoaderRecord) -> Loader:
             recording.replays,
             recording.tune_command,
             safety.shards_dealt(loader),
+            copy_share(loader),
         )
         summary.next_step = next_step(summary, situation)
     return summary

@@ -16,6 +16,7 @@ from loadaudit.runtime.events.resources import OffsetMoved
 from loadaudit.runtime.events.run import OwnFault, TracerLost
 from loadaudit.runtime.events.samples import IterationStarted, Source
 from loadaudit.runtime.events.state import Draws, Seeded, StateUsed
+from loadaudit.runtime.events.timing import Window
 from loadaudit.runtime.plan import LEDGER
 
 _NEEDED_PROBES = {LEDGER, "Randomness", "State", "SharedHandles"}
@@ -30,7 +31,15 @@ def _unobserved(loader: LoaderRecord) -> str:
     return "let all the checks run to their end, so that it can be shown to be safe"
 
 
+def fetches_onto_gpu(loader: LoaderRecord) -> bool:
+    """Whether the dataset or `collate_fn` uses the GPU. A plain DataLoader has no other place that could."""
+    arrives_on_gpu = any(each.arrives_on_gpu for each in loader.of(Window, loader.recording.timed))
+    return arrives_on_gpu and loader.facts.kind == "DataLoader" and not loader.facts.workers
+
+
 def before_more_workers(loader: LoaderRecord) -> str:
+    if fetches_onto_gpu(loader):
+        return "keep the samples on the CPU and copy each batch in the loop, since a forked worker cannot use the GPU"
     for moved in loader.of(OffsetMoved):
         return f"open `{moved.holder}` in each worker, or they would read each other's bytes"
     if loader.facts.is_stream and (change := _before_more_readers(loader)):

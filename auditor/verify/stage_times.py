@@ -17,6 +17,7 @@ from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.auditor.verify.timing import rounded
 from loadaudit.runtime.events.timing import PipelineStage, Window
 from loadaudit.runtime.origins import USER, users_of
+from loadaudit.runtime.timing.stages import COPYING
 
 _SMALLEST_SHARE = 0.005
 
@@ -42,6 +43,13 @@ def stage_times(loader: LoaderRecord) -> list[StageShare]:
                 StageShare(stage.name, rounded(share * seconds * 1000 / samples), round(share, 3), kind, path, line)
             )
     return found
+
+
+def copy_share(loader: LoaderRecord) -> float:
+    """The share of the wait that is a copy to the device. Workers' time is left out, since they work meanwhile."""
+    copying = sum(each.seconds for event in samples_of(loader) for each in event.stages if each.stage == COPYING)
+    waited = sum(each.all_waits for each in loader.of(Window, loader.recording.timed) if each.mode == "log")
+    return min(copying / waited, 1) if copying and waited else 0
 
 
 def _place(stage: PipelineStage, loader: LoaderRecord) -> tuple[str, int | None]:

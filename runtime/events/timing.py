@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ..origins import Frame
@@ -34,6 +34,12 @@ class Window(Event):
     batch_size: int | None = None
     uses_gpu: bool = False
     batch_bytes: int = 0
+    arrives_on_gpu: bool = False
+    """The loader's batches are on a GPU already."""
+    all_waits: float = 0.0
+    """The seconds spent in `next()`, also for batches that are in no step."""
+    backlogs: list[float] = field(default_factory=list)
+    """For each epoch that ran out, the seconds of work that were still queued on the devices."""
 
 
 @dataclass

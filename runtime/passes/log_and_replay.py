@@ -26,7 +26,7 @@ def log_batch(stopwatch: Stopwatch, fetch: Callable[[], Any], starts_step: bool 
 
 
 def replay_batch(stopwatch: Stopwatch, cache: ReplayCache, still_wanted: int, starts_step: bool = True) -> Any:
-    if not cache.copies:
+    if not cache.has_copy():
         with stopwatch.stopped(starts_step):
             cache.make_copies(still_wanted)
-    return log_batch(stopwatch, cache.copies.pop, starts_step)
+    return log_batch(stopwatch, cache.take, starts_step)

@@ -40,6 +40,7 @@ class _Window:
         self.mode, self.stopwatch = mode, Stopwatch()
         self.epoch: Epoch | None = None
         self.clocks = _clocks()
+        self.backlogs: list[float] = []
 
 
 class TimedPass:
@@ -52,6 +53,7 @@ class TimedPass:
         self._targets = [round(batches * part / sum(shares)) for part in itertools.accumulate(shares)]
         self._window = _Window("log")
         self._step_batches = self._group = self._batch_bytes = 0
+        self._arrives_on_gpu = False
         self._batch_size = facts.batch_size
         session.log.write(Activity("timing"))
 
@@ -105,6 +107,7 @@ class TimedPass:
             try:
                 batch = log_batch(window.stopwatch, lambda: self._draw(epoch, fetch), starts_step)
             except StopIteration:
+                window.backlogs.append(window.stopwatch.backlog)
                 if not epoch.owed:
                     raise
                 epoch.stop_is_due = True
@@ -152,6 +155,8 @@ class TimedPass:
             else:
                 epoch.owed += 1
                 self._keep(epoch, batch)
+                del batch  # It may take room on a device.
+        self._arrives_on_gpu |= epoch.ahead.largest_on_gpu > 0
         self._session.mode, self._batch_bytes = shared_flags.MEASURING, max(self._batch_bytes, epoch.ahead.largest)
 
     def _keep(self, epoch: Epoch, batch: Any) -> None:
@@ -160,8 +165,7 @@ class TimedPass:
                 epoch.ahead.add(batch)
         except Exception as error:
             self._session.log.write(ReplayImpossible(f"a batch cannot be copied: {message_of(error)}"))
-            epoch.ahead.make_copies(epoch.owed - 1)
-            epoch.ahead.copies = [batch, *epoch.ahead.copies]
+            epoch.ahead.serve_all(epoch.owed - 1, then=batch)
             self.replays = False
 
     def _wait_for_idle_workers(self, epoch: Epoch) -> None:
@@ -183,6 +187,8 @@ class TimedPass:
             self.waited += sum(stopwatch.waits[1:])
             figures = len(stopwatch.waits), stopwatch.steps, stopwatch.early_steps, cpu / wall, starved / wall
             event = Window(window.mode, self.cycle, *figures, self._batch_size or None, uses_gpu(), self._batch_bytes)
+            event.arrives_on_gpu, event.backlogs = self._arrives_on_gpu, window.backlogs
+            event.all_waits = sum(stopwatch.waits)
             event.reader = window.epoch.reader if window.epoch else event.reader
             self._session.log.write(event)
         self._window = _Window(then)

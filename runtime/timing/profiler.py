@@ -17,7 +17,7 @@ from ..events.base import Reader
 from ..events.timing import PipelineStage, ProfileTicks, Spot, StageTime
 from ..origins import LIBRARY, OURS, STDLIB, TORCH, USER, Frame, outward
 from ..session import PROFILER, Session, worker_info
-from .stages import Stages, transfer_stage
+from .stages import COPYING, Stages, transfer_stage
 
 _INTERVALS = {shared_flags.MEASURING: 0.01, shared_flags.PROFILING: 0.002}
 # Each tick takes the GIL from the training step, so a process that is seldom loading is sampled less often.
@@ -126,6 +126,8 @@ class StackProfiler:
             position = _blamed(stack) or _called_by_fetch(stack)
             if position and stack[position - 1].origin != OURS:
                 on_cpu = held_gil or self._is_running(thread, alone=len(loading) == 1)
+                if stages[thread][on_cpu] == COPYING:
+                    on_cpu = False  # The driver spins while it waits for the device.
                 totals.spots[Spot(stack[position - 1], _beneath(stack[: position - 1]), on_cpu, held_gil)] += seconds
                 found.append((stages[thread][on_cpu], on_cpu))
         for key in found:

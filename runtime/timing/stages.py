@@ -13,9 +13,12 @@ from ..inspection.bytecode import definition_of, lines_of
 from ..inspection.reach import Held, attributes_of, is_a, reachable
 from ..origins import LIBRARY, OURS, TORCH, USER, Frame, frame_at, locate
 from ..tracing.tracer import address
+from .device_copies import is_copying_to_device
+from .devices import uses_gpu
 
 READING, DECODING, COLLATING = (PipelineStage(name) for name in ("reading", "decoding", "collating"))
 SENDING, PINNING = PipelineStage("sending between processes"), PipelineStage("pinning")
+COPYING = PipelineStage("copying to the device")
 _READS_IN = re.compile(
     r"/(socket|ssl|tarfile|zipfile|pathlib|_local)\.py$|/(http|urllib3?|requests|botocore|fsspec|h5py|zarr|lmdb|pyarrow|"
     r"zipfile|sqlite3)/|/numpy/lib/_?(npyio|format)"
@@ -39,6 +42,8 @@ class Stages:
 
     def stages_of(self, frames: Sequence[FrameType]) -> tuple[PipelineStage, PipelineStage]:
         """If the thread waits, and if it works. `frames` are outermost first."""
+        if frames and uses_gpu() and is_copying_to_device(frames[-1]):
+            return COPYING, COPYING
         frames = [each for each in frames if locate(each.f_code.co_filename)[1] != OURS]
         # What lies above the fetch, such as a wrapper of the worker's loop, is on every stack.
         frames = frames[next((position for position, each in enumerate(frames) if _is_fetch(each)), 0) :]

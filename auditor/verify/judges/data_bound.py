@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from loadaudit.auditor.report.model import Outcome, Status
 from loadaudit.auditor.report.phrases import timing_summary
+from loadaudit.auditor.verify.advice import MOSTLY_COPYING
 from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import ENDED_EARLY
 from loadaudit.auditor.verify.loaders import summary_of
 from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
+from loadaudit.auditor.verify.stage_times import copy_share
 from loadaudit.runtime.events.timing import ReplayImpossible
 
 
@@ -39,6 +41,8 @@ def data_bound(recording: Recording) -> Iterator[Observation]:
         if summary.timing.verdict == "input-bound":
             gain = summary.timing.speedup
             message = f"the step waits for data: with a perfect loader it would be {gain:.1f} times faster"
+            if copy_share(loader) >= MOSTLY_COPYING:
+                message = f"the step waits for the copy to the device: without that it would be {gain:.1f} times faster"
             place = users_first(loader.made)[0]._replace(function="")
             yield Observation(
                 message, [place], [timing_summary(summary)], remedy=summary.next_step or None, loader=loader.key
