@@ -73,7 +73,7 @@ def workers_to_hide(timing: Timing, workers: int, copy_share: float) -> float:
 
 
 def _for_blocking_copy(situation: Situation) -> str:
-    why = f"{situation.copy_share:.0%} of the wait is the copy to the device, which waits for the GPU's queued work"
+    why = f"{situation.copy_share:.0%} of the wait is a blocking copy to the device"
     if situation.facts.family == Accelerate.name:
         setting = "`Accelerator(dataloader_config=DataLoaderConfiguration(non_blocking=True))`"
         return f"set {setting}, and `pin_memory=True` on the loader: {why}"

@@ -88,7 +88,6 @@ def _share_cards(cuda: Any) -> None:
         number, cards = cuda._get_device_index(device), cuda.device_count()
         set_device(number % cards if 0 < cards <= number else device)
 
-    # loadaudit: ignore[LA101] this process is a rank for as long as it lives
     vars(cuda)["set_device"] = set_shared_device
 
 

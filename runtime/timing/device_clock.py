@@ -29,21 +29,22 @@ class DeviceClock:
         self._devices = [each for each in devices_in_use() if hasattr(each.module, "Event")]
 
     def place_marker(self) -> Marker:
-        placed_at, events = perf_counter(), []
+        events = []
         if not self._devices:
             self._find_devices()  # The first step may be the first to use one.
         for device in self._devices:
             event = device.module.Event(enable_timing=True)
             event.record(device.module.current_stream(device.number))
             events.append(event)
-        return Marker(placed_at, events)
+        return Marker(perf_counter(), events)  # Not earlier: recording waits where the queue is full.
 
     def drain(self) -> float:
         """Wait for the devices. Returns the seconds of queued work that no marker can show, as on another stream."""
         last = self.place_marker()
         synchronize()
         # Events give only the time between two. These are reached at once, which ties the others to the host's clock.
-        self._drained = self.place_marker()
+        now = perf_counter()
+        self._drained = Marker(now, self.place_marker().events)
         for event in self._drained.events:
             event.synchronize()
         return self._drained.placed_at - last.placed_at - self.lag_at(last)

@@ -8,8 +8,8 @@ import re
 from types import CodeType, FrameType
 
 _NAMES_A_DEVICE = re.compile(r"dev|cuda|xpu|gpu|rank", re.IGNORECASE)
-_METHOD_LOADS = ("LOAD_METHOD", "LOAD_ATTR")
-_CALLS = ("CALL", "CALL_KW", "CALL_METHOD", "CALL_FUNCTION", "CALL_FUNCTION_KW", "CALL_FUNCTION_EX")
+_METHODS = ("to", "cuda", "xpu")
+_LOADS = ("LOAD_METHOD", "LOAD_ATTR")
 
 
 def is_copying_to_device(frame: FrameType) -> bool:
@@ -19,18 +19,39 @@ def is_copying_to_device(frame: FrameType) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _copying_offsets(code: CodeType) -> frozenset[int]:
-    """The offsets from each `.cuda` or `.to` to the end of its call. A `.to` must name a device, not a type."""
+    """Those of each call of `.cuda` or `.to`. A `.to` must name a device, and not only a type."""
+    instructions = list(dis.get_instructions(code))
     found: set[int] = set()
-    start, names_a_device = None, False
-    previous = ""
-    for instruction in dis.get_instructions(code):
-        # From Python 3.11, a frame may point into the cache that follows a call, so that counts too.
-        if start is not None and previous in _CALLS:
-            if names_a_device:
-                found.update(range(start, instruction.offset))
-            start = None
-        previous = instruction.opname
-        if instruction.opname in _METHOD_LOADS and instruction.argval in ("to", "cuda", "xpu"):
-            start, names_a_device = instruction.offset, False
-        names_a_device = names_a_device or bool(_NAMES_A_DEVICE.search(str(instruction.argval)))
+    for first, load in enumerate(instructions):
+        if load.opname not in _LOADS or load.argval not in _METHODS:
+            continue
+        if (call := _call_of(instructions, first)) is None:
+            continue
+        if any(_NAMES_A_DEVICE.search(_text_of(each, code)) for each in instructions[first:call]):
+            # A frame may point into the cache after a call, or on Python 3.11 at the PRECALL before it.
+            start = call - 1 if instructions[call - 1].opname == "PRECALL" else call
+            found.update(range(instructions[start].offset, instructions[call + 1].offset))
     return frozenset(found)
+
+
+def _call_of(instructions: list[dis.Instruction], load: int) -> int | None:
+    """The position of the instruction that calls a loaded attribute. None if none does, or an argument branches."""
+    if instructions[load + 1].opname in _LOADS:  # As in `torch.cuda.synchronize()`.
+        return None
+    depth = _stack_effect(instructions[load])
+    for position in range(load + 1, len(instructions)):
+        name = instructions[position].opname
+        depth += _stack_effect(instructions[position])
+        if depth <= 0 or "JUMP" in name:
+            return position if name.startswith("CALL") else None
+    return None
+
+
+def _stack_effect(instruction: dis.Instruction) -> int:
+    return dis.stack_effect(instruction.opcode, instruction.arg)
+
+
+def _text_of(instruction: dis.Instruction, code: CodeType) -> str:
+    if instruction.opname == "KW_NAMES":  # Python 3.11 does not look these up.
+        return str(code.co_consts[instruction.arg or 0])
+    return str(instruction.argval)

@@ -4,17 +4,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from loadaudit.auditor.report.model import Timing
+from loadaudit.auditor.report.model import Timing, Wait
 from loadaudit.auditor.tune.search import Limits, Search
 from loadaudit.auditor.tune.trials import Measured, Trials
 from loadaudit.runtime.timing.speedup import Estimate
 
 
 class Simulated(Trials):
-    def __init__(self, step_ms_with):
+    def __init__(self, step_ms_with, present):
         super().__init__(None, None, 0)
         self.step_ms_with = step_ms_with
-        self.baseline.runs.append(Estimate(step_ms_with(1), 0.01))
+        self.baseline.runs.append(Estimate(step_ms_with(present), 0.01))
 
     def measure(self, settings, again=False):
         if all(each.settings != settings for each in self.tried):
@@ -34,17 +34,28 @@ class Simulated(Trials):
     ],
 )
 def test_workers_are_added_only_while_that_can_pay(step_ms_with, cpu_share, tried, chosen):
+    timing = Timing(log_ms=40, replay_ms=10, speedup=4)
+    assert searched(timing, step_ms_with, 1, cpu_share) == (tried, {"num_workers": chosen})
+
+
+def test_loading_that_overlaps_the_step_needs_more_workers_than_the_speedup_shows():
+    timing = Timing(log_ms=16, replay_ms=10, speedup=1.6, wait_ms=Wait(16, 16, 16, 16))
+    assert searched(timing, lambda workers: max(16 / max(workers, 1), 10), 0) == ([2], {"num_workers": 2})
+
+
+def searched(timing, step_ms_with, present, cpu_share=0):
+    """The numbers of workers that were tried, and the settings that won."""
     subject = SimpleNamespace(
-        summary=SimpleNamespace(timing=Timing(log_ms=40, replay_ms=10, speedup=4)),
+        summary=SimpleNamespace(timing=timing),
         started=SimpleNamespace(loop=SimpleNamespace(epochs=1)),
         record=SimpleNamespace(recording=SimpleNamespace(cores=2)),
-        current={"num_workers": 1, "prefetch_factor": 2},
+        current={"num_workers": present, "prefetch_factor": 2},
         length=1000,
         cpu_share=cpu_share,
+        copy_share=0,
         uses_gpu=False,
     )
-    trials = Simulated(step_ms_with)
+    trials = Simulated(step_ms_with, present)
     search = Search(subject, trials, Limits(workers=32), oversubscribed=False)
     search.run()
-    assert [each.settings["num_workers"] for each in trials.tried] == tried
-    assert search.best().settings == {"num_workers": chosen}
+    return [each.settings["num_workers"] for each in trials.tried], search.best().settings

@@ -21,6 +21,8 @@ def advice(workers=2, on_cpu=1.0, cores=16, speedup=3.0, stall=0.0, persistent=F
         ({"cores": 2, "on_cpu": 0.0}, "use more workers"),
         ({"cores": 2}, "not more workers, since the CPUs are full: speed up aug.py:8"),
         ({"stages": [StageShare("sending between processes", 4.0, 0.7, "wait", "", None)]}, "put fewer, larger"),
+        ({"copy_share": 0.9}, "copy whole batches with `non_blocking=True`"),
+        ({"copy_share": 0.9, "speedup": 1.0}, "leave the loader"),
         ({"shards": 4}, "use more workers, about 4 instead of 2"),
         ({"speedup": 40.0}, "speed up aug.py:8"),
         ({"speedup": 1.0, "stall": 2000}, "set `persistent_workers=True`"),

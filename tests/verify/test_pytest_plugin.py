@@ -31,6 +31,42 @@ def test_the_fixture_fails_with_the_findings(pytester):
     result.stdout.fnmatch_lines(["*.py:10:9: LA905*", "*open files*1, 2, 3*", "*LA910*", "*64 of 128 samples*"])
 
 
+def test_the_fixture_works_once_a_fork_cannot_use_the_gpu(pytester):
+    pytester.makepyfile(
+        """
+        import os
+        import pytest
+        import torch
+        from torch.utils.data import DataLoader
+
+        # A driver that this process has started, and that fails in its forks.
+        OWNER = os.getpid()
+        torch.cuda.is_available = lambda: True
+        torch.cuda._is_in_bad_fork = lambda: os.getpid() != OWNER
+        torch.cuda._lazy_init = lambda: None
+
+        def asks():
+            assert not torch.cuda.is_available()
+            return DataLoader(range(8), pin_memory=True)
+
+        def needs():
+            torch.cuda._lazy_init()
+            return DataLoader(range(8))
+
+        def test_a_loader_that_only_pins(verify_loader):
+            assert "without the GPU" in verify_loader(lambda: asks()).messages[-1]
+
+        def test_a_function_that_needs_the_gpu(verify_loader):
+            assert "in a new process" in verify_loader(needs, ignore=["LA101"]).messages[-1]
+
+        def test_a_lambda_that_needs_the_gpu(verify_loader):
+            with pytest.raises(pytest.fail.Exception, match="needs the GPU"):
+                verify_loader(lambda: needs())
+        """
+    )
+    pytester.runpytest_subprocess().assert_outcomes(passed=3)
+
+
 def test_the_flag_fails_only_the_test_that_leaves_torch_patched(pytester):
     pytester.makepyfile(
         """

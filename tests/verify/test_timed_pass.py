@@ -12,14 +12,12 @@ from loadaudit.runtime.events.base import Reader
 from loadaudit.runtime.events.run import LoaderFacts
 from loadaudit.runtime.events.timing import Window
 from loadaudit.runtime.passes import epoch, timed
-from loadaudit.runtime.timing import stopwatch
+from tests.verify.simulated_gpu import Clock
 
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock = SimpleNamespace(now=1.0, loader=None)
-    for module in (stopwatch, epoch):
-        monkeypatch.setattr(module, "perf_counter", lambda: clock.now)
+    clock = Clock(monkeypatch)
     # Workers are idle once their queue is full.
     monkeypatch.setattr(timed.TimedPass, "_wait_for_idle_workers", lambda *_: setattr(clock, "now", clock.now + 99))
     return clock
@@ -39,7 +37,7 @@ def prefetching(clock, length, cost, workers):
             yield batch
 
 
-def run(clock, length, cost, workers, batches=200, group=1):
+def run(clock, length, cost, workers, batches=200, group=1, step=Clock.work, replays=True):
     events, delivered = [], []
     session = SimpleNamespace(
         log=SimpleNamespace(write=events.append),
@@ -49,7 +47,7 @@ def run(clock, length, cost, workers, batches=200, group=1):
         deliveries=[],
         pull=lambda f: f(),
     )
-    own = timed.TimedPass(session, LoaderFacts("", "", length, workers, 2 * workers), batches, replays=True)
+    own = timed.TimedPass(session, LoaderFacts("", "", length, workers, 2 * workers), batches, replays)
     for number in itertools.count(1):
         current, fetch = epoch.Epoch(session, number, length, False), prefetching(clock, length, cost, workers).__next__
         delivered.append([])
@@ -59,7 +57,7 @@ def run(clock, length, cost, workers, batches=200, group=1):
                 if own.is_done:
                     return [each for each in events if isinstance(each, Window)], delivered[:-1]
                 delivered[-1].append(own.next(current, fetch, place % group == 0))
-                clock.now += 0.01 * group * (place % group == group - 1)
+                step(clock, 0.01 * group * (place % group == group - 1))
     return None
 
 
@@ -75,6 +73,17 @@ def test_a_queue_that_filled_during_replay_does_not_flatter_the_loader(clock, co
     assert speedup(windows) == pytest.approx(ratio, rel=0.06)
     assert [each.mode for each in windows[:4]] == ["log", "replay"] * 2
     assert sum(each.batches for each in windows if each.mode == "log") == 200
+
+
+@pytest.mark.parametrize(("cost", "workers", "ratio"), [(0.016, 0, 1.6), (0.016, 1, 1.6), (0.016, 2, 1), (0.008, 0, 1)])
+def test_loading_overlaps_a_step_on_a_gpu(clock, cost, workers, ratio):
+    windows, _ = run(clock, 10**6, cost, workers, batches=40, step=Clock.launch)
+    assert speedup(windows) == pytest.approx(ratio, rel=0.01)
+
+
+def test_the_work_that_an_epoch_leaves_on_the_gpu_is_recorded(clock):
+    windows, _ = run(clock, 5, 0, 0, batches=8, step=Clock.launch, replays=False)
+    assert windows[0].backlogs == pytest.approx([0.05])
 
 
 def test_batches_that_are_drawn_in_groups_are_one_step(clock):
