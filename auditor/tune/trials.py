@@ -137,7 +137,7 @@ def _epoch_seconds(run: Run, subject: Subject) -> speedup.Estimate | None:
 def _of_rank(run: Run, pid: int, subject: Subject) -> speedup.Estimate | None:
     since = max((each.time for each in run.of(TimingRestarted) if each.pid == pid), default=0)
     windows = [each for each in run.of(Window) if each.pid == pid and each.time > since]
-    steps = speedup.usable([s for e in windows for s in e.steps], [s for e in windows for s in e.early_steps])
+    steps = speedup.steps_of(windows, windows[0].reader.workers) if windows else []
     if len(steps) < speedup.MIN_STEPS:
         return None
     key, epochs = windows[0].reader.loader, subject.started.loop.epochs

@@ -38,9 +38,11 @@ class RankTiming:
     def windows(self, mode: str) -> list[Window]:
         return [each for each in self._windows if each.mode == mode]
 
+    def _workers_in(self, mode: str) -> int:
+        return (self.loader.facts.workers or 0) if mode == "log" else 0
+
     def steps(self, mode: str) -> list[Step]:
-        windows = self.windows(mode)
-        steps = speedup.usable([s for e in windows for s in e.steps], [s for e in windows for s in e.early_steps])
+        steps = speedup.steps_of(self.windows(mode), self._workers_in(mode))
         # A step that draws far more batches than the others has skipped or evaluated them.
         usual = statistics.median(each.batches for each in steps) if steps else 0
         return [each for each in steps if each.batches <= 4 * usual]
@@ -69,7 +71,7 @@ class RankTiming:
         )
         if len(steps := self.per_batch("log")) < speedup.MIN_STEPS:
             return timing
-        real = speedup.mean_step(steps, self.loader.facts.workers or 0)
+        real = speedup.mean_step(steps, self._workers_in("log"))
         timing.log_ms, timing.log_interval = rounded(real.value * 1000), _scaled(real.interval, 1000)
         waits = sorted(each * 1000 for each in self.waits)
         figures = statistics.fmean(waits), statistics.median(waits), waits[int(len(waits) * 0.95)], waits[-1]
@@ -83,9 +85,13 @@ class RankTiming:
             timing.speedup_interval, timing.verdict = _scaled(ratio.interval, 1), speedup.verdict(ratio)
         return timing
 
+    def _means_by_cycle(self, mode: str) -> dict[int, float]:
+        windows = [each for each in self.windows(mode) if each.steps]
+        return {each.cycle: _mean(speedup.whole_rounds(each.steps, self._workers_in(mode))) for each in windows}
+
     def _ratio(self, real: speedup.Estimate, ideal: speedup.Estimate) -> speedup.Estimate:
         ratio = speedup.speedup(real, ideal)
-        log, replay = ({e.cycle: _mean(e.steps) for e in self.windows(mode) if e.steps} for mode in ("log", "replay"))
+        log, replay = self._means_by_cycle("log"), self._means_by_cycle("replay")
         pairs = [(log[cycle], replay[cycle]) for cycle in log if cycle in replay]
         if len(pairs) < _FEWEST_PAIRS:
             return ratio

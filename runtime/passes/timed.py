@@ -69,8 +69,8 @@ class TimedPass:
         if starts_step and self._step_batches:
             self._group, self._step_batches = self._step_batches, 0
         if self.is_replaying and not epoch.owed:
-            epoch.ahead = ReplayCache()
             self._close(starts_step and self._window.epoch is epoch, then="log")
+            epoch.ahead = ReplayCache()  # Not before: freeing large batches takes time, which is no part of a step.
             self.cycle += 1
             self.is_done = self.logged >= self._targets[-1]
             if self._workers and epoch.drawn and not self.is_done:

@@ -22,6 +22,9 @@ from .stages import COPYING, Stages, transfer_stage
 _INTERVALS = {shared_flags.MEASURING: 0.01, shared_flags.PROFILING: 0.002}
 # Each tick takes the GIL from the training step, so a process that is seldom loading is sampled less often.
 _RESTING_INTERVAL, _MISSES_BEFORE_REST = 0.06, 10
+# While the clock runs, ticks are spaced so that they take about this share of the time at most.
+_COST_SHARE = 0.015
+_LONGEST_TICK = 0.002  # The first explores the dataset, and says nothing about the rest.
 # How long a busy thread keeps the GIL from the profiler. At the default 5 ms, short bursts of CPU would never be seen.
 _SWITCH_INTERVAL = 0.0005
 _LATE = 0.002
@@ -52,6 +55,8 @@ class StackProfiler:
         self._running = False
         self._load = 0.0
         """The process's CPU time for each second since the last tick."""
+        self._tick_cost = 0.0
+        """A moving average of a tick's CPU time."""
         self.on_tick: Callable[[], None] = lambda: None
         session.on_fork.append(self._forked)
         session.on_flush.append(self.flush)
@@ -87,22 +92,30 @@ class StackProfiler:
         while not session.flags[shared_flags.FLUSH]:
             time.sleep(max(due - time.perf_counter(), 0))
             now, first_due, seconds, ticks, mode = time.perf_counter(), due, 0.0, 0, session.mode
-            rests = misses >= _MISSES_BEFORE_REST and mode != shared_flags.PROFILING
             # Every tick that fell due while the GIL was held counts for the line that held it.
             while due <= now:
                 seconds, ticks = seconds + interval, ticks + 1
-                interval = _RESTING_INTERVAL if rests else _INTERVALS.get(mode, _INTERVALS[shared_flags.MEASURING])
+                interval = self._interval(mode, misses)
                 due += interval * jitter.uniform(0.5, 1.5)
             self._load = (time.process_time() - cpu) / max(now - before, 1e-6)
             cpu, before = time.process_time(), now
+            began = time.thread_time()
             with session.own_work(PROFILER):
                 self.on_tick()
                 if ticks and (mode in _INTERVALS or session.is_fetch_measured):
                     misses = 0 if self._sample(ticks, seconds, now - first_due) else misses + 1
+            self._tick_cost += 0.1 * (min(time.thread_time() - began, _LONGEST_TICK) - self._tick_cost)
             if now - flushed > _FLUSH_EVERY:
                 flushed = now
                 self.flush()
         session.flush()
+
+    def _interval(self, mode: int, misses: int) -> float:
+        if mode == shared_flags.PROFILING:
+            return _INTERVALS[mode]
+        if misses >= _MISSES_BEFORE_REST:
+            return _RESTING_INTERVAL
+        return min(max(_INTERVALS[shared_flags.MEASURING], self._tick_cost / _COST_SHARE), _RESTING_INTERVAL)
 
     def _sample(self, ticks: int, seconds: float, lateness: float) -> bool:
         """Returns whether any thread was loading."""

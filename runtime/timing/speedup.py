@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..events.timing import Step
+from ..events.timing import Step, Window
 
 THRESHOLD = 1.2
 MIN_STEPS = 3
@@ -30,6 +30,17 @@ class Estimate(NamedTuple):
 def usable(steady: Sequence[Step], early: Sequence[Step]) -> list[Step]:
     """Epochs too short to have a steady state are taken whole."""
     return list(steady) if len(steady) >= MIN_STEPS else [*early, *steady]
+
+
+def whole_rounds(steps: Sequence[Step], workers: int) -> list[Step]:
+    """Workers deliver in rounds of one long wait and several short ones, so a part of a round would skew the mean."""
+    left_over = len(steps) % workers if 0 < workers <= len(steps) else 0
+    return list(steps[left_over:])
+
+
+def steps_of(windows: Sequence[Window], workers: int) -> list[Step]:
+    steady = [step for window in windows for step in whole_rounds(window.steps, workers)]
+    return usable(steady, [step for window in windows for step in window.early_steps])
 
 
 def error_of_mean(deviations: Sequence[float]) -> float:

@@ -12,6 +12,7 @@ from loadaudit.runtime.events.base import Reader
 from loadaudit.runtime.events.run import LoaderFacts
 from loadaudit.runtime.events.timing import Window
 from loadaudit.runtime.passes import epoch, timed
+from loadaudit.runtime.timing.speedup import steps_of
 from tests.verify.simulated_gpu import Clock
 
 
@@ -61,8 +62,8 @@ def run(clock, length, cost, workers, batches=200, group=1, step=Clock.work, rep
     return None
 
 
-def speedup(windows):
-    log, replay = ([s for e in windows if e.mode == mode for s in e.steps] for mode in ("log", "replay"))
+def speedup(windows, workers=0):
+    log, replay = (steps_of([each for each in windows if each.mode == mode], workers) for mode in ("log", "replay"))
     means = [sum(each.seconds for each in steps) / sum(each.batches for each in steps) for steps in (log, replay)]
     return means[0] / means[1]
 
@@ -79,6 +80,13 @@ def test_a_queue_that_filled_during_replay_does_not_flatter_the_loader(clock, co
 def test_loading_overlaps_a_step_on_a_gpu(clock, cost, workers, ratio):
     windows, _ = run(clock, 10**6, cost, workers, batches=40, step=Clock.launch)
     assert speedup(windows) == pytest.approx(ratio, rel=0.01)
+
+
+@pytest.mark.parametrize("step", [Clock.work, Clock.launch])
+@pytest.mark.parametrize("batches", [40, 60, 100])
+def test_a_window_counts_only_whole_rounds_of_its_workers(clock, step, batches):
+    windows, _ = run(clock, 10**6, 0.105, 3, batches, step=step)
+    assert speedup(windows, workers=3) == pytest.approx(3.5)
 
 
 def test_the_work_that_an_epoch_leaves_on_the_gpu_is_recorded(clock):
