@@ -137,13 +137,14 @@ def _epoch_seconds(run: Run, subject: Subject) -> speedup.Estimate | None:
 def _of_rank(run: Run, pid: int, subject: Subject) -> speedup.Estimate | None:
     since = max((each.time for each in run.of(TimingRestarted) if each.pid == pid), default=0)
     windows = [each for each in run.of(Window) if each.pid == pid and each.time > since]
-    steps = speedup.usable([s for e in windows for s in e.steps], [s for e in windows for s in e.early_steps])
+    steps = speedup.steps_of(windows, windows[0].reader.workers) if windows else []
     if len(steps) < speedup.MIN_STEPS:
         return None
     key, epochs = windows[0].reader.loader, subject.started.loop.epochs
-    whole = [
-        each.seconds for each in run.of(EpochEnded) if (each.pid, each.reader.loader, each.complete) == (pid, key, True)
-    ]
+    # The host may end an epoch long before the GPU does.
+    backlog = statistics.fmean([seconds for each in windows for seconds in each.backlogs] or [0])
+    ended = [each for each in run.of(EpochEnded) if (each.pid, each.reader.loader, each.complete) == (pid, key, True)]
+    whole = [each.seconds + backlog for each in ended]
     if whole[1:] or (whole and epochs == 1):
         # Persistent workers start only once, so the first epoch counts for as much as it does in the script.
         later = whole[1:] or whole
