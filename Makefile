@@ -18,6 +18,8 @@ demo: .venv/installed
 	@echo
 	$(BIN)/loadaudit verify examples/ranks.py:make_loader; test $$? -eq 1
 	@echo
+	$(BIN)/loadaudit verify --resume -- $(BIN)/python examples/resume.py; test $$? -eq 1
+	@echo
 	$(BIN)/loadaudit tune examples/shards.py:make_loader --step examples/shards.py:train_step
 
 test: compiled

@@ -175,7 +175,10 @@ class Balance:
         if given.read.is_whole and (self.due or given).repeats_in_long_runs > self._terms.slack:
             return Unknown(f"{equal}, in long runs: a file may be listed twice, or be drawn twice by design", counts)
         if self.due and self.due.rows and (self._has_reference or self._rare_repeats[1]):
-            if self._rare_repeats[1] > tolerances.MOSTLY_REPEATS * self.due.rows and not self._identity.span:
+            is_mostly_repeats = self._rare_repeats[1] > tolerances.MOSTLY_REPEATS * self.due.rows
+            # An endless stream that draws a few shards repeats as much by chance, but not each sample equally often.
+            is_drawn = self.due.has_gone_round and uniform_copies(self._identity.values(self.due.selection)) < 2
+            if is_mostly_repeats and not (self._identity.span or is_drawn):
                 return Unknown(f"{equal}, also for a single reader, which may or may not be the design", counts)
             return Same(counts)
         counts = given.figures()

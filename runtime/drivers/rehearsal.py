@@ -80,7 +80,8 @@ class AfterRestart(_Rehearsal):
 
     def _passes(self, loader: AuditedLoader, epoch: Epoch) -> int:
         """A trainer may read the resumed epoch through a loader of its own making."""
-        keys = {each.reader.loader for each in self._loaders if each.made == loader.made}
+        earlier = [each for each in self._loaders if each.seen.trains and not each.steps_in_a_row]
+        keys = {each.reader.loader for each in (*earlier, loader) if each.made == loader.made}
         own = {each for each in self._steps.trained_passes if each[0] in keys}
         return len(own | {(loader.reader.loader, epoch.number)})
 

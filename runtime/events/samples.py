@@ -121,6 +121,8 @@ class SamplerFacts(NamedTuple):
     """It is one of torch's, and is set to shuffle."""
     starts_midway: bool = False
     """A resume makes it skip the start of this epoch."""
+    shuffle_buffer: int = 0
+    """How many samples wait in the shuffle buffers of one reader of a stream."""
 
 
 @dataclass

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import sys
 import time
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -35,7 +35,12 @@ class Creations:
         """Counts the calls of a factory, whose loaders are strangers to each other."""
         self._by_loader: dict[int, _Creation] = {}
         self._by_dataset: dict[tuple[int, type], Stack] = {}
+        self._by_turns: set[str] = set()
+        """The places that make a loader while another of theirs is being read. There the dataset tells them apart."""
+        self._keys: dict[tuple[str, int], str] = {}
         self._made = Tally(session.log)
+        self.keys_being_read: Callable[[int], set[str]] = lambda dataset: set()
+        """Those of the loaders that are in the middle of an epoch, of another dataset than the one with that `id`."""
 
     def note(self, loader: Any, dataset: Any, frame: FrameType | None) -> None:
         if (key := id(loader)) in self._by_loader:
@@ -82,8 +87,13 @@ class Creations:
         if not creation.key:
             place = " ".join(f"{frame.path}:{frame.line}" for frame in creation.made)
             taken = {each.key for each in list(self._by_loader.values()) if each.first_used_at > creation.made_at}
-            keys = (f"{place} {self.build}.{number}" for number in itertools.count())
-            creation.key = next(key for key in keys if key not in taken)
+            being_read = self.keys_being_read(creation.dataset)
+            keys = [f"{place} {self.build}.{number}" for number in range(len(taken | being_read) + 1)]
+            if being_read.intersection(keys):
+                self._by_turns.add(place)
+            if place in self._by_turns:
+                keys.insert(0, self._keys.get((place, creation.dataset), keys[0]))
+            creation.key = self._keys[place, creation.dataset] = next(k for k in keys if k not in taken | being_read)
             creation.first_used_at = time.monotonic()
         return creation.key
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import sys
 import time
 import weakref
@@ -49,6 +50,7 @@ class EarlyEnd:
 class _Iteration:
     def __init__(self, loader: Any, made: Stack, reader: Reader) -> None:
         self.made, self.reader = made, reader
+        self.dataset, self.length = id(loader.dataset), length_of(loader)
         self.loader = loader
         """Held only until its first index is drawn."""
         self.progress, self.has_ended = _Progress(reader), False
@@ -79,6 +81,7 @@ class Iterations:
         self._empty = Tally(session.log)
         self._recorded_epochs = session.plan.recorded_epochs if LEDGER in session.plan.probes else 0
         self._observed_epochs = max(_OBSERVED_EPOCHS, self._recorded_epochs)
+        creations.keys_being_read = self._keys_being_read
         session.on_fork.append(self._empty.clear)
         session.imports.hook("torch.utils.data.dataloader", self._hook)
 
@@ -152,6 +155,10 @@ class Iterations:
             session.deliveries.append((delivery, id(batch)))
         iteration.delivered[worker] += 1
         return batch
+
+    def _keys_being_read(self, other_than: int) -> set[str]:
+        live = (each for each in self._iterations.values() if each.dataset != other_than and not each.has_ended)
+        return {each.reader.data_loader for each in live if 0 < each.delivered.total() < (each.length or math.inf)}
 
     def end_early(self, loader: str) -> list[EarlyEnd]:
         """Those of the audited loader with that key then end with the batches that are under way."""

@@ -43,6 +43,7 @@ def describe_sampler(data_loader: Any) -> SamplerFacts:
         covers_dataset=_is_torchs(split, "DistributedSampler"),
         shuffles=any(map(_shuffles, samplers)),
         starts_midway=any(_number(each, "skip_batches") for each in samplers),
+        shuffle_buffer=shuffle_buffer_size(dataset) if is_stream(dataset) else 0,
     )
 
 

@@ -1,6 +1,7 @@
 """One generated restart: count what it trains on by its hidden ids, and score what `verify` reports of it."""
 
 import collections
+import importlib
 import json
 import multiprocessing
 import os
@@ -8,8 +9,6 @@ import runpy
 import shutil
 import sys
 import traceback
-
-import torch._dynamo  # noqa: F401  # Or each run would import it for its optimizer.
 
 from tests.pipelines.restarts import write_script
 from tests.pipelines.scoring import Mark, Score, score_outcome
@@ -21,6 +20,7 @@ ESTIMATE_ERROR = 0.1
 
 
 def run_restart(restart, folder, verify=True):
+    importlib.import_module("torch._dynamo")  # Or each run would, for its optimizer. It slows every later fork.
     project = folder / restart.name
     (project / ".git").mkdir(parents=True, exist_ok=True)
     write_script(restart, project)

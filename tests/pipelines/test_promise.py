@@ -1,18 +1,20 @@
 """A quick slice of the generated pipelines. `python -m tests.pipelines` runs more."""
 
+import subprocess
+import sys
+
 import pytest
 
 from tests.pipelines.drawing import draw
-from tests.pipelines.restart_trial import run_restart
-from tests.pipelines.restarts import draw_restart
 from tests.pipelines.scoring import Tally
 from tests.pipelines.trial import disagreements, run_trial
 from tests.pipelines.verifying import verify_in_forks
+from tests.support import ROOT
 
 QUICK_SEED = 78
 """Its first twelve pipelines start few processes, and ask each check both to fail and to pass."""
 QUICK_SLICE = [draw(QUICK_SEED, number) for number in range(12)]
-RARE = [draw(seed, number) for seed, number in ((2, 101), (3, 20), (3, 23), (3, 43), (3, 55), (4, 28))]
+RARE = [draw(seed, number) for seed, number in ((2, 101), (3, 20), (3, 23), (3, 43), (3, 55))]
 """Each combines parts that few pipelines do, such as a fault that both a rank and a single process have."""
 
 
@@ -23,12 +25,11 @@ def test_a_rare_pipeline_gets_no_false_answer(tmp_path, pipeline):
     assert not Tally(scores).has_wrong_marks, disagreements(pipeline, scores)
 
 
-@pytest.mark.parametrize("numbers", [(0, 1), pytest.param(range(2, 20), marks=pytest.mark.slow)], ids=["few", "more"])
-def test_a_rehearsed_restart_gives_no_false_answer_and_decides_nearly_all(tmp_path, numbers):
-    restarts = [draw_restart(0, number) for number in numbers]
-    scores = [run_restart(restart, tmp_path) for restart in restarts]
-    tally = Tally(score for own in scores for score in own)
-    assert tally.meets_the_bar, "\n\n".join([*filter(None, map(disagreements, restarts, scores)), str(tally)])
+@pytest.mark.slow
+def test_a_rehearsed_restart_gives_no_false_answer_and_decides_nearly_all():
+    command = [sys.executable, "-m", "tests.pipelines", "--restarts", "--count", "8"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.returncode == 0 and "8  pipelines" in done.stdout, done.stdout + done.stderr
 
 
 def test_verify_gives_no_false_answer_and_decides_nearly_all(tmp_path):

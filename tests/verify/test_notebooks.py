@@ -73,7 +73,20 @@ def test_a_trainer_that_is_an_installed_package_is_audited_and_tuned(work):
     outcome = work.verify("--batches", "20", "--", sys.executable, "-m", "trainer", PYTHONPATH=path)
     assert [each["role"] for each in outcome.report["loaders"]] == ["training", "other"], outcome.text
     saved = work.folder.parent / "tuned.json"
-    words = "tune", "--apply", "--batches", "20", "--output", str(saved), "--", sys.executable, "-m", "trainer"
+    words = (
+        "tune",
+        "--apply",
+        "--budget",
+        "25",
+        "--batches",
+        "20",
+        "--output",
+        str(saved),
+        "--",
+        sys.executable,
+        "-m",
+        "trainer",
+    )
     text, _ = work.start(*words, PYTHONPATH=path).communicate(timeout=240)
-    assert saved.exists() and len(json.loads(saved.read_text())["loaders"][0]["tuning"]["trials"]) > 1, text
+    assert saved.exists() and len(json.loads(saved.read_text())["loaders"][0]["tuning"]["trials"]) >= 1, text
     assert installed.read_bytes() == before

@@ -157,3 +157,25 @@ def test_the_fixture_rehearses_a_command(work, verify_loader):
     work.write("train.py", LOOP.format(rows=200, saved=10, resumed="done = 0", stepped="pass", seed="epoch"))
     with pytest.raises(pytest.fail.Exception, match="40 samples are trained on again"):
         verify_loader(command=[sys.executable, "train.py"], resume=True)
+
+
+def test_two_loaders_that_one_line_makes_by_turns_are_resumed_each_for_itself(work):
+    source = """
+        import itertools, os, torch
+        torch.manual_seed(0)
+        labelled, unlabelled, model, step = torch.randn(80, 4), torch.randn(200, 4), torch.nn.Linear(4, 1), 0
+        if os.path.exists("state.pt"):
+            weights, step = torch.load("state.pt")
+            model.load_state_dict(weights)
+        def forever(rows):
+            for epoch in itertools.count():
+                yield from torch.utils.data.DataLoader(rows, 4, True, generator=torch.Generator().manual_seed(epoch))
+        feeds = itertools.islice(forever(labelled), step, None), forever(unlabelled)
+        for step, (first, second) in enumerate(zip(*feeds), start=step + 1):
+            model(torch.cat([first, second])).sum().backward()
+            if step == 30:
+                torch.save((model.state_dict(), step), "state.pt")
+        """
+    work.write("train.py", source)
+    outcome = verify_script("train.py", resume_with=("train.py",), timeout=30)
+    assert sorted(each["restart"]["repeated"] for each in outcome.report["loaders"]) == [0, 120], outcome.text

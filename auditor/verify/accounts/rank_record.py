@@ -12,6 +12,7 @@ from loadaudit.auditor.ledger.terms import Terms
 from loadaudit.auditor.verify.accounts.epochs import EpochRecord, Fetches, epochs_in
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.auditor.verify.run import E, Run
+from loadaudit.runtime.events.base import Reader
 from loadaudit.runtime.events.resources import HelperStarted
 from loadaudit.runtime.events.run import ChecksRan, EpochEnded
 from loadaudit.runtime.events.samples import (
@@ -196,7 +197,11 @@ class RankRecord:
         if self.of(IterationStarted):
             return 0
         end = next((each.time for each in self.of(EpochEnded)), float("inf"))
-        return sum(each.time < end for each in self.of(HelperStarted))
+        helpers = self.of(HelperStarted)
+        if self.loader.facts.family == "function" and self.loader.facts.may_end:
+            # An iterator starts them before it is known for a loader.
+            helpers += [each for each in self.run.of(HelperStarted) if each.reader == Reader(rank=self.rank)]
+        return sum(each.time < end for each in helpers)
 
     @cached_property
     def terms(self) -> Terms:

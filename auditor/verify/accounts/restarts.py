@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +19,7 @@ from loadaudit.auditor.verify.accounts.loader_accounts import accounts_of
 from loadaudit.auditor.verify.accounts.rank_record import RankRecord
 from loadaudit.auditor.verify.accounts.resumes import same_rows
 from loadaudit.auditor.verify.accounts.saved_step import saved_step
-from loadaudit.auditor.verify.accounts.trained import Trained, TrainedPass
+from loadaudit.auditor.verify.accounts.trained import Trained, TrainedEpoch, trained_epochs
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.runtime.events.restart import DrawnAhead, Stepped
 from loadaudit.runtime.events.samples import Shuffled
@@ -40,6 +41,15 @@ class Restart:
     """With replacement, so that no sample is owed a turn."""
     may_lose_more: bool = False
     """The loop was not seen to end the resumed epoch."""
+    shuffle_buffer: int = 0
+    """How many samples the shuffle buffers of all readers hold."""
+    has_one_order: bool = False
+    """All its epochs have, with or without a restart."""
+
+    @property
+    def fits_shuffle_buffer(self) -> bool:
+        counts = self.rest.counts if isinstance(self.rest, Different) else None
+        return counts is not None and not counts.repeated and 0 < (counts.missing or 0) <= self.shuffle_buffer
 
 
 def restart_of(loader: LoaderRecord) -> Restart | Unknown:
@@ -62,6 +72,9 @@ def _ranks_of(loader: LoaderRecord, recording: Recording) -> list[Trained]:
     """A resume often reads through a loader that another line makes, so a single one that trains needs no match."""
     is_only = len({each.made for each in loader.recording.loaders if each.trains}) == 1
     own = [each for each in recording.loaders if each.made == loader.made or (each.trains and is_only)]
+    twins = {each.key for each in loader.recording.loaders if each.trains and each.made == loader.made}
+    if any(len(twins.intersection(at.loader for at in each.positions)) > 1 for each in loader.recording.of(Stepped)):
+        own = [each for each in own if each.key == loader.key]  # One line has made several that feed each step.
     leading = next((each for each in own if each.trains), None)
     if leading is None:
         return []
@@ -72,49 +85,6 @@ def _ranks_of(loader: LoaderRecord, recording: Recording) -> list[Trained]:
     return [Trained([RankRecord(each, recording.probed, rank) for each in own]) for rank in ranks]
 
 
-@dataclass(frozen=True, eq=False)
-class _Epoch:
-    """One pass, on all ranks."""
-
-    passes: list[TrainedPass]
-    skipped: list[int]
-
-    @property
-    def first(self) -> TrainedPass:
-        return self.passes[0]
-
-    @property
-    def is_over(self) -> bool:
-        return all(each.received.is_whole or each.is_left_by_loop for each in self.passes)
-
-    @property
-    def is_asked(self) -> bool:
-        return all(each.asked for each in self.passes)
-
-    @property
-    def batches(self) -> int:
-        """That each rank has trained on."""
-        return self.first.received.batches - self.skipped[0]
-
-    def rows(self, start: int = 0, stop: float = np.inf, by_sampler: bool = False) -> Selection:
-        """As one read, in the order of the steps. `start` and `stop` count the batches that were trained on."""
-        parts = []
-        for own, skipped in zip(self.passes, self.skipped, strict=True):
-            source = own.asked if by_sampler and own.asked else own.received
-            parts.append(source.steps(skipped + start, skipped + stop).renumbered())
-        if not (self.is_over or by_sampler):  # The ranks were not read equally far.
-            parts = [each.steps(0, min(part.batches for part in parts)) for each in parts]
-        return Selection.together(parts).interleaved()
-
-
-def _epochs(ranks: list[Trained], ahead: int) -> list[_Epoch]:
-    found = []
-    for passes in zip(*(each.passes for each in ranks), strict=False):
-        skipped = [rank.skipped_in(own, ahead) for rank, own in zip(ranks, passes, strict=True)]
-        found.append(_Epoch(list(passes), skipped))
-    return found
-
-
 class _Comparison:
     def __init__(self, loader: LoaderRecord, step: int, before: list[Trained], after: list[Trained]) -> None:
         self._loader, self._step, self._first, self._second = loader, step, before[0], after[0]
@@ -123,7 +93,7 @@ class _Comparison:
         self._ahead = min(self._first.lead, self._second.lead)
         if self._first.is_drawn_in_thread:
             self._ahead = self._first.widest_lead + _QUEUE_JITTER
-        self._before, self._after = _epochs(before, self._ahead), _epochs(after, self._ahead)
+        self._before, self._after = trained_epochs(before, self._ahead), trained_epochs(after, self._ahead)
         self._record = accounts_of(loader).alone
 
     def judge(self) -> Restart | Unknown:
@@ -135,13 +105,25 @@ class _Comparison:
         number = sum(each.first.start < position for each in self._before) - 1
         interrupted = self._before[number]
         batch = position - interrupted.first.start - interrupted.skipped[0]
-        restart = Restart(self._step, self._ranks, None, None, self._is_drawn)
+        buffered = self._ranks[0] * self._record.readers * self._record.sampler.shuffle_buffer
+        # Each of several optimizers steps for one batch, as in a GAN.
+        restart = Restart(min(self._step, position), self._ranks, None, None, self._is_drawn, shuffle_buffer=buffered)
         if interrupted.is_over and batch >= interrupted.batches:
-            return replace(restart, next_epoch=self._next_epoch(0, number, batch))
+            return self._with_next_epoch(restart, 0, number, batch)
         resumed = self._after[0]
         is_open = resumed.first.batches_left is None and (resumed.first.is_drawn_ahead or not resumed.is_over)
         restart = replace(restart, rest=self._rest_of_epoch(interrupted, batch, number), may_lose_more=is_open)
-        return replace(restart, next_epoch=self._next_epoch(1, number, batch)) if self._has_epochs else restart
+        return self._with_next_epoch(restart, 1, number, batch) if self._has_epochs else restart
+
+    def _with_next_epoch(self, restart: Restart, index: int, number: int, batch: int) -> Restart:
+        answer = self._next_epoch(index, number, batch)
+        if isinstance(answer, Different) and answer.pattern is Pattern.EARLIER_ORDER:
+            changes = self._changes_its_order(self._after[index])
+            if changes is None:
+                answer = Unknown("the next epoch has an earlier one's order, and an unbroken run's may have had too")
+            elif not changes:
+                return replace(restart, next_epoch=Same(answer.counts), has_one_order=True)
+        return replace(restart, next_epoch=answer)
 
     @cached_property
     def _is_drawn(self) -> bool:
@@ -172,7 +154,7 @@ class _Comparison:
     def _comparable(self, selection: Selection) -> Selection:
         return selection if self._shares_keys else selection.without_keys()
 
-    def _rest_of_epoch(self, interrupted: _Epoch, batch: int, number: int) -> Answer:
+    def _rest_of_epoch(self, interrupted: TrainedEpoch, batch: int, number: int) -> Answer:
         resumed = self._after[0]
         limit = np.inf if resumed.first.batches_left is None else resumed.first.batches_left
         is_read = interrupted.is_over and resumed.is_over
@@ -188,24 +170,19 @@ class _Comparison:
             return compare(given, due if due.rows else None, Aspect.REPLAY, replace(terms, slack=0))
         if not (is_read or by_sampler):
             answer = _start_of_the_rest(given, due, terms)
-            return (
-                _same_first_steps(resumed, interrupted, given, due) if isinstance(answer, Unknown) else None
-            ) or answer
+            if isinstance(answer, Unknown):
+                return _same_first_steps(resumed, interrupted, given, due) or answer
+            return answer
         answer = same_rows(given, due, replace(terms, controls=controls))
-        if (
-            isinstance(answer, Different)
-            and max(answer.counts.repeated or 0, answer.counts.missing or 0) <= self._slack
-        ):
+        if not isinstance(answer, Different):
+            return answer
+        if max(answer.counts.repeated or 0, answer.counts.missing or 0) <= self._slack:
             return Same(answer.counts)
-        if (
-            isinstance(answer, Different)
-            and given.rows < due.rows
-            and (resumed.first.is_left_by_loop or limit < np.inf)
-        ):
+        if given.rows < due.rows and (resumed.first.is_left_by_loop or limit < np.inf):
             return self._of_epoch_that_the_loop_ends(answer, interrupted, batch)
         return answer
 
-    def _of_epoch_that_the_loop_ends(self, answer: Different, interrupted: _Epoch, batch: int) -> Answer:
+    def _of_epoch_that_the_loop_ends(self, answer: Different, interrupted: TrainedEpoch, batch: int) -> Answer:
         """An unbroken run may have ended it there too, where every epoch has a limit on its steps."""
         counts, resumed = answer.counts, self._after[0]
         whole = [each for each in (*self._before, *self._after[1:]) if each.is_over and not each.first.is_drawn_ahead]
@@ -233,10 +210,10 @@ class _Comparison:
         earlier = [*self._before[: number + 1], *self._after[:index]]
         orders = [self._order(own, each) for each in earlier]
         if same := next((each for each in orders if isinstance(each, Same)), None):
-            return self._of_earlier_order(same, own)
+            return Different(same.counts, Pattern.EARLIER_ORDER)
         return next((each for each in orders[: number + 1] if isinstance(each, Unknown)), Same(bare_counts(own.rows())))
 
-    def _skipped_again(self, own: _Epoch, interrupted: _Epoch, batch: int) -> int:
+    def _skipped_again(self, own: TrainedEpoch, interrupted: TrainedEpoch, batch: int) -> int:
         """The rows by which a later epoch is short, if that is what the resume had to skip."""
         trained = interrupted.rows(0, batch).rows
         short = own.rows(-own.skipped[0], 0).rows if own.skipped[0] > interrupted.skipped[0] else 0
@@ -244,24 +221,25 @@ class _Comparison:
             short = interrupted.rows().rows - own.rows().rows
         return short if short > self._slack and abs(short - trained) <= self._slack else 0
 
-    def _order(self, later: _Epoch, earlier: _Epoch) -> Answer:
+    def _order(self, later: TrainedEpoch, earlier: TrainedEpoch) -> Answer:
         """`Same` is the fault. Skipped batches count, since they are part of the order."""
         first, second = (self._comparable(each.rows(-each.skipped[0])) for each in (later, earlier))
         terms = Terms(controls=self._record.terms.controls)
         answer = compare(first, second, Aspect.ORDER, terms)
         return _same_first_steps(later, earlier, first, second) or answer
 
-    def _of_earlier_order(self, same: Same, own: _Epoch) -> Answer:
-        """That is a fault of the resume only where an unbroken run's epochs differ."""
-        pairs = [pair for run in (self._before, self._after) for pair in zip(run[1:], run, strict=False)]
-        in_turn = [(later, earlier) for later, earlier in pairs if earlier is not self._after[0] or own is earlier]
-        changes = [isinstance(self._order(*pair), Different) for pair in in_turn]
-        if any(changes) or (not changes and (self._record.sampler.shuffles or self._record.of(Shuffled))):
-            return Different(same.counts, Pattern.EARLIER_ORDER)
+    def _changes_its_order(self, own: TrainedEpoch) -> bool | None:
+        """Whether the epochs of an unbroken run differ. None where nothing shows it."""
+        # The resumed epoch is only a part of one, unless it is the one in question.
+        after = self._after if own is self._after[0] else self._after[1:]
+        pairs = [*itertools.pairwise(self._before), *itertools.pairwise(after)]
+        if pairs:
+            return any(isinstance(self._order(later, earlier), Different) for earlier, later in pairs)
+        if self._record.sampler.shuffles or self._record.of(Shuffled):
+            return True
         keys = own.rows().columns.get(KEY)
-        if not changes and keys is not None and (np.diff(keys.values.astype(np.int64)) < 0).mean() > 1 / 3:
-            return Unknown("the next epoch has an earlier one's order, and an unbroken run's may have had too")
-        return Same(replace(same.counts, natural=same.counts.delivered))
+        is_shuffled = keys is not None and (np.diff(keys.values.astype(np.int64)) < 0).mean() > 1 / 3
+        return None if is_shuffled else False
 
 
 def _start_of_the_rest(given: Selection, due: Selection, terms: Terms) -> Answer:
@@ -275,7 +253,7 @@ def _start_of_the_rest(given: Selection, due: Selection, terms: Terms) -> Answer
     return best_evidence([compare(given, due, Aspect.CONTINUATION, terms), by_contents])
 
 
-def _same_first_steps(one: _Epoch, other: _Epoch, ours: Selection, theirs: Selection) -> Same | None:
+def _same_first_steps(one: TrainedEpoch, other: TrainedEpoch, ours: Selection, theirs: Selection) -> Same | None:
     """Other numbers of ranks deal one order out differently, but its first steps hold the same samples."""
     if len(one.passes) == len(other.passes):
         return None

@@ -46,7 +46,7 @@ def saved_step(recording: Recording) -> int | Unknown:
         how = f", by {_LOAD_IT[trainer.name]}" if trainer else ""
         return Unknown(
             f"the second command did not load the checkpoint of step {written[-1]:,}; "
-            f"pass --resume-with a command that does{how}"
+            f"pass --resume-with a command that does{how}, or make the one that it resumes from come first"
         )
     if len(written) > 1:
         return Unknown("the second command starts with other weights than any step had, so its checkpoint is unknown")

@@ -142,3 +142,46 @@ class Trained:
             return 0
         backwards = first.backwards - (before[-1].backwards if before else 0)
         return max(first.drawn - math.ceil(self._rate * backwards) - ahead, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedEpoch:
+    """One pass, on all ranks."""
+
+    passes: list[TrainedPass]
+    skipped: list[int]
+
+    @property
+    def first(self) -> TrainedPass:
+        return self.passes[0]
+
+    @property
+    def is_over(self) -> bool:
+        return all(each.received.is_whole or each.is_left_by_loop for each in self.passes)
+
+    @property
+    def is_asked(self) -> bool:
+        return all(each.asked for each in self.passes)
+
+    @property
+    def batches(self) -> int:
+        """That each rank has trained on."""
+        return self.first.received.batches - self.skipped[0]
+
+    def rows(self, start: int = 0, stop: float = math.inf, by_sampler: bool = False) -> Selection:
+        """As one read, in the order of the steps. `start` and `stop` count the batches that were trained on."""
+        parts = []
+        for own, skipped in zip(self.passes, self.skipped, strict=True):
+            source = own.asked if by_sampler and own.asked else own.received
+            parts.append(source.steps(skipped + start, skipped + stop).renumbered())
+        if not (self.is_over or by_sampler):  # The ranks were not read equally far.
+            parts = [each.steps(0, min(part.batches for part in parts)) for each in parts]
+        return Selection.together(parts).interleaved()
+
+
+def trained_epochs(ranks: list[Trained], ahead: int) -> list[TrainedEpoch]:
+    found = []
+    for passes in zip(*(each.passes for each in ranks), strict=False):
+        skipped = [rank.skipped_in(own, ahead) for rank, own in zip(ranks, passes, strict=True)]
+        found.append(TrainedEpoch(list(passes), skipped))
+    return found

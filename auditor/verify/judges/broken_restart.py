@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from loadaudit.auditor.ledger.answers import Different, Pattern, Same, Unknown
@@ -19,7 +19,7 @@ from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.runtime.events.restart import CheckpointRead, CheckpointWritten, TrainerSeen
 from loadaudit.runtime.events.run import Exited, Raised
-from loadaudit.runtime.origins import blamable, printed_frames
+from loadaudit.runtime.origins import Frame, blamable, printed_frames
 
 NOT_REHEARSED = "it writes checkpoints: pass --resume, or --resume-with COMMAND, to kill it and start it again"
 _SAVES = re.compile(rb"\b(torch\.save|save_(checkpoint|state|pretrained|file|model)|async_save|dcp\.save)\(")
@@ -52,8 +52,7 @@ def concluded(loader: LoaderRecord) -> Outcome:
         else:
             parts.append(f"it goes on as an unbroken run would, as far as {rows} show")
     if isinstance(restart.next_epoch, Same):
-        has_one_order = restart.next_epoch.counts.natural
-        parts.append(f"the next epoch has {'the order that all have' if has_one_order else 'a new order'}")
+        parts.append(f"the next epoch has {'the order that all have' if restart.has_one_order else 'a new order'}")
     return Outcome(Status.PASSED, f"{_after(restart)}, {', and '.join(parts)}")
 
 
@@ -79,10 +78,19 @@ def observe(loader: LoaderRecord) -> Iterator[Observation]:
     assert recording.restarted
     for read in recording.restarted.of(CheckpointRead)[:1]:
         evidence.append(f"the command was killed, and started again from {shown_data(read.path)}")
+    if restart.fits_shuffle_buffer and not isinstance(restart.next_epoch, Different):
+        yield lost_buffer(loader.made, evidence)
+        return
     message = "after the command's own resume, samples are lost or repeated"
     if not isinstance(restart.rest, Different):
         message = "after the command's own resume, a later epoch is not the one that it would have had"
     yield Observation(message, loader.made, evidence, remedy=_remedy(loader, restart), summary=summary)
+
+
+def lost_buffer(places: Sequence[Frame], evidence: Sequence[str]) -> Observation:
+    message = "after a resume, the samples that waited in the shuffle buffer are lost"
+    remedy = "if that matters, save the buffer too, or shuffle before streaming"
+    return Observation(message, places, evidence, severity="note", remedy=remedy, summary=evidence[0])
 
 
 def _after(restart: Restart) -> str:
@@ -134,6 +142,8 @@ def _remedy(loader: LoaderRecord, restart: Restart) -> str:
             "use torchdata's `StatefulDataLoader`, whose position Lightning saves, or let `ModelCheckpoint` save only "
             "at the end of an epoch"
         )
+    if restart.shuffle_buffer and restart.rest.counts.missing:
+        return "save the shuffle buffer with the stream's position, or shuffle before streaming"
     if restart.is_drawn:
         return "save the RNG state with the checkpoint and restore it, or add the resumed step to the seed"
     if is_regrouped:

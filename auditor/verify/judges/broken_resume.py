@@ -101,9 +101,7 @@ def broken_resume(loader: LoaderRecord) -> Iterator[Observation]:
         )
     places = [*wrong[0].reference.state_at[:1], *loader.made]
     if all(map(_fits_the_shuffle_buffer, wrong)):
-        message = "after a resume, the samples that waited in the shuffle buffer are lost"
-        remedy = "if that matters, save the buffer too, or shuffle before streaming"
-        yield Observation(message, places, evidence, severity="note", remedy=remedy, summary=evidence[0])
+        yield broken_restart.lost_buffer(places, evidence)
     else:
         yield Observation("after a resume, samples are lost or repeated", places, evidence, summary=evidence[0])
 
