@@ -26,7 +26,7 @@ def tune(request: Request, watch: Watch, settings: SettingsFinder, budget: float
     watch.deadline = time.monotonic() + budget
     report, runner = (
         Report(command="tune", target=request.label),
-        Runner(replace(request, advises_tune=False), watch, settings),
+        Runner(replace(request, advises_tune=False, audits_every_loader=False), watch, settings),
     )
     runs = runner.run()
     if any(each.was_interrupted for each in runs):

@@ -39,8 +39,9 @@ class Plans:
             probes=tuple(sorted(each for each in work if type(each) is str)),
         )
 
-    def command(self) -> Plan:
-        return self._of(self._work - _ONLY_FOR_FACTORIES - {STEPS} | self._timing | {Pass.ONWARD})
+    def command(self, goes_onward: bool = False) -> Plan:
+        onward: set[Work] = {Pass.ONWARD} if goes_onward else set()
+        return self._of(self._work - _ONLY_FOR_FACTORIES - {STEPS} | self._timing | onward)
 
     def until_checkpoint(self) -> Plan:
         work = self._work - _ONLY_FOR_FACTORIES | _AFTER_RESTART - {Pass.ONWARD, Pass.RESTARTED} | {Pass.CHECKPOINT}

@@ -30,6 +30,7 @@ class Request:
     scans: bool = False
     shows_samples: bool = False
     advises_tune: bool = True
+    audits_every_loader: bool = True
     restart: tuple[str, ...] = ()
     """The command that resumes, where a restart is rehearsed."""
     forked_restart: Callable[[], object] | None = None

@@ -180,7 +180,8 @@ class Runner:
     def _start_command(self) -> list[Run]:
         request, plans = self._request, self.plans
         if not request.restart:
-            return [self.supervise(plans.command())]
+            # A program whose epoch is cut saves it as if it were whole, which must not reach a real checkpoint.
+            return [self.supervise(plans.command(request.audits_every_loader and request.isolation.enabled))]
         commands = self._program, request.forked_restart or request.restart
         next_plan = partial(restart_plan, plan=plans.after_restart())
         return supervise_restart(self.isolation, commands, plans.until_checkpoint(), next_plan, self._watch)

@@ -116,10 +116,13 @@ class Command:
         return self._steps.count
 
     @property
-    def is_fed_by_a_loader(self) -> bool:
-        """Whether what reaches the model now may come from a loader that is audited already."""
-        objects = [each for each in self.loaders if each.facts.family != "function"]
-        return any(each.seen.trains or each.is_in_an_epoch for each in objects)
+    def trains_on_a_loader(self) -> bool:
+        """On an object, and not on a function."""
+        return any(each.seen.trains and each.facts.family != "function" for each in self.loaders)
+
+    @property
+    def reads_a_loader(self) -> bool:
+        return any(each.is_in_an_epoch and each.facts.family != "function" for each in self.loaders)
 
     def _end_if_no_loader_comes(self) -> None:
         """A program may warm up on made-up batches, but not for long."""

@@ -19,6 +19,7 @@ from .bytecode import definition_of, lines_using, methods_of
 
 CONTAINERS = (list, tuple, set, frozenset, deque, dict)
 _ATOMS = (str, bytes, bytearray, int, float, complex, type(None), type, ModuleType, CodeType)
+_ARRAY_CLASSES = {("torch", "Tensor"), ("numpy", "ndarray")}
 _MAX_OBJECTS, _MAX_ITEMS, _MAX_DEPTH = 3000, 32, 8
 
 
@@ -51,7 +52,13 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 
 def is_array(value: object) -> bool:
-    return is_a(value, "torch", "Tensor") or is_a(value, "numpy", "ndarray")
+    return _is_array_class(type(value))
+
+
+@functools.lru_cache(maxsize=256)
+def _is_array_class(cls: type) -> bool:
+    """This is asked several times for each sample."""
+    return any((base.__module__, base.__name__) in _ARRAY_CLASSES for base in cls.__mro__)
 
 
 def is_generator(value: Any) -> bool:

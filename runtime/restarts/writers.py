@@ -11,15 +11,16 @@ import time
 
 from ..inspection.syntax import called_name, calls_at
 from ..origins import OURS, STDLIB, locate
+from ..passes.draw_on import seconds_to_draw
 from ..session import Session
 
 _MARKER = "writing"
 _TAKES_WORK = ("get", "recv")
-_POLL = 0.01
+_POLL, _BUSY_SECONDS = 0.01, 0.1
 
 
 def follow_this_thread(session: Session) -> None:
-    """Leaves a marker in the run's folder until the thread has ended, or waits for its next job."""
+    """Leaves a marker in the run's folder until the thread has ended, waits for its next job, or is long idle."""
     thread = _thread.get_ident()
     marker = os.path.join(session.folder, f"{_MARKER}.{thread}.{os.getpid()}")
     try:
@@ -27,9 +28,15 @@ def follow_this_thread(session: Session) -> None:
     except FileExistsError:
         return
 
+    clock = time.pthread_getcpuclockid(thread) if sys.platform == "linux" else time.CLOCK_PROCESS_CPUTIME_ID
+
     def follow() -> None:
-        while _is_at_work(thread):
-            time.sleep(_POLL)
+        used, used_at = 0.0, time.monotonic()
+        with contextlib.suppress(OSError):  # Its clock ends with it.
+            while _is_at_work(thread) and time.monotonic() - used_at < seconds_to_draw(session.plan):
+                time.sleep(_POLL)
+                if time.clock_gettime(clock) - used > _BUSY_SECONDS:
+                    used, used_at = time.clock_gettime(clock), time.monotonic()
         with contextlib.suppress(OSError):
             os.rmdir(marker)
 

@@ -56,6 +56,21 @@ def digest_column(column: Any) -> bytes:
     return b"".join(map(digest_of, column))
 
 
+def stacked(column: Any) -> Any:
+    """Small arrays of one kind as one array, which has the same digests and is read several times as fast."""
+    torch, numpy, first = sys.modules.get("torch"), sys.modules.get("numpy"), column[0]
+    if type(column) is not list or any(type(each) is not type(first) for each in column):
+        return column
+    if torch and type(first) is torch.Tensor:
+        is_plain = all(each.is_cpu and each.layout is torch.strided and not each.is_nested for each in column)
+        stack = torch.stack if is_plain and not first.is_quantized else None
+    else:
+        stack = numpy.array if numpy and type(first) is numpy.ndarray and first.dtype.kind in "biuf" else None
+    if stack is None or not 0 < first.nbytes <= _BLOCK or len({(each.shape, each.dtype) for each in column}) > 1:
+        return column
+    return stack(column)
+
+
 def raw_bytes(value: Any) -> memoryview | None:
     """The elements of a dense tensor or array, without a copy where they lie in order."""
     if is_a(value, "numpy", "ndarray") or is_a(value, "numpy", "generic"):

@@ -14,7 +14,7 @@ from ..events.samples import Column, Delivery, Kind, Samples, Source
 from ..inspection.reach import is_a, is_array
 from ..session import Session
 from . import spans
-from .digests import OF_ABSENT, OF_UNREAD, digest_column
+from .digests import OF_ABSENT, OF_UNREAD, digest_column, stacked
 from .keys import KeyEncoder
 from .walk import ABSENT, Rows, is_scalar
 
@@ -51,7 +51,7 @@ class Recorder:
     def _begin_event(self) -> None:
         self._event = Samples(self._source, self._number, reader=self._reader)
         self._columns: dict[str, _PendingColumn] = {}
-        self._tokens: dict[int, list[Any]] = {}
+        self._tokens: dict[int, Any] = {}
         self._token_count = 0
 
     def add(
@@ -94,15 +94,16 @@ class Recorder:
             if row_bytes * rows.size > affordable or (is_on_device and affordable < float("inf")):
                 self._put(path, _kind_of(first), row_bytes, OF_UNREAD * rows.size)
                 continue
-            self._put(path, _kind_of(first), row_bytes, digest_column(column))
             if is_array(column) and self._shapes.setdefault(path, column.shape[1:]) != column.shape[1:]:
                 self._padded.add(path)
+            values = stacked(column)
+            self._put(path, _kind_of(first), row_bytes, digest_column(values))
             if self._token_field is None and self.rows < _MAX_LABELLED_ROWS and spans.is_text(spans.tokens_in(first)):
                 self._token_field = path
             if path == self._token_field:
-                tokens = [each for each in map(spans.tokens_in, column) if each is not None]
+                tokens = spans.tokens_by_row(values)
                 self._tokens[len(self._event.sizes)] = tokens
-                self._token_count += sum(map(len, tokens))
+                self._token_count += sum(spans.row_lengths(tokens))
 
     def _put(self, name: str, kind: Kind, row_bytes: int, digests: bytes) -> None:
         if name not in self._columns:

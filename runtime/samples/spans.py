@@ -21,7 +21,9 @@ _ODD = 0x9E3779B97F4A7C15
 
 def is_kept(values: Any, one_in: int) -> Any:
     """For an integer or an array of uint64. What is kept one in 8 is also kept one in 4."""
-    return (values * _ODD >> 40) & (one_in - 1) == 0
+    mixed = values * _ODD
+    mixed &= (one_in - 1) << 40
+    return mixed == 0
 
 
 def tokens_in(value: Any) -> Any:
@@ -38,7 +40,18 @@ def tokens_in(value: Any) -> Any:
     if data is None:
         return None
     tokens = numpy.frombuffer(data, kind)
-    return tokens.astype("uint64") if len(tokens) <= _MAX_TOKENS else None
+    return tokens.copy() if len(tokens) <= _MAX_TOKENS else None
+
+
+def tokens_by_row(column: Any) -> Any:
+    """Those of each row that holds tokens."""
+    if is_array(column) and column.ndim == 2 and (tokens := tokens_in(column.reshape(-1))) is not None:
+        return tokens.reshape(column.shape)
+    return [each for each in map(tokens_in, column) if each is not None]
+
+
+def row_lengths(rows: Any) -> list[int]:
+    return [rows.shape[1]] * len(rows) if is_array(rows) else [len(row) for row in rows]
 
 
 def is_text(tokens: Any) -> bool:
@@ -55,14 +68,14 @@ class KeptSpans(NamedTuple):
     """For each batch."""
 
 
-def kept_spans(batches: list[list[Any]], one_in: int) -> list[KeptSpans]:
+def kept_spans(batches: list[Any], one_in: int) -> list[KeptSpans]:
     """Takes the tokens of each row of each batch. No span crosses from one row into the next."""
     numpy = sys.modules["numpy"]
-    rows = [row for batch in batches for row in batch]
-    row_ends = numpy.cumsum([len(row) for row in rows])
-    batch_ends = numpy.cumsum([sum(map(len, batch)) for batch in batches])
-    hashes = (numpy.concatenate(rows) + 1) * _ODD
-    hashes ^= hashes >> 29
+    lengths = [row_lengths(batch) for batch in batches]
+    row_ends = numpy.cumsum([length for batch in lengths for length in batch])
+    batch_ends = numpy.cumsum([sum(batch) for batch in lengths])
+    pieces = (piece for batch in batches for piece in ([batch.ravel()] if is_array(batch) else batch))
+    hashes = numpy.concatenate(list(pieces), dtype="uint64", casting="unsafe")
     found, length = [], 1
     while length < LENGTHS[-1]:
         # Two spans side by side make one of twice the length.

@@ -13,6 +13,7 @@ from ..inspection.reach import attributes_of, is_a, is_array
 
 _SCALARS = (str, bytes, bytearray, int, float, complex, type(None), os.PathLike, enum.Enum)
 _CODE = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType)
+_WITHOUT_PARTS = (*_SCALARS, *_CODE, list, set, frozenset)
 _MAX_DEPTH = 5
 _MAX_FIELDS = 64
 """A mapping or a tuple with more items is a collection, and counts as one field."""
@@ -39,7 +40,7 @@ def is_scalar(value: object) -> bool:
 
 def named_parts(value: Any) -> list[tuple[str, Any]] | None:
     """The items of a mapping, a tuple or an object, each with its step in a path. None for anything else."""
-    if isinstance(value, (*_SCALARS, *_CODE, list, set, frozenset)) or is_array(value):
+    if is_array(value) or isinstance(value, _WITHOUT_PARTS):
         return None
     if isinstance(value, Mapping):
         return [(f"[{key!r}]", item) for key, item in value.items()]
@@ -78,6 +79,8 @@ def _is_list_of_fields(value: Any) -> bool:
 
 
 def rows_of_samples(samples: Sequence[Any]) -> Rows:
+    if samples and all(map(is_array, samples)):
+        return Rows(len(samples), {"": list(samples)})
     columns: dict[str, Any] = {}
     for row, sample in enumerate(samples):
         for path, value in fields_of(sample):

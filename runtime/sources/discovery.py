@@ -53,14 +53,17 @@ class Driver(Audit, Protocol):
         """All that the audited loaders have delivered."""
 
     @property
-    def is_fed_by_a_loader(self) -> bool: ...
+    def trains_on_a_loader(self) -> bool: ...
+
+    @property
+    def reads_a_loader(self) -> bool: ...
 
     def start_again(self) -> NoReturn: ...
 
 
 class Discovery:
     def __init__(self, audit: Driver, tracer: Tracer, model_calls: ModelCalls) -> None:
-        self._audit, self._model_calls = audit, model_calls
+        self._audit, self._tracer, self._model_calls = audit, tracer, model_calls
         self._numbers = itertools.count()
         self._calls: Counter[CodeType] = Counter()
         self._fresh: list[_Result] = []
@@ -75,9 +78,14 @@ class Discovery:
 
     @property
     def _is_over(self) -> bool:
-        return self._model_calls.count > _MOST_MODEL_CALLS or self._audit.is_fed_by_a_loader
+        audit = self._audit
+        return self._model_calls.count > _MOST_MODEL_CALLS or audit.trains_on_a_loader or audit.reads_a_loader
 
     def _called(self, frame: FrameType) -> OnReturn | None:
+        if self._audit.session.serves_loader or self._audit.trains_on_a_loader:
+            self._tracer.remove_broad_hook(self._called)
+            self._forget()
+            return None
         code = frame.f_code
         if self._calls[code] > _MOST_CALLS or threading.current_thread() is not threading.main_thread():
             return None

@@ -90,6 +90,11 @@ class Tracer(abc.ABC):
         """For the functions, of the user's or a library's, that `is_wanted` picks by their code and origin."""
         self._broad_hooks.append((is_wanted, hook))
 
+    def remove_broad_hook(self, hook: OnCall) -> None:
+        self._broad_hooks = [each for each in self._broad_hooks if each[1] != hook]
+        for function in list(self.functions.values()):
+            function.hooks = [each for each in function.hooks if each != hook]
+
     def on_words(self, words: Iterable[str], hook: OnWord) -> None:
         """`hook` runs before each line, of the user's or a library's, that uses one of the words."""
         for word in words:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from loadaudit.auditor.verify.isolation.views import IsolationOptions
 from tests.verify.forked import verify_script
 
 DATA = """
@@ -135,6 +136,17 @@ def test_a_command_that_fails_after_our_cut_keeps_its_results(work):
     outcome = audit(work, loop)
     assert outcome.code == 0 and "may be the cut's doing" in outcome.text, outcome.text
     assert {"duplicate-samples", "lost-samples"} <= set(outcome.report["checks"])
+
+
+def test_without_isolation_no_epoch_is_cut(work):
+    loop = """
+    for epoch in range(3):
+        for batch in DataLoader(rows, 4):
+            step(batch)
+        torch.save(model.state_dict(), "last.pt")
+    """
+    outcome = audit(work, loop, isolation=IsolationOptions(enabled=False))
+    assert outcome.code == 0 and not (work.folder / "last.pt").exists(), outcome.text
 
 
 @pytest.mark.slow
