@@ -172,6 +172,8 @@ class Balance:
         equal = f"{round(given.repeats):,} of {given.rows:,} rows equal an earlier one"
         if self._terms.may_repeat:
             return Same(counts)
+        if self._terms.is_endless and not (given.has_gone_round or self._identity.is_exact or self._identity.span):
+            return Unknown(f"{equal}, and augmentation hides where its first pass ends", counts, lacks_identity=True)
         if given.read.is_whole and (self.due or given).repeats_in_long_runs > self._terms.slack:
             return Unknown(f"{equal}, in long runs: a file may be listed twice, or be drawn twice by design", counts)
         if self.due and self.due.rows and (self._has_reference or self._rare_repeats[1]):

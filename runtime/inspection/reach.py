@@ -52,7 +52,8 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 
 def is_array(value: object) -> bool:
-    return _is_array_class(type(value))
+    cls: type = type(value)
+    return _is_array_class(cls)
 
 
 @functools.lru_cache(maxsize=256)
