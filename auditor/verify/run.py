@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -90,7 +91,10 @@ class Run:
     @property
     def _loader_has_failed(self) -> bool:
         has_hung = bool(self.stalled_for) and self.ended_in_loader
-        return has_hung or (bool(self.exit_code) and any(each.error.type in self.output for each in self.of(Raised)))
+        # A loader that talks to other ranks fails when one of them has gone.
+        first_exit = min((each.time for each in self.of(Exited)), default=math.inf)
+        errors = [each.error for each in self.of(Raised) if each.time < first_exit]
+        return has_hung or (bool(self.exit_code) and any(each.type in self.output for each in errors))
 
     @property
     def has_ranks_elsewhere(self) -> bool:

@@ -35,7 +35,8 @@ def cut(session: Session, iterations: Iterations, epoch: Epoch, fetch: Callable[
         return counts_epochs
     epoch.abandon()
     endings = iterations.end_early(epoch.reader.loader)
-    for _ in range(facts.prefetched + _READ_AHEAD if endings else 0):
+    # Where one rank reads for all, the others have no iteration of their own, and must still take what it sends.
+    for _ in range(facts.prefetched + _READ_AHEAD if endings or facts.dispatches else 0):
         try:
             session.pull(fetch)
         except StopIteration:
