@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from ..families.family import call_before
 from ..inspection.description import gradients_are_on
 from ..inspection.reach import is_a
 from ..session import Session
@@ -27,6 +28,7 @@ class TrainingWatch:
         self._session, self._is_in_backward = session, False
         session.imports.hook("torch.autograd", self._hook_backward)
         session.imports.hook("torch.optim.optimizer", self._hook_optimizers)
+        session.imports.hook("torch.amp.grad_scaler", self._hook_scaler)
 
     def _hook_backward(self, autograd: Any) -> None:
         original = autograd.backward
@@ -53,6 +55,14 @@ class TrainingWatch:
             self.has_stepped = self.has_updated = True
 
         optimizer.register_optimizer_step_post_hook(stepped)
+
+    def _hook_scaler(self, module: Any) -> None:
+        """After an overflow it leaves the optimizer out, and the program counts that step all the same."""
+
+        def updated(*args: Any, **kwargs: Any) -> None:
+            self.has_updated = True
+
+        call_before(module.GradScaler, "update", updated, self._session)
 
 
 def has_model() -> bool:

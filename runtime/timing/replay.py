@@ -114,7 +114,7 @@ def _keep(batch: Any) -> _Kept:
     def to_host(tensor: Any) -> Any:
         if not is_on_gpu(tensor):
             return _clone(tensor)
-        on_host = tensor.detach().to("cpu")
+        on_host = _copy_to(tensor, "cpu")
         devices[id(on_host)] = tensor.device
         return on_host
 
@@ -124,7 +124,7 @@ def _keep(batch: Any) -> _Kept:
 def _restore(kept: _Kept) -> Any:
     def to_its_place(tensor: Any) -> Any:
         if id(tensor) in kept.devices:
-            return tensor.detach().to(kept.devices[id(tensor)])
+            return _copy_to(tensor, kept.devices[id(tensor)])
         return _clone(tensor)
 
     return copy_batch(kept.batch, to_its_place)
@@ -136,8 +136,23 @@ def _share(batch: Any) -> _Copy:
 
 
 def _clone(tensor: Any) -> Any:
-    copied = tensor.detach().clone()
+    copied = _copy_to(tensor, tensor.device) if _has_small_gaps(tensor) else tensor.detach().clone()
     return copied.pin_memory() if is_pinned(tensor) else copied
+
+
+def _copy_to(tensor: Any, device: Any) -> Any:
+    """With the strides of a slice such as `rows[:, :-1]`. With others, a compiled model would be compiled again."""
+    tensor = tensor.detach()
+    if not _has_small_gaps(tensor):
+        return tensor.to(device)
+    return tensor.new_empty_strided(tensor.shape, tensor.stride(), device=device).copy_(tensor)
+
+
+def _has_small_gaps(tensor: Any) -> bool:
+    if tensor.is_nested or tensor.layout is not sys.modules["torch"].strided or 0 in tensor.stride():
+        return False
+    extent = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return bool(tensor.numel() < extent <= 2 * tensor.numel())
 
 
 def copy_batch(batch: Any, copy_tensor: Callable[[Any], Any] = _clone) -> Any:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from ..events.timing import Step, Window
 
 THRESHOLD = 1.2
+_MOST_SLOWDOWN = 2
+"""Replayed steps that take longer than this many real ones did other work, such as compiling."""
 MIN_STEPS = 3
 _BLOCKS = 10
 _STUDENT_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
@@ -75,4 +77,6 @@ def paired_error(pairs: Sequence[tuple[float, float]]) -> float:
 
 def verdict(ratio: Estimate) -> str:
     low, high = ratio.interval
+    if high < 1 / _MOST_SLOWDOWN:
+        return "inconclusive"
     return "input-bound" if low > THRESHOLD else "not-input-bound" if high <= THRESHOLD else "inconclusive"

@@ -173,3 +173,9 @@ def test_lightning_can_still_add_its_sampler(mode):
     rebuilt = data._update_dataloader(evaluator, DistributedSampler(range(8), num_replicas=2, rank=1, shuffle=False))
     assert [batch.tolist() for batch in rebuilt] == [[1, 3], [5, 7]]
     assert evaluator.get_metrics()["total_batches"] == 2
+
+
+def test_a_replayed_slice_keeps_its_strides():
+    rows = torch.arange(66).view(2, 33)
+    (replayed, *_) = LoaderEvaluator([rows[:, :-1]], mode="replay")
+    assert replayed.stride() == (33, 1) and replayed.equal(rows[:, :-1]) and replayed.data_ptr() != rows.data_ptr()

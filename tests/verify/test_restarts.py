@@ -179,3 +179,18 @@ def test_two_loaders_that_one_line_makes_by_turns_are_resumed_each_for_itself(wo
     work.write("train.py", source)
     outcome = verify_script("train.py", resume_with=("train.py",), timeout=30)
     assert sorted(each["restart"]["repeated"] for each in outcome.report["loaders"]) == [0, 120], outcome.text
+
+
+@pytest.mark.slow
+def test_steps_that_a_gradient_scaler_leaves_out_count_too(work):
+    source = LOOP.format(rows=200, saved=10, resumed="pass", stepped="pass", seed="epoch")
+    source = source.replace(
+        "    step = first_epoch", "    scaler = torch.amp.GradScaler('cpu')\n    step = first_epoch"
+    )
+    loss = "model(rows).square().mean()"
+    source = source.replace(loss, f"scaler.scale({loss} * (float('inf') if step in (0, 9, 10) else 1))")
+    work.write(
+        "train.py", source.replace("optimizer.step()", "scaler.step(optimizer), scaler.update(), model.zero_grad()")
+    )
+    outcome = verify_script("train.py", resume_with=("train.py",), timeout=30)
+    assert outcome.report["loaders"][0]["restart"] == {"step": 10, "repeated": 0, "missing": 0}, outcome.text
