@@ -27,7 +27,17 @@ _TOOLBOXES = {
     "fsspec", "zstandard",
 }  # fmt: skip
 _KEPT = {USER: 6, LIBRARY: 2, _TOOLBOX: 2}
-_CALL_THE_USER = ("pull", "_next", "_build", "load", "exec_module", "sample_at", "with_other_draws", "with_fixed_seed")
+_CALL_THE_USER = (
+    "connect",
+    "pull",
+    "_next",
+    "_build",
+    "load",
+    "exec_module",
+    "sample_at",
+    "with_other_draws",
+    "with_fixed_seed",
+)
 _START = real_path(os.getcwd())
 
 

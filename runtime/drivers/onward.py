@@ -87,7 +87,10 @@ class Onward:
     def _lacks_evaluation(self, trainer: Trainer | None) -> bool:
         """A trainer's first look at its evaluation, as Lightning's sanity check, is no epoch."""
         others = [each for each in self._driver.loaders if not each.seen.trains]
-        return self._audits_others and trainer is not None and not any(each.has_been_read for each in others)
+        if self._audits_others and trainer and not any(each.has_been_read for each in others):
+            with self._session.own_work(HOOKS):
+                return trainer.evaluates
+        return False
 
     def _hold_a_step(self, loader: AuditedLoader, epoch: Epoch, fetch: Fetch) -> None:
         """The trainer evaluates after one more step, and drawing on may leave it no batch for that."""

@@ -22,6 +22,10 @@ class Trainer:
     def describe(self) -> TrainerSeen:
         raise NotImplementedError
 
+    @property
+    def evaluates(self) -> bool:
+        raise NotImplementedError
+
     def evaluate_after_next_step(self) -> Undo | None:
         """None if it never evaluates, or will when the epoch is ended."""
         raise NotImplementedError
@@ -34,9 +38,13 @@ class _Lightning(Trainer):
             left = int(trainer.num_training_batches) - trainer.fit_loop.epoch_loop.batch_progress.current.ready
         return TrainerSeen("Lightning", saves=bool(trainer.checkpoint_callbacks), batches_left=left)
 
+    @property
+    def evaluates(self) -> bool:
+        return bool(self._trainer.enable_validation)
+
     def evaluate_after_next_step(self) -> Undo | None:
         """It skips validation after an epoch that is shorter than its loader, and `EarlyStopping` then raises."""
-        if not self._trainer.enable_validation:
+        if not self.evaluates:
             return None
         settings = {"val_check_batch": 1, "check_val_every_n_epoch": 1, "_val_check_time_interval": None}
         return _set_for_now(self._trainer, settings)
@@ -46,6 +54,10 @@ class _Transformers(Trainer):
     def describe(self) -> TrainerSeen:
         arguments = self._trainer.args
         return TrainerSeen("Trainer", arguments.save_strategy != "no", skips_no_data=bool(arguments.ignore_data_skip))
+
+    @property
+    def evaluates(self) -> bool:
+        return bool(self._trainer.args.eval_strategy != "no")
 
     def evaluate_after_next_step(self) -> Undo | None:
         if self._trainer.args.eval_strategy != "steps":

@@ -11,6 +11,7 @@ from typing import Any
 from . import http_clients, relocation
 from .databases import Databases
 from .gate import Gate
+from .interruptions import repeat_connections
 from .memmaps import defer_copies
 from .placeholders import hide_placeholders
 from .state import VIEW_VARIABLE, WORKING_COPY_VARIABLE, ViewState
@@ -43,7 +44,9 @@ def _install_for_servers(state: ViewState, when_imported: WhenImported, on_audit
     gate = Gate(state)
     clients, trackers = http_clients.HttpClients(gate), Trackers(gate)
     on_audit("socket.connect", partial(clients.before_connect, keeper_sees_it=state.has_broker))
-    if not state.has_broker:
+    if state.has_broker:
+        when_imported("socket", repeat_connections)
+    else:
         for event in ("socket.sendto", "socket.sendmsg"):
             on_audit(event, lambda sock, address: gate.require_connection(address) if address else None)
     for module, hook in (

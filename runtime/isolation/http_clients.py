@@ -20,7 +20,7 @@ from .gate import READING_MARK, Gate
 from .http_reads import is_aws_read, only_reads, surely_changes
 
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
-_FRAMES_BELOW_CONNECT = 12
+_FRAMES_BELOW_CONNECT = 13
 """Enough for a SOCKS library between an `HTTPConnection` and its socket."""
 
 _in_checked_request: ContextVar[bool] = ContextVar("in_checked_request", default=False)

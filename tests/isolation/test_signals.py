@@ -57,3 +57,23 @@ def test_a_script_that_fails_by_it_is_told_why(machine, job):
     outcome = machine.verify("--", "sh", "run.sh")
     assert outcome.code == 2 and f"refused its signal to process {job.pid} (sleep)" in outcome.text
     assert job.poll() is None
+
+
+@modes(OVERLAY)
+def test_a_signal_does_not_leave_a_connection_unmade(machine):
+    machine.passes(
+        """
+        import signal, socket
+        with socket.socket(socket.AF_UNIX) as server:
+            server.bind(f"\\0connections-{os.getpid()}")
+            server.listen()
+            signal.signal(signal.SIGALRM, lambda *_: None)
+            signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+            for _ in range(300):
+                with socket.socket(socket.AF_UNIX) as client:
+                    client.connect(server.getsockname())
+                    client.getpeername()
+                    server.accept()[0].close()
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        """
+    )

@@ -86,7 +86,7 @@ def _short_epochs(loader: LoaderRecord) -> Observation | None:
     fresh = [] if loader.may_be_resumed else epochs[:1]
     fresh += [later for earlier, later in itertools.pairwise(epochs) if earlier.complete]
     is_short = any(each.complete and each.batches + allowance < (each.length or 0) for each in fresh)
-    if counts[0] and 0 in counts[1:]:
+    if counts[0] and any(each.complete and not each.batches for each in epochs[1:]):
         return Observation("epochs after the first are empty, with no error", loader.made, [evidence])
     asked = alone.read_apart(Source.SAMPLER)
     if (is_short or (asked and counts[0] < asked.batches)) and (stops := loader.of(StopInGetitem)):
