@@ -236,6 +236,9 @@ RUNTIME_CHECKS = (
         pickled and goes into a fresh loader, which runs one epoch further. `state_dict` and an iterator's `get_state`
         both count. Augmentation may differ, and so may the order of the same remaining samples. A loss is a note only
         where a shuffle buffer can hold it.
+
+        With `--resume`, a command is killed after its first checkpoint and started again. What it then trains on is
+        compared with an unbroken run, into the next epoch. A crash at the restart is this finding too.
         """,
     ),
     Described(
