@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --quiet --numprocesses 4 --dist worksteal
 
-.PHONY: demo test test-slow compiled lint docs benchmark
+.PHONY: demo test test-slow test-exhaustive compiled lint docs benchmark
 
 .venv/installed: requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -23,10 +23,13 @@ demo: .venv/installed
 	$(BIN)/loadaudit tune examples/shards.py:make_loader --step examples/shards.py:train_step
 
 test: compiled
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not exhaustive"
 
 test-slow: compiled
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not exhaustive"
+
+test-exhaustive: compiled
+	$(PYTEST) -m exhaustive
 
 # As pip does. Each of the many processes would otherwise compile it again where Python writes no bytecode.
 compiled: .venv/installed

@@ -35,7 +35,7 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.exhaustive)])
 def test_runs_outside_the_checkout(work, repository, tmp_path, source):
     requirement = f"git+{repository.as_uri()}"
     if source == "wheel":

@@ -67,7 +67,7 @@ def test_a_stream_that_does_not_shard_gets_one_worker_and_the_reason_for_no_more
     assert refused and all("get_worker_info" in each for each in refused)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_no_worker_is_offered_that_would_get_no_shard(tuned):
     tuning = tuned("TwoShards(), num_workers=1", length=50, cost=0.025)
     assert tuning["settings"] == {"num_workers": 2}, tuning

@@ -7,6 +7,7 @@ import pytest
 
 from loadaudit.rules.registry import RULES
 from tests.support import CASES
+from tests.tiers import by_tier
 from tests.verify.forked import verify_factory, verify_script
 
 CHECKPOINT = b"weights that took a week to train"
@@ -57,13 +58,7 @@ def assert_fires_as_expected(case, outcome):
         assert low <= outcome.report["loaders"][0]["timing"]["speedup"] <= high, outcome.text
 
 
-def quick_or_slow(cases):
-    """The first file that shows each check is quick, with its healthy twin."""
-    first = {name: case["file"] for case in reversed(cases) for name in case.get("expect", ())}
-    return [pytest.param(case, marks=() if case["file"] in first.values() else pytest.mark.slow) for case in cases]
-
-
-@pytest.mark.parametrize("case", quick_or_slow(FACTORIES), ids=lambda case: f"{case['file'][:-3]}-{case['target']}")
+@pytest.mark.parametrize("case", by_tier(FACTORIES), ids=lambda case: f"{case['file'][:-3]}-{case['target']}")
 def test_factory(work, case):
     work.copy_case(CASES / case["folder"] / case["file"])
     if case.get("package"):
@@ -113,9 +108,7 @@ def test_some_case_confirms_each_rule():
     assert {case["confirms"] for case in FACTORIES if "confirms" in case} == {rule.code for rule in RULES}
 
 
-@pytest.mark.parametrize(
-    "case", quick_or_slow(COMMANDS), ids=lambda case: " ".join([case["file"], *case.get("args", [])])
-)
+@pytest.mark.parametrize("case", by_tier(COMMANDS), ids=lambda case: " ".join([case["file"], *case.get("args", [])]))
 def test_command(work, case):
     markers = work.copy_case(CASES / case["folder"] / case["file"])
     marked = {

@@ -8,6 +8,7 @@ import pytest
 
 from loadaudit.auditor.errors import Refusal
 from tests.support import CASES
+from tests.tiers import by_tier
 from tests.verify.forked import verify_script
 
 SHARED = json.loads((CASES / "restarts" / "cases.json").read_text())
@@ -57,7 +58,7 @@ def resume_outcome(outcome):
 
 @pytest.mark.parametrize(
     "case",
-    [pytest.param(case, marks=pytest.mark.slow if number > 1 else ()) for number, case in enumerate(SHARED)],
+    by_tier(SHARED, slow_every=2),
     ids=lambda case: " ".join([case["file"], *case.get("args", [])]),
 )
 def test_a_commands_own_resume(work, case):

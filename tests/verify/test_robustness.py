@@ -60,10 +60,10 @@ def interpreter(version):
     return pytest.skip(f"Python {version} is not installed")
 
 
-VERSIONS = pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"])
+BETWEEN = ["3.11", "3.12", "3.13", "3.14"]
 
 
-@VERSIONS
+@pytest.mark.parametrize("version", ["3.10", *BETWEEN, "3.15"])
 def test_the_tracer_undoes_no_write_of_another_thread(work, version):
     work.copy_case(CASES / "versions" / "closure_race.py")
     outcome = work.verify("--python", interpreter(version), "--batches", "4", "closure_race.py:make")
@@ -94,7 +94,9 @@ def test_work_that_is_queued_on_a_second_gpu_counts(work):
 
 
 @pytest.mark.slow
-@VERSIONS
+@pytest.mark.parametrize(
+    "version", ["3.10", *(pytest.param(each, marks=pytest.mark.exhaustive) for each in BETWEEN), "3.15"]
+)
 def test_the_probes_in_an_interpreter_without_loadaudit(work, version):
     work.write("rows.py", FAULTS)
     outcome = work.verify("--python", interpreter(version), "rows.py:Rows")
