@@ -11,7 +11,7 @@ from loadaudit.auditor.report.model import Outcome, Status
 from loadaudit.auditor.verify.accounts.loader_accounts import accounts_of
 from loadaudit.auditor.verify.judges.check import Observation, check, each_loader
 from loadaudit.auditor.verify.judges.evidence import live_tracer, second_epoch, watched, whole_run
-from loadaudit.auditor.verify.judges.same_order import orders_of
+from loadaudit.auditor.verify.judges.same_order import orders_of, something_shuffles
 from loadaudit.auditor.verify.places import users_first
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.auditor.verify.worker_state import changes_that_workers_read
@@ -40,6 +40,8 @@ def _concluded(loader: LoaderRecord) -> Outcome:
         return Outcome(Status.PASSED, f"the order changes over {counted(orders.epochs, 'epoch')}")
     if not loader.of(IterationStarted):
         return Outcome(Status.PASSED, "nothing was seen to shuffle between epochs")
+    if not something_shuffles(loader):
+        return Outcome(Status.PASSED, "nothing was seen to shuffle, and no generator repeats its draws")
     return Outcome(Status.PASSED, "no generator repeats its draws")
 
 

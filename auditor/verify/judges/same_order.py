@@ -31,6 +31,11 @@ def orders_of(loader: LoaderRecord) -> Orders | None:
     return loader.derived(_compare_orders)
 
 
+def something_shuffles(loader: LoaderRecord) -> bool:
+    accounts = accounts_of(loader)
+    return any(_shuffles(each) or each.sampler.shuffles for each in (accounts.alone, *accounts.ranks[:1]))
+
+
 def _compare_orders(loader: LoaderRecord) -> Orders | None:
     accounts = accounts_of(loader)
     found = [each for each in map(_of_rank, dict.fromkeys([accounts.alone, *accounts.ranks[:1]])) if each]
