@@ -61,9 +61,10 @@ def interpreter(version):
 
 
 BETWEEN = ["3.11", "3.12", "3.13", "3.14"]
+VERSIONS = pytest.mark.parametrize("version", ["3.10", *BETWEEN, "3.15"])
 
 
-@pytest.mark.parametrize("version", ["3.10", *BETWEEN, "3.15"])
+@VERSIONS
 def test_the_tracer_undoes_no_write_of_another_thread(work, version):
     work.copy_case(CASES / "versions" / "closure_race.py")
     outcome = work.verify("--python", interpreter(version), "--batches", "4", "closure_race.py:make")
