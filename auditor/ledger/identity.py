@@ -158,7 +158,7 @@ class _Contents:
         stable = self._stable_fields(recurs)
         found = []
         if chosen := self._choose(stable):
-            is_exact = min(recurs[name] for name in chosen) >= tolerances.EXACT
+            is_exact = min(recurs[name] for name in chosen) >= tolerances.EXACT and not self._shows_variants(chosen)
             identity = replace(self._of(chosen), is_stable=True, is_exact=is_exact, is_weak=not self._rich(chosen))
             found.append(identity if self._survives_regrouping(identity, may_be_packed) else self._of(chosen))
         rich = self._rich(self._fields)
@@ -177,6 +177,19 @@ class _Contents:
         if self._columns[name].kind is Kind.TEXT and not self._has_whole_pair and best < tolerances.RECURS:
             return tolerances.RECURS  # Text is seldom augmented, and nothing says that this is.
         return best
+
+    def _shows_variants(self, fields: Sequence[str]) -> bool:
+        """More kinds of row than the data has rows, and yet not all of the data's: an augmentation with few outcomes.
+
+        Two reads from one seed agree on such a field, so their agreement does not make it exact.
+        """
+        given, due, identity = self._given, self._due, self._of(fields)
+        if not (due and due.is_whole and given.is_whole):
+            return False
+        owed = identity.values(due)
+        kinds_owed, kinds_given = len(distinct(owed)), len(distinct(identity.values(given)))
+        has_more_kinds = tolerances.UNIQUE * len(owed) <= kinds_owed < tolerances.EXACT * kinds_given
+        return has_more_kinds and (recurrence(identity, (given, due)) or 0) < tolerances.EXACT
 
     def _stable_fields(self, recurs: dict[str, float]) -> list[str]:
         naming = [recurs[name] for name in self._fields if self._tells_apart([name])]
