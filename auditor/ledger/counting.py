@@ -53,8 +53,13 @@ class Counted:
     def rare_repeats(self, left_out: Array) -> float:
         """In rows, without constants and boilerplate."""
         is_repeated = self.counts > 1
-        counts = self.counts[is_repeated][~np.isin(self.kinds[is_repeated], left_out)]
-        return float((counts - 1).sum()) * self.rows_for_a_value
+        counts, is_left_out = self.counts[is_repeated], np.isin(self.kinds[is_repeated], left_out)
+        repeats = float((counts[~is_left_out] - 1).sum()) * self.rows_for_a_value
+        if not (self.identity.span and repeats):
+            return repeats
+        # A row that repeats brings its boilerplate along, so the other spans stand for all of it.
+        own_share = 1 - float(counts[is_left_out].sum()) / self.values
+        return repeats / max(own_share, tolerances.INFORMATIVE)
 
     @cached_property
     def run_length(self) -> float:
