@@ -57,7 +57,10 @@ def _same_documents(
     rows_for_a_value = due.rows / max(len(after), 1)
     repeated = round(int((np.isin(resumed, before) & ~np.isin(resumed, after)).sum()) * rows_for_a_value)
     counts = Counts(spans.method, given.rows, True, expected=due.rows, repeated=repeated, is_estimate=True)
-    if repeated > terms.slack + 1:  # The document at the checkpoint lies on both sides.
+    # A document that is due on both sides of the checkpoint seems repeated if it is augmented otherwise.
+    on_both_sides = 0 if _agree(spans, terms) else len(np.intersect1d(before, after)) * rows_for_a_value
+    by_chance = tolerances.VARIANTS_SPREAD * on_both_sides
+    if repeated > terms.slack + 1 + by_chance:  # The document at the checkpoint lies on both sides.
         return Different(replace(counts, missing=max(due.rows - given.rows + repeated, 0)), Pattern.OTHER_SAMPLES)
     is_known = np.isin(after, resumed).mean() >= 1 - tolerances.SPANS_ACROSS_DOCUMENTS
     return Same(counts) if is_known and given.rows == due.rows else None

@@ -42,6 +42,8 @@ RECURS_AS_WELL = 0.9
 """Of what the best field reaches. Below that, a field is left out, since it would blur the others."""
 EXACT = 0.95
 """Two whole reads share this much where the identity is exact. `drop_last` after a shuffle takes a few percent."""
+VARIANTS_SPREAD = 3
+"""After a flip, as many documents that come twice differ as agree. The factor allows for chance among a few."""
 REGROUPED = 0.6
 """Rows that match one reader's rows less than this are packed or batched anew. Packing gave 0.17 and less, and a half
 where the first of two readers starts as a single reader does."""
