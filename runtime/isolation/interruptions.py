@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import errno
 import functools
+import os
 from typing import Any
 
 _ATTEMPTS = 20
@@ -28,6 +29,8 @@ def repeat_connections(socket: Any) -> None:
                 if error.errno == errno.EISCONN:  # It was made, and the peer has reset it since.
                     return
                 raise
+        if own.type == socket.SOCK_STREAM and not _has_peer(own):
+            raise InterruptedError(errno.EINTR, os.strerror(errno.EINTR))
 
     socket.socket.connect = connect
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -23,9 +24,31 @@ _ALWAYS_WRITES_BACK = sys.version_info < (3, 11)
 TraceFunction = Callable[[FrameType, str, Any], Any]
 
 
+@functools.cache
+def _repeat_refused_installs() -> None:
+    """Python refuses `sys.settrace` while another thread is inside it, and our audit hook lets threads switch there.
+
+    A thread that is just starting dies of that, such as the one through which a worker hands over its tensors. The
+    refusal clears Python's flag, so the next attempt succeeds.
+    """
+    original = sys.settrace
+
+    @functools.wraps(original)
+    def settrace(function: Any, /) -> None:
+        while True:
+            try:
+                return original(function)
+            except RuntimeError as error:
+                if "another trace function is being installed" not in str(error):
+                    raise
+
+    sys.settrace = settrace
+
+
 class SettraceTracer(Tracer):
     def __init__(self, on_failure: Callable[[Callable[..., Any], Exception], None]) -> None:
         super().__init__(on_failure)
+        _repeat_refused_installs()
         self._trace = _renewing(self._on_call) if _ALWAYS_WRITES_BACK else self._on_call
 
     def start(self) -> None:

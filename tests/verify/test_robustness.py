@@ -107,6 +107,30 @@ def test_the_probes_in_an_interpreter_without_loadaudit(work, version):
     assert work.verify("--python", interpreter(version), "rows.py:healthy").measured == []
 
 
+THREAD_STARTS_DURING_SETTRACE = """
+import sys, threading
+
+def make():
+    ran = []
+    def start_a_thread(event, arguments):
+        if event == "sys.settrace" and threading.current_thread() is threading.main_thread() and not ran:
+            ran.append("started")
+            thread = threading.Thread(target=ran.append, args=["ran"])
+            thread.start()
+            thread.join()
+    sys.addaudithook(start_a_thread)
+    sys.settrace(sys.gettrace())
+    assert ran == ["started", "ran"], ran
+    return [1, 2, 3]
+"""
+
+
+def test_a_thread_that_starts_while_the_tracer_is_switched_still_runs(work):
+    work.write("rows.py", THREAD_STARTS_DURING_SETTRACE)
+    outcome = work.verify("rows.py:make")
+    assert (outcome.code, outcome.measured) == (0, []), outcome.text
+
+
 def test_verdicts(work):
     work.write(
         "rows.py", HELD + "def unused():\n    KeyError()\ndef make():\n    return [len(list(lines(__file__)))]\n"

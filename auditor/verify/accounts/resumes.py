@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from loadaudit.auditor.ledger import tolerances
-from loadaudit.auditor.ledger.answers import Answer, Different, Pattern, Same, Unknown, best_evidence
+from loadaudit.auditor.ledger.answers import Answer, Different, Pattern, Same, Unknown, best_evidence, weakest
 from loadaudit.auditor.ledger.compare import compare
 from loadaudit.auditor.ledger.counting import bare_counts
 from loadaudit.auditor.ledger.table import Selection, chained
@@ -51,6 +51,16 @@ def same_rows(given: Selection, due: Selection, terms: Terms) -> Answer:
     return by_keys if is_augmented else best_evidence([by_keys, by_contents])
 
 
+def _has_new_order(given: Selection, due: Selection, earlier: Selection) -> Answer:
+    """`Same` unless it has the order of the earlier epoch, where the uninterrupted run has another."""
+    order, owed = compare(given, earlier, Aspect.ORDER), compare(due, earlier, Aspect.ORDER)
+    if isinstance(order, Different) or isinstance(owed, Same):
+        return Same(bare_counts(given))
+    if isinstance(order, Same) and isinstance(owed, Different):
+        return Different(order.counts, Pattern.EARLIER_ORDER)
+    return order if isinstance(order, Unknown) else owed
+
+
 class _Comparison:
     """`control` is a second uninterrupted run. Only what it has in common with the first is owed exactly."""
 
@@ -91,22 +101,26 @@ class _Comparison:
             return replace(result, answer=self._after_last_batch(resumed, passes), in_next_epoch=True)
         answer = self._rest_of_epoch(passes[0], rest, resumed)
         later = self._next_epoch(passes[1], resumed.epoch + 1)
-        if isinstance(later, Different) and not isinstance(answer, Different):
-            return replace(result, answer=later, in_next_epoch=True)
-        return replace(result, answer=answer)
+        worse = weakest([answer, later])
+        return replace(result, answer=worse, in_next_epoch=worse is not answer)
 
     def _same_samples(self, given: Selection, due: Selection, epoch: int, terms: Terms) -> Answer:
         return same_rows(given, due, replace(terms, controls=((self._reference[epoch], self._control[epoch]),)))
 
     def _rest_of_epoch(self, given: Selection, due: Selection, resumed: Resumed) -> Answer:
         whole = self._reference[resumed.epoch]
+        terms = Terms(self._free_rows, earlier=whole.steps(0, resumed.batch))
+        answer = self._same_samples(given, due, resumed.epoch, terms)
+        if isinstance(answer, Same) or not self._is_drawn(given, due):
+            return answer
         # With replacement, no sample is owed a turn. It is only wrong to draw again what came before the checkpoint.
-        is_drawn = self._record.sampler.with_replacement and given.rows == due.rows
-        if is_drawn and not isinstance(compare(given, whole, Aspect.ORDER), Same):
-            return Same(bare_counts(given))
-        return self._same_samples(
-            given, due, resumed.epoch, Terms(self._free_rows, earlier=whole.steps(0, resumed.batch))
-        )
+        order = compare(given, whole, Aspect.ORDER)
+        if isinstance(order, Same):
+            return answer
+        return order if isinstance(order, Unknown) else Same(bare_counts(given))
+
+    def _is_drawn(self, given: Selection, due: Selection) -> bool:
+        return self._record.sampler.with_replacement and given.rows == due.rows
 
     def _after_last_batch(self, resumed: Resumed, passes: list[Selection]) -> Answer:
         """A state from the last batch may give one empty pass. One that says the epoch is over may not."""
@@ -126,15 +140,10 @@ class _Comparison:
         """It is as long as it would have been, has the same samples unless chance picks them, and a new order."""
         due = self._reference[number]
         slack = tolerances.padding(1, self._readers, due.widest_batch) + self._free_rows
-        answer = self._same_samples(given, due, number, Terms(slack))
-        is_drawn = self._record.sampler.with_replacement and given.rows == due.rows
-        if isinstance(answer, Different) and not is_drawn:
-            return answer
-        for earlier in self._reference[:number]:
-            order = compare(given, earlier, Aspect.ORDER)
-            if isinstance(order, Same) and isinstance(compare(due, earlier, Aspect.ORDER), Different):
-                return Different(order.counts, Pattern.EARLIER_ORDER)
-        return Same(bare_counts(given))
+        answers = [_has_new_order(given, due, earlier) for earlier in self._reference[:number]]
+        if not self._is_drawn(given, due):
+            answers.insert(0, self._same_samples(given, due, number, Terms(slack)))
+        return weakest([*answers, Same(bare_counts(given))])
 
     def _in_long_epoch(self, given: Selection, batch: int) -> Answer:
         reference, control = self._reference[0], self._control[0]

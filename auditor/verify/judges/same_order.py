@@ -33,7 +33,7 @@ def orders_of(loader: LoaderRecord) -> Orders | None:
 
 def something_shuffles(loader: LoaderRecord) -> bool:
     accounts = accounts_of(loader)
-    return any(_shuffles(each) or each.sampler.shuffles for each in (accounts.alone, *accounts.ranks[:1]))
+    return any(map(_is_shuffled, (accounts.alone, *accounts.ranks[:1])))
 
 
 def _compare_orders(loader: LoaderRecord) -> Orders | None:
@@ -43,9 +43,9 @@ def _compare_orders(loader: LoaderRecord) -> Orders | None:
 
 
 def _of_rank(record: RankRecord) -> Orders | None:
-    shuffles = _shuffles(record)
-    if not (shuffles or record.sampler.shuffles) or record.epoch.selection.rows < FEWEST:
+    if not _is_shuffled(record) or record.epoch.selection.rows < FEWEST:
         return None
+    shuffles = _shuffles(record)
     lines = users_first(shuffles[0].stack) if shuffles else []
     epochs = [each.received for each in record.epochs if each.received.rows]
     if len(epochs) < 2:
@@ -62,6 +62,10 @@ def _of_rank(record: RankRecord) -> Orders | None:
         why = "its epochs have one order, unless your loop tells it the epoch by other means than `set_epoch`"
         answer = Unknown(why)
     return Orders(answer, len(epochs), lines)
+
+
+def _is_shuffled(record: RankRecord) -> bool:
+    return record.sampler.shuffles or bool(_shuffles(record))
 
 
 def _shuffles(record: RankRecord) -> list[Shuffled]:
