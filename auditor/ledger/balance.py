@@ -176,6 +176,9 @@ class Balance:
             return Unknown(f"{equal}, and augmentation hides where its first pass ends", counts, lacks_identity=True)
         if given.read.is_whole and (self.due or given).repeats_in_long_runs > self._terms.slack:
             return Unknown(f"{equal}, in long runs: a file may be listed twice, or be drawn twice by design", counts)
+        is_blurred = not (self._identity.is_exact or self._identity.span)
+        if is_blurred and self.due and self._has_reference and given.rows > self.due.rows + self._terms.slack:
+            return Unknown(f"{equal}, and there are more rows than a single reader gets", counts, lacks_identity=True)
         if self.due and self.due.rows and (self._has_reference or self._rare_repeats[1]):
             is_mostly_repeats = self._rare_repeats[1] > tolerances.MOSTLY_REPEATS * self.due.rows
             # An endless stream that draws a few shards repeats as much by chance, but not each sample equally often.

@@ -8,7 +8,7 @@ from loadaudit.auditor.ledger import matching, tolerances
 from loadaudit.auditor.ledger.answers import Answer, Counts, Different, Same, Unknown, best_evidence
 from loadaudit.auditor.ledger.balance import Balance
 from loadaudit.auditor.ledger.counting import Counted, bare_counts
-from loadaudit.auditor.ledger.identity import Identity, distinct, identities
+from loadaudit.auditor.ledger.identity import Identity, distinct, identities, unless_augmented
 from loadaudit.auditor.ledger.replay import replay
 from loadaudit.auditor.ledger.table import KEY, Selection
 from loadaudit.auditor.ledger.terms import Aspect, Terms
@@ -22,6 +22,8 @@ def compare(given: Selection, due: Selection | None, aspect: Aspect, terms: Term
     if due and terms.second_due:
         controls += ((due, terms.second_due),)
     ladder = identities(given, due, controls)
+    if aspect in (Aspect.REPEATS, Aspect.LOSSES):
+        ladder = [unless_augmented(each, (*controls, (given, due)) if due else controls) for each in ladder]
     if aspect is Aspect.REPEATS:
         return _balance(given, due, ladder, aspect, terms) if given.rows else Same(bare_counts(given))
     if aspect is Aspect.REPLAY:

@@ -131,6 +131,13 @@ def recurrence(identity: Identity, pair: Pair) -> float | None:
     return len(np.intersect1d(first, second, assume_unique=True)) / min(len(first), len(second))
 
 
+def unless_augmented(identity: Identity, pairs: Sequence[Pair]) -> Identity:
+    """Spans that whole reads of the same data mostly disagree on, as under random masking, cannot clear them."""
+    whole = [pair for pair in pairs if identity.span and all(each.is_whole for each in pair)]
+    shares = [share for pair in whole if (share := recurrence(identity, pair)) is not None]
+    return replace(identity, is_stable=False) if shares and max(shares) < tolerances.SPANS_RECUR else identity
+
+
 class _Contents:
     """Finds the fields that augmentation leaves alone."""
 

@@ -47,6 +47,8 @@ VARIANTS_SPREAD = 3
 REGROUPED = 0.6
 """Rows that match one reader's rows less than this are packed or batched anew. Packing gave 0.17 and less, and a half
 where the first of two readers starts as a single reader does."""
+SPANS_RECUR = 0.45
+"""Repacking documents of 16 tokens keeps 0.56 of the spans of 8. Masking 15% of the tokens keeps 0.1 to 0.3."""
 FEWEST_SPANS = 32
 """With fewer, or with less than one for each row, the rows are too short for spans to say more than they do."""
 

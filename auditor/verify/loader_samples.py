@@ -72,6 +72,9 @@ def _account(accounts: Accounts, loader: LoaderRecord) -> Account | None:
         # A map-style dataset is read apart by one reader for each rank, which cannot show what workers repeat.
         counts = answers.repeats.counts
         hides_workers = bool(counts and counts.is_read_apart) and accounts.alone.is_indexed
+        # Nor can the indices, where a process has been seen to ignore them.
+        within = [each.repeats.counts for each in accounts.processes if isinstance(each.repeats, Different)]
+        hides_workers |= bool(counts and counts.is_by_keys) and not all(each.is_by_keys for each in within)
         return _with_repeats_of_one_process(account, hides_workers)
     return account
 

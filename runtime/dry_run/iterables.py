@@ -1,9 +1,4 @@
-"""Read a loader that is no DataLoader with a fixed seed.
-
-Its samples are made out of sight, many to a batch. So the global generators are seeded anew whenever a function of the
-user's is entered, which gives each sample the same draws. A loop that draws until it is content never ends that way, so
-this runs in a fork that can be killed.
-"""
+"""Read a loader that is no DataLoader with a fixed seed, in forks that can be killed."""
 
 from __future__ import annotations
 
@@ -16,12 +11,12 @@ from types import FrameType
 from typing import Any
 
 from ..events.samples import Source
-from ..origins import USER, is_own_error, locate
+from ..origins import is_own_error
 from ..plan import Task
 from ..samples.recorder import Recorder
 from ..samples.walk import rows_of_batch
 from ..session import Session
-from ..state.generators import global_generators, seed
+from ..state.generators import seeding_at_each_call
 from . import forks
 from .orders import Orders
 
@@ -36,12 +31,11 @@ def read_iterable(session: Session, begin: Callable[[], Callable[[], Any]], orde
 
 
 def _read(session: Session, begin: Callable[[], Callable[[], Any]], number: int, seconds: float) -> None:
-    generators, is_fixed = list(global_generators().values()), False
+    seed_anew, is_fixed = seeding_at_each_call(), False
 
     def entered(frame: FrameType, event: str, argument: object) -> None:
-        if is_fixed and event == "call" and locate(frame.f_code.co_filename)[1] == USER:
-            for generator in generators:
-                seed(generator, 0)
+        if is_fixed:
+            seed_anew(frame, event, argument)
 
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import random
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -19,7 +20,7 @@ from ..samples.keys import keys_in
 from ..samples.recorder import Recorder
 from ..samples.walk import rows_of_samples
 from ..session import Session
-from ..state.generators import fixed_seed, generators_in, global_generators, seed, state_digest
+from ..state.generators import fixed_seed, generators_in, global_generators, seed, seeding_at_each_call, state_digest
 
 STORED = "stored"
 """The column that holds a digest of what the dataset stores."""
@@ -79,7 +80,7 @@ class DrawsNothing(Exception):
     """A fixed seed would change nothing."""
 
 
-def with_fixed_seed(stream: Iterator[Any], dataset: Any) -> Iterator[Any]:
+def with_fixed_seed(stream: Iterator[Any], dataset: Any, yields_batches: bool) -> Iterator[Any]:
     """The stream with the same draws for each sample after its first, in which it often orders its files."""
     first = list(itertools.islice(stream, 1))
     generators = generators_in(dataset, stream)
@@ -92,7 +93,9 @@ def with_fixed_seed(stream: Iterator[Any], dataset: Any) -> Iterator[Any]:
     yield from first
     while True:
         with fixed_seed(generators):
+            sys.setprofile(seeding_at_each_call(generators) if yields_batches else None)
             rest = list(itertools.islice(stream, 1))
+            sys.setprofile(None)
         if not rest:
             return
         yield rest[0]

@@ -170,7 +170,9 @@ class DryRun:
     def _read_share_with_fixed_seed(self, number: int, worker: int | None, workers: int) -> None:
         self._become(worker, workers)
         dataset = self._loader.dataset
-        items = reading.stream_items(reading.with_fixed_seed(iter(dataset), dataset))
+        items = reading.stream_items(
+            reading.with_fixed_seed(iter(dataset), dataset, self._loader.batch_sampler is None)
+        )
         with contextlib.suppress(reading.DrawsNothing):
             self._record(Source.FIXED_SEED, number, items, self._seconds, self._most_rows)
 

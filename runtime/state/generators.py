@@ -6,11 +6,13 @@ import contextlib
 import pickle
 import random
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from types import FrameType
 from typing import Any
 
 from ..inspection.description import sample_at
 from ..inspection.reach import is_a, is_generator, reachable
+from ..origins import USER, locate
 from ..samples.digests import short_digest
 
 
@@ -67,6 +69,21 @@ def fixed_seed(others: Iterable[Any] = (), number: int = 0) -> Iterator[None]:
     finally:
         for each, state in zip(generators, states, strict=True):
             set_state(each, state)
+
+
+def seeding_at_each_call(others: Iterable[Any] = ()) -> Callable[[FrameType, str, object], None]:
+    """A profile function for samples that are made many to a batch: each function of the user's starts from one seed.
+
+    A loop that draws until it is content never ends that way, so this belongs in a fork that can be killed.
+    """
+    generators = [*global_generators().values(), *others]
+
+    def entered(frame: FrameType, event: str, argument: object) -> None:
+        if event == "call" and locate(frame.f_code.co_filename)[1] == USER:
+            for generator in generators:
+                seed(generator, 0)
+
+    return entered
 
 
 class FixedSeedDataset:

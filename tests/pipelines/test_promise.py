@@ -14,7 +14,8 @@ from tests.support import ROOT
 QUICK_SEED = 78
 """Its first twelve pipelines start few processes, and ask each check both to fail and to pass."""
 QUICK_SLICE = [draw(QUICK_SEED, number) for number in range(12)]
-RARE = [draw(seed, number) for seed, number in ((2, 101), (3, 20), (3, 23), (3, 43), (3, 55), (6, 1), (6, 9), (7, 43))]
+RARE_NUMBERS = {2: [101], 3: [20, 23, 43, 55], 6: [1, 9], 7: [43], 8: [35, 41, 137, 209]}
+RARE = [draw(seed, number) for seed, numbers in RARE_NUMBERS.items() for number in numbers]
 """Each combines parts that few pipelines do, such as a fault that both a rank and a single process have."""
 
 

@@ -113,7 +113,10 @@ def _losses(record: RankRecord, repeats: Answer) -> Answer:
         return _of_stream(record, record.epoch.selection, Aspect.LOSSES)
     if record.readers > 1 and record.read_apart(Source.ONE_READER) is None:
         return Unknown("its dataset could not be read by a single reader", repeats.counts)
-    answer = _of_stream(record, record.everything, Aspect.LOSSES)
+    due = record.everything
+    if isinstance(repeats, Different) and repeats.pattern is Pattern.COPIES_IN_A_BATCH:
+        due = record.read_apart(Source.ONE_READER) or due  # Only there is each sample seen before the next replaces it.
+    answer = _of_stream(record, due, Aspect.LOSSES)
     if isinstance(answer, Different) and not _passes_on_all(record):
         return Unknown("the loop gets only part of the batches of the DataLoader inside, which may be its design")
     return answer
