@@ -6,7 +6,7 @@ inputs:
     description: Files and folders to lint, separated by spaces or lines.
     default: .
   verify:
-    description: A loader to run, as FILE.py:NAME. The job's `python` must have its dependencies.
+    description: A loader to run, as FILE.py:NAME, and then any that evaluate. The job's `python` must have their dependencies.
     default: ""
   step:
     description: The training step for that loader, as FILE.py:NAME.
@@ -26,8 +26,11 @@ inputs:
   baseline:
     description: A saved JSON report. Only new findings fail.
     default: ""
+  compare:
+    description: The loadaudit.json of an earlier run. The summary then says whether the model is fed something else.
+    default: ""
   fail-on:
-    description: The lowest level that fails the job, and codes that fail it too.
+    description: The lowest level that fails the job, and codes or `data-changed` that fail it too.
     default: ""
 
 outputs:
@@ -56,6 +59,7 @@ runs:
         RESUME_WITH: ${{ inputs.resume-with }}
         ALLOW_HOST: ${{ inputs.allow-host }}
         BASELINE: ${{ inputs.baseline }}
+        COMPARE: ${{ inputs.compare }}
         FAIL_ON: ${{ inputs.fail-on }}
       run: |
         loadaudit="$RUNNER_TEMP/loadaudit-env/bin/loadaudit"
@@ -63,11 +67,13 @@ runs:
         echo "reports=$out" >> "$GITHUB_OUTPUT"
         read -r -d '' -a paths <<< "$PATHS" || true
         read -r -d '' -a hosts <<< "$ALLOW_HOST" || true
+        read -r -d '' -a factories <<< "$VERIFY" || true
+        [ ! -e "${VERIFY%:*}" ] || factories=("$VERIFY")  # One, whose path may hold spaces.
         baseline=(${BASELINE:+--baseline "$BASELINE"})
 
         "$loadaudit" check "${baseline[@]}" --fail-on never --output "$out/run-check.json" -- "${paths[@]}"
         if [ -n "$VERIFY" ]; then
-          "$loadaudit" verify "$VERIFY" ${STEP:+--step "$STEP"} --python python "${baseline[@]}" \
+          "$loadaudit" verify "${factories[@]}" ${STEP:+--step "$STEP"} --python python "${baseline[@]}" \
             "${hosts[@]/#/--allow-host=}" --fail-on never --output "$out/run-verify.json"
         fi
         if [ -n "$COMMAND" ]; then
@@ -79,7 +85,7 @@ runs:
             --fail-on never --output "$out/run-command.json" -- bash -c "$COMMAND"
         fi
 
-        report() { "$loadaudit" report "$out"/run-*.json ${FAIL_ON:+--fail-on "$FAIL_ON"} "$@"; }
+        report() { "$loadaudit" report "$out"/run-*.json ${COMPARE:+--compare "$COMPARE"} ${FAIL_ON:+--fail-on "$FAIL_ON"} "$@"; }
         for format in json sarif html; do
           report --format "$format" > "$out/loadaudit.$format" || [ $? -eq 1 ]
         done

@@ -37,6 +37,10 @@ _CALL_THE_USER = (
     "sample_at",
     "with_other_draws",
     "with_fixed_seed",
+    "survey_stream",
+    "try_stream",
+    "keys_of",
+    "next",
 )
 _START = real_path(os.getcwd())
 

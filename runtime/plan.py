@@ -43,6 +43,8 @@ class Task(str, enum.Enum):
     ONE_READER = "one-reader"
     FIXED_SEED = "fixed-seed"
     TWO_WORKERS = "two-workers"
+    SURVEY = "survey"
+    TRIAL = "trial"
 
 
 LEDGER, STEPS, CHECKPOINTS = "Ledger", "Steps", "Checkpoints"
@@ -58,6 +60,8 @@ class Plan(NamedTuple):
     tasks: tuple[Task, ...] = ()
     target: str = ""
     """Empty for a command."""
+    evaluation: tuple[str, ...] = ()
+    """More factories, whose loaders evaluate. Each one's name is the key of its loader."""
     step: str = ""
     sources: tuple[str, ...] = ()
     guarded: tuple[str, ...] = ("torch",)

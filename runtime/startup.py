@@ -61,7 +61,7 @@ def start_in_fork() -> None:
     start()
 
 
-def run_in_fork(get_target: Callable[[], Any], get_step: Callable[[], Any], place: Frame | None) -> NoReturn:
+def run_in_fork(find: Callable[[str], Any], place: Frame | None) -> NoReturn:
     """The loader need not be importable."""
     start_in_fork()
-    _factories[-1].run_in_fork(get_target, get_step, place)
+    _factories[-1].run_in_fork(find, place)

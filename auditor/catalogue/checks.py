@@ -307,4 +307,73 @@ RUNTIME_CHECKS = (
         structure, type or shape counts as odd where nine samples in ten share another.
         """,
     ),
+    Described(
+        "LA927",
+        "split-leakage",
+        "error",
+        "split first, with a seed that every rank and run shares, and only then oversample, copy or cut windows",
+        """Samples that are evaluated on are also trained on.
+
+        They are found by index, by the bytes of their files, by their contents before augmentation, and by spans of
+        tokens, also on another rank or after a restart. Twins that the data itself holds, boilerplate and rows that are
+        equal by chance are healthy. Scoring the training set beside a true validation set is a note. A large set is
+        sampled, and `--scan` compares all of it.
+        """,
+    ),
+    Described(
+        "LA928",
+        "split-mismatch",
+        "warning",
+        "convert, scale and normalise both splits with the same code, and leave out only the augmentation",
+        """Evaluation's inputs have another type, scale, normalisation or channel order, or its classes other numbers.
+
+        Inputs are compared as the model gets them, so a step may prepare them itself. Strong augmentation, other sizes
+        and a series that drifts are healthy.
+        """,
+    ),
+    Described(
+        "LA929",
+        "random-evaluation",
+        "warning",
+        "give evaluation a dataset object of its own, with a transform that draws nothing",
+        """Evaluation runs training's random transforms.
+
+        Two `Subset`s of one dataset share its transform. Randomness that belongs to the evaluation, such as masking or
+        sampled negatives, is a note.
+        """,
+    ),
+    Described(
+        "LA930",
+        "inexact-evaluation",
+        "warning",
+        "keep `drop_last` for training, and give every evaluation sample to one rank",
+        """An evaluation leaves samples out.
+
+        Padding so that all ranks get equal shares is a note. A limit that the program sets on the batches is healthy.
+        """,
+    ),
+    Described(
+        "LA931",
+        "bad-labels",
+        "warning",
+        "mask the targets by their place, and shift them once",
+        """The targets of a model of tokens teach too little, or the wrong thing.
+
+        A tenth of the rows or more have no target; padding counts in the loss; the end token is in the inputs but never
+        a target; or a causal model's targets equal its inputs, or are shifted twice. Targets are judged where a
+        cross-entropy gets them. Where none is seen, `labels` with -100 count. Masked language models, masked prompts,
+        autoencoders and an ignore index in segmentation are healthy.
+        """,
+    ),
+    Described(
+        "LA932",
+        "poorly-shuffled",
+        "warning",
+        "pass `shuffle=True`, or a sampler that shuffles",
+        """Training batches come sorted by class or by source, in long runs.
+
+        A shuffle buffer that is too small for sorted shards counts too. Length buckets, P-K samplers and series in time
+        order are healthy. For a lone factory with no step, which may be one for evaluation, it is a note.
+        """,
+    ),
 )

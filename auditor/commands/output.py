@@ -49,8 +49,8 @@ def output_options(command: Command) -> Command:
             "--fail-on",
             metavar="WHAT",
             help=(
-                "The lowest level that fails (note, warning, error, never), and codes, names, `slower` or "
-                "`not-checked` that fail too."
+                "The lowest level that fails (note, warning, error, never), and codes, names, `slower`, "
+                "`data-changed` or `not-checked` that fail too."
             ),
             **listed,
         ),

@@ -11,7 +11,9 @@ from loadaudit.auditor.errors import Refusal
 @click.command()
 @click.argument("runs", nargs=-1, required=True, metavar="RUN.json...")
 @output_options
-@click.option("--compare", metavar="OLD.json", help="Show what is new, what is fixed, and how the timing changed.")
+@click.option(
+    "--compare", metavar="OLD.json", help="Show what is new, what is fixed, and how the data and the timing changed."
+)
 def report(runs: tuple[str, ...], compare: str | None, **options: Any) -> None:
     """Merge saved JSON reports, and render them in any format."""
     from loadaudit.auditor.report.compare import compare_reports
@@ -19,8 +21,9 @@ def report(runs: tuple[str, ...], compare: str | None, **options: Any) -> None:
     from loadaudit.auditor.report.merge import merge
 
     output = Output(**options)
-    if "slower" in output.fail_on and not compare:
-        raise Refusal("--fail-on slower needs --compare")
+    for word in ("slower", "data-changed"):
+        if word in output.fail_on and not compare:
+            raise Refusal(f"--fail-on {word} needs --compare")
     inputs = [load_report(path) for path in runs]
     merged = merge(inputs)
     if len(inputs) > 1:

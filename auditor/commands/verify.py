@@ -11,6 +11,7 @@ from loadaudit.auditor.report.model import Finding
 
 @click.command(cls=TakesCommand)
 @running_options
+@click.argument("evaluation", nargs=-1, metavar="[EVALUATION.py:NAME]...")
 @click.option("--replay", is_flag=True, help="For a command: time replayed batches too. Gives the speed-up.")
 @click.option("--resume", is_flag=True, help="For a command: kill it after a checkpoint, and start it again.")
 @click.option("--resume-with", metavar="COMMAND", help="The same, with this command for the second start.")
@@ -27,10 +28,11 @@ from loadaudit.auditor.report.model import Finding
     metavar="N",
     help="For a factory: run it as N ranks too.  [default: 3 if it asks for its rank]",
 )
-@click.option("--scan", is_flag=True, help="Only read every sample once, and list the ones that fail.")
-@click.option("--show-samples", is_flag=True, help="Put the text of samples into the examples of findings.")
+@click.option("--scan", is_flag=True, help="Only read every sample once: list those that fail, and compare splits.")
+@click.option("--show-samples", is_flag=True, help="Put samples into the report: a batch, and examples of findings.")
 @output_options
 def verify(
+    evaluation: tuple[str, ...],
     replay: bool,
     resume: bool,
     resume_with: str | None,
@@ -44,12 +46,15 @@ def verify(
 
     \b
       loadaudit verify data.py:make_loader --step train.py:step
+      loadaudit verify data.py:train data.py:validation
       loadaudit verify --replay -- python train.py --config big.yaml
       loadaudit verify --resume -- python train.py --save-steps 20
     """
     running = Running.taken_from(options)
     if ranks if running.command else sources:
         raise click.UsageError("--ranks goes with FILE.py:NAME, and --source with a command.")
+    if len({running.target, *evaluation}) <= len(evaluation):
+        raise click.UsageError("Name each factory once: the first trains, and the others evaluate.")
     if running.target and replay and not running.step:
         raise click.UsageError("Replaying a factory's batches needs --step.")
     if scan and (replay or sources or running.step or (ranks or 0) > 1):
@@ -66,6 +71,7 @@ def verify(
     request = running.request(
         own,
         own.batches,
+        evaluation=evaluation,
         sources=sources,
         replay=replay,
         ranks=ranks or 0,

@@ -17,6 +17,13 @@ class ReaderCount:
 
 
 @dataclass(frozen=True)
+class Row:
+    at: tuple[int, int | None, int]
+    """Its rank, its worker, and its place in that reader's read."""
+    name: str
+
+
+@dataclass(frozen=True)
 class Counts:
     """In rows. A figure that could not be told is None."""
 
@@ -45,6 +52,8 @@ class Counts:
     readers: list[ReaderCount] = field(default_factory=list)
     repeated_examples: list[str] = field(default_factory=list)
     missing_examples: list[str] = field(default_factory=list)
+    pairs: list[tuple[Row, Row]] = field(default_factory=list)
+    """Some rows that two splits share."""
 
 
 class Pattern(enum.Enum):
@@ -66,6 +75,7 @@ class Pattern(enum.Enum):
     """An epoch has the order of one before it."""
     OTHER_SAMPLES = enum.auto()
     MOVED = enum.auto()
+    SHARED = enum.auto()
 
     @property
     def is_between_readers(self) -> bool:

@@ -9,6 +9,7 @@ from loadaudit.auditor.ledger.answers import Answer, Counts, Different, Same, Un
 from loadaudit.auditor.ledger.balance import Balance
 from loadaudit.auditor.ledger.counting import Counted, bare_counts
 from loadaudit.auditor.ledger.identity import Identity, distinct, identities, unless_augmented
+from loadaudit.auditor.ledger.leakage import shared_rows
 from loadaudit.auditor.ledger.replay import replay
 from loadaudit.auditor.ledger.table import KEY, Selection
 from loadaudit.auditor.ledger.terms import Aspect, Terms
@@ -18,6 +19,8 @@ _NO_TERMS = Terms()
 
 def compare(given: Selection, due: Selection | None, aspect: Aspect, terms: Terms = _NO_TERMS) -> Answer:
     """Whether what was `given` is what was `due`. Repeats can be judged with nothing due, by the readers themselves."""
+    if aspect is Aspect.SHARED and due:
+        return shared_rows(given, due, terms.splits)
     controls = terms.controls
     if due and terms.second_due:
         controls += ((due, terms.second_due),)

@@ -17,7 +17,7 @@ from loadaudit.auditor.ledger.table import KEY, Array, Read, Selection, Values, 
 from loadaudit.runtime.events.samples import Kind
 from loadaudit.runtime.samples.digests import OF_UNREAD, digest_column
 
-_UNREAD = np.frombuffer(OF_UNREAD, np.uint64)[0]
+UNREAD = np.frombuffer(OF_UNREAD, np.uint64)[0]
 _KEY_METHODS = {Kind.INDEX: "sampler indices", Kind.TUPLE: "sampler records", Kind.RECORD: "sampler records"}
 FIELD_KINDS = (Kind.TEXT, Kind.ARRAY, Kind.NUMBER)
 _COUNTED = 8
@@ -78,7 +78,7 @@ class Identity:
         for name, column in present.items():
             # An odd factor for each field keeps two rows apart whose fields are swapped.
             combined += column.values * np.uint64(2 * zlib.crc32(name.encode(errors="replace")) + 1)
-            is_read &= column.values != _UNREAD
+            is_read &= column.values != UNREAD
         counts = read.sizes
         if not is_read.all():
             counts = np.diff(np.concatenate([[0], np.cumsum(is_read)])[np.cumsum(read.sizes)], prepend=0)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from loadaudit.auditor.ledger.table import Selection
 
@@ -21,6 +22,23 @@ class Aspect(enum.Enum):
     """Does a read go on where another was stopped, as far as both were read?"""
     REPLAY = enum.auto()
     """Does it keep clear of what came before the stop, as well as the other does?"""
+    SHARED = enum.auto()
+    """Does it keep clear of the other altogether, as evaluation should of training?"""
+
+
+@dataclass(frozen=True)
+class Splits:
+    """What is known of the columns of two splits."""
+
+    varying: frozenset[str] = frozenset()
+    """Those that augmentation changes."""
+    whole_origins: frozenset[str] = frozenset()
+    """The origins of which an evaluation sample uses all."""
+    bits: Mapping[str, float] = field(default_factory=dict)
+    """The information in a row's field."""
+    has_pictures: bool = False
+    token_bits: float = 0
+    """The information in one token, where whole rows of tokens are learned. Otherwise spans show nothing."""
 
 
 @dataclass(frozen=True)
@@ -40,5 +58,6 @@ class Terms:
     may_repeat: bool = False
     """A reader's own repeats may be its design."""
     is_endless: bool = False
+    splits: Splits = Splits()
     hidden_readers: int = 0
     """Threads or processes that make the rows, where it cannot be seen which made which."""

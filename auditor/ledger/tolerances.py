@@ -139,6 +139,32 @@ SEEN_BY_CHANCE = 0.5
 LOCAL_REORDER = 0.25
 """Rows may be this share of the read away from their place. Beyond it, a late row cannot be told from a lost one."""
 
+# Between splits.
+
+FEWEST_LEAKED = 3
+"""Rows that are only equal, and not the same index or file. Real sets have a twin or two across any split."""
+LEAKED_TWINS = 0.2
+"""Where training repeats itself as much, this share of equal rows is still a leak, if they cannot be chance. Real
+corpora have a few percent, and oversampling before the split gave 0.46."""
+FEWEST_LEAKED_KINDS = 5
+"""Fewer are placeholders, such as a blank image."""
+CHANCE_BITS = 7
+"""Rows cannot be equal by chance if they hold so many bits more than it takes to number the training rows."""
+CORRELATED = 0.5
+"""Neighbouring values depend on each other, so only this share of their information is counted. English has 4.7 bits
+for a letter alone, and about 2 in context."""
+LEAKED_ROW = {8: 0.3, 32: 0.2}
+"""By the length of the spans: the share of a row's rare ones that training must hold. Half of 64 tokens gives 0.44."""
+LEAKED_SPANS = 0.5
+"""Where training's rows share as much among themselves, this share of all spans must be known. Windows that overlap by
+half gave 0.75, and each row of a template keeps a part of its own."""
+BOILERPLATE = 4
+"""A span that training holds this many times as often as most is a prompt or a header."""
+RULED_OUT = 3
+"""A leak that a sample should have met so many times is missed once in twenty."""
+LEAST_RULED_OUT = 0.25
+"""A sample that cannot rule out a leak of this share decides nothing."""
+
 # Reports from several machines.
 
 SHARED_VALUES = 16_384

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import base64
 import dataclasses
 import json
 import re
@@ -10,8 +11,14 @@ from loadaudit.auditor.report.questions import answers_for
 _NUMBER_LIST = re.compile(r"\[\n[\s\d.,e+-]+\]")
 
 
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
 def dumps(data: object) -> str:
-    text = _NUMBER_LIST.sub(lambda match: "[" + " ".join(match[0][1:-1].split()) + "]", json.dumps(data, indent=2))
+    text = _NUMBER_LIST.sub(
+        lambda match: "[" + " ".join(match[0][1:-1].split()) + "]", json.dumps(data, indent=2, default=_base64)
+    )
     # A CI runner reads `##[` anywhere in a printed line as a command. A JSON reader sees no difference.
     return re.sub(r"#(?=#(vso)?\[)", r"\\u0023", text) + "\n"
 

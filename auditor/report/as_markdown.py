@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from loadaudit.auditor.report import phrases, questions
+from loadaudit.auditor.report import data_phrases, phrases, questions
 from loadaudit.auditor.report.escaping import counted, plain, plain_lines
 from loadaudit.auditor.report.model import Finding, Loader, Report
 
@@ -19,6 +19,7 @@ def render(report: Report) -> str:
     head += [_block(report.failure[:4000])] if report.failure else []
     for fault in report.own_faults[:_MAX_FAULTS]:
         head += [f"**Internal error.** {_text(phrases.own_fault(fault)[:500])}", _block(fault.traceback[-2000:])]
+    head += _section("Changes", phrases.changes(report))
     groups = questions.grouped(report)
     head += [part for loaders, answers in groups[:_MAX_LOADERS] for part in _questions(loaders, answers)]
     alike = [id(loader) for loaders, _ in groups for loader in loaders[1:]]
@@ -26,7 +27,7 @@ def render(report: Report) -> str:
     head += [part for loader in unlike[:_MAX_LOADERS] for part in _loader(loader)]
     if left_out := len(unlike[_MAX_LOADERS:]):
         head.append(f"{counted(left_out, 'more loader')} did not fit. The HTML report has all.")
-    tail = [*_section("Changes", phrases.changes(report)), *_section("Not checked", phrases.skipped(report))]
+    tail = [*_section("Not checked", phrases.skipped(report))]
     tail += map(_text, report.messages[:_MAX_ROWS])
     room = _MAX_CHARACTERS - sum(map(len, head + tail))
     findings = []
@@ -92,6 +93,8 @@ def _loader(loader: Loader) -> Iterator[str]:
         *(phrases.rank_summary(loader, e) for e in timed),
     ]
     rows += [_text(f"samples: {phrases.account_summary(loader.account)}")] if loader.account else []
+    rows += [_text(f"sources: {data_phrases.sources_summary(loader.sources)}")] if loader.sources else []
+    rows += [_text(data_phrases.field_summary(field)[:300]) for field in loader.fields[:4]]
     rows += [_text(f"{each.share:.0%} {each.kind} {phrases.stage_summary(each)}") for each in loader.stages[:5]]
     rows += map(_text, [phrases.tuning_summary(loader.tuning), *loader.tuning.changes] if loader.tuning else [])
     rows += [

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from click import style
 
-from loadaudit.auditor.report import phrases, questions
+from loadaudit.auditor.report import data_phrases, phrases, questions
 from loadaudit.auditor.report.escaping import plain, plain_lines
-from loadaudit.auditor.report.model import Finding, Loader, OwnError, Report, Tuning
+from loadaudit.auditor.report.model import SEVERITIES, Finding, Loader, OwnError, Report, Tuning
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "input-bound": "yellow", "not-input-bound": "green"}
 _ANSWER_COLOURS = {questions.YES: "green", questions.NO: "red", questions.NOTE: "cyan", questions.UNKNOWN: "yellow"}
 _LABEL_WIDTH = 16
-_SHOWN_READERS, _SHOWN_STAGES, _SHOWN_TRACEBACK = 12, 10, 12
+_SHOWN_READERS, _SHOWN_STAGES, _SHOWN_TRACEBACK, _SHOWN_FIELDS = 12, 10, 12, 4
 
 
 def render(report: Report) -> str:
@@ -27,6 +27,8 @@ def render(report: Report) -> str:
             blocks.append(list(_loader(loader))[is_named:])
     # The timing verdict and the next step already say all that a data-bound note would.
     standing = [each for each in report.findings if each.stands and (each.failing or each.name != "data-bound")]
+    if report.loaders:
+        standing.sort(key=lambda each: SEVERITIES.index(each.severity))
     blocks += [list(_finding(finding)) for finding in standing]
     unconfirmed = [finding for finding in report.findings if not finding.stands]
     blocks.append(
@@ -83,6 +85,15 @@ def _loader(loader: Loader) -> Iterator[str]:
         more = f"and {len(readers) - _SHOWN_READERS} more readers" if readers[_SHOWN_READERS:] else ""
         if account.repeated or account.missing or len({each.batches for each in account.readers} - {None}) > 1:
             yield from _details([*readers[:_SHOWN_READERS], more, *account.examples])
+    if loader.sources:
+        yield _row("sources", data_phrases.sources_summary(loader.sources))
+    telling = [
+        field
+        for field in loader.fields
+        if data_phrases.figures_of(field) and (field.form, len(field.shape)) != ("mask", 1)
+    ]
+    for number, field in enumerate(telling[:_SHOWN_FIELDS]):
+        yield _row("" if number else "fields", data_phrases.field_summary(field))
 
 
 def _tuning(tuning: Tuning) -> Iterator[str]:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+from loadaudit.auditor.report.contents import DataChange
+from loadaudit.auditor.report.data_changes import UNDECIDED, data_change
 from loadaudit.auditor.report.model import Comparison, Finding, Loader, Report, TimingChange
 
 
@@ -15,7 +19,22 @@ def compare_reports(old: Report, new: Report) -> Comparison:
         mended=mended,
         unjudged=[finding for finding in gone if finding not in mended],
         timing=[change for change in changes if change],
+        data=list(_data_changes(old, new)),
     )
+
+
+def _data_changes(old: Report, new: Report) -> Iterator[DataChange]:
+    """A loader that only one of the runs came to may have been out of the other's reach."""
+    pairs = [(_counterpart(loader, old, new), loader) for loader in new.loaders]
+    for earlier, later in pairs:
+        yield (
+            data_change(earlier, later)
+            if earlier
+            else DataChange(later.name, UNDECIDED, details=["it is not in the old report"])
+        )
+    for earlier in old.loaders:
+        if all(earlier is not matched for matched, _ in pairs):
+            yield DataChange(earlier.name, UNDECIDED, details=["it is not in the new report"])
 
 
 def _standing(report: Report) -> dict[str, Finding]:
@@ -31,10 +50,19 @@ def _was_looked_for(old: Finding, report: Report) -> bool:
 
 
 def _counterpart(loader: Loader, old: Report, new: Report) -> Loader | None:
-    """By name, or, since the line in a name moves, by its place among the loaders of its file."""
-    same_name = next((each for each in old.loaders if each.name == loader.name), None)
-    earlier, later = ([each for each in report.loaders if each.path == loader.path] for report in (old, new))
-    return same_name or (earlier[later.index(loader)] if len(earlier) == len(later) else None)
+    """By name, or else, since lines move and files are renamed, by its place among those of its file or its role."""
+    alike = [[each for each in report.loaders if each.training == loader.training] for report in (old, new)]
+    if {each.name for each in alike[1]} <= {each.name for each in alike[0]}:
+        return next(each for each in alike[0] if each.name == loader.name)
+    in_its_file = [[each for each in own if each.path == loader.path] for own in alike]
+    for earlier, later in (in_its_file, alike):
+        if len(earlier) == len(later):
+            before, after = (
+                sorted(own, key=lambda each: (each.path, each.cell or 0, each.line, each.name))
+                for own in (earlier, later)
+            )
+            return before[[id(each) for each in after].index(id(loader))]
+    return next((each for each in alike[0] if each.name == loader.name), None)
 
 
 def _change(old: Loader, new: Loader) -> TimingChange | None:

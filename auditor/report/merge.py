@@ -59,6 +59,8 @@ def _loaders(loaders: Iterable[Loader]) -> list[Loader]:
             ranks = sorted([*whole.ranks, *loader.ranks], key=lambda rank: rank.rank)
             usage = [*whole.series.usage, *loader.series.usage]
             combined = replace(loader if slower else whole, ranks=ranks, account=None)
+            # That of the first rank's machine, so that two merged reports hold the same one.
+            combined.feed = min(whole, loader, key=lambda each: each.ranks[0].rank).feed
             combined.outcomes = _outcomes(whole, loader)
             merged[merged.index(whole)] = replace(combined, series=replace(combined.series, usage=usage))
         elif loader not in merged:

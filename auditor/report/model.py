@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loadaudit import __version__
+from loadaudit.auditor.report.contents import DataChange, Feed, Field, Preview, SourceShare
 
 SCHEMA_VERSION = 1
 SEVERITIES = ("error", "warning", "note")
@@ -289,6 +290,10 @@ class Loader:
     """`training`, `evaluation` or `other`. Empty in reports that are older than it."""
     restart: Restart | None = None
     cell: int | None = None
+    fields: list[Field] = field(default_factory=list)
+    sources: list[SourceShare] = field(default_factory=list)
+    feed: Feed | None = None
+    preview: Preview | None = None
 
 
 @dataclass
@@ -320,6 +325,7 @@ class Comparison:
     mended: list[Finding] = field(default_factory=list)
     unjudged: list[Finding] = field(default_factory=list)
     timing: list[TimingChange] = field(default_factory=list)
+    data: list[DataChange] = field(default_factory=list)
 
 
 @dataclass
@@ -342,6 +348,10 @@ class Report:
     messages: list[str] = field(default_factory=list)
     output: str = ""
     own_faults: list[OwnError] = field(default_factory=list)
+
+    @property
+    def data_has_changed(self) -> bool:
+        return any(each.verdict == "changed" for each in self.comparison.data) if self.comparison else False
 
     @property
     def undecided(self) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from loadaudit.auditor.report import questions
+from loadaudit.auditor.report import data_phrases, questions
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.report.model import (
     SEVERITIES,
@@ -41,6 +41,8 @@ def headline(report: Report) -> str:
         return f"Found settings that are {tuning.speedup:.2f}x faster" if tuning.settings else "No change to offer"
     standing = Counter(finding.severity for finding in report.findings if finding.stands)
     counts = ", ".join(counted(standing[severity], severity) for severity in SEVERITIES if standing[severity])
+    if report.data_has_changed:
+        return "The model is fed something else" + (f"; found {counts}" if counts else "")
     if counts:
         return f"Found {counts}"
     if not (report.files_checked or report.loaders or report.checks):
@@ -78,6 +80,10 @@ def loader_facts(loader: Loader) -> str:
     parts += [] if loader.scan else [counted(loader.batches_delivered or loader.batches, "batch")]
     role = _ROLES.get(loader.role, "" if loader.training else "no training seen")
     return ", ".join(filter(None, [role, *parts]))
+
+
+def role_of(loader: Loader) -> str:
+    return "Training" if loader.training else "Evaluation" if loader.role == "evaluation" else "Another loader"
 
 
 def group_heading(loaders: Sequence[Loader]) -> str:
@@ -202,9 +208,10 @@ def timing_change(change: TimingChange) -> str:
 
 def changes(report: Report) -> list[tuple[str, str]]:
     """A label and a line for each difference from the compared report and from the baseline."""
-    rows = []
+    rows: list[tuple[str, str]] = []
     if compared := report.comparison:
         groups = (("new", compared.new), ("fixed", compared.mended), ("not rechecked", compared.unjudged))
+        rows += map(data_phrases.data_change, compared.data)
         rows += [(label, f"{each.code} {each.place} {each.message}") for label, group in groups for each in group]
         rows += [("timing", timing_change(change)) for change in compared.timing]
         rows = rows or [("compared", "nothing is new or fixed")]

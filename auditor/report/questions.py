@@ -7,13 +7,17 @@ from dataclasses import dataclass
 from loadaudit.auditor.report.model import SEVERITIES, Loader, Outcome, Report, Status
 
 YES, NO, NOTE, UNKNOWN = "yes", "NO", "note", "?"
-_FED = "The step is fed"
+_FED, _APART = "The step is fed", "Splits are apart"
 QUESTIONS = {
     "Every sample once": ("duplicate-samples", "lost-samples"),
     "Each epoch is new": ("repeated-randomness", "stale-worker-state"),
     "Resumes exactly": ("broken-resume",),
+    _APART: ("split-leakage",),
+    "Evaluation is exact": ("inexact-evaluation", "split-mismatch", "random-evaluation"),
     "Batches are sound": (
         "bad-samples",
+        "bad-labels",
+        "poorly-shuffled",
         "mutated-samples",
         "swallowed-exception",
         "unraised-exception",
@@ -46,6 +50,8 @@ def answers_for(loader: Loader) -> list[Answered]:
     for question, checks in QUESTIONS.items():
         outcomes = [loader.outcomes[check] for check in checks if check in loader.outcomes]
         outcomes = [each for each in outcomes if each.outcome is not Status.NOT_APPLICABLE]
+        if question == _APART and not loader.training and not any(each.severity == "note" for each in outcomes):
+            continue  # It is answered for the training loader.
         if outcomes and (question != _FED or is_timed(loader) or any(each.code for each in outcomes)):
             found.append(_answer(question, outcomes))
     return found
@@ -81,6 +87,10 @@ def grouped(report: Report) -> list[tuple[list[Loader], list[Answered]]]:
                 0
             ].append(loader)
     return list(groups.values())
+
+
+def worst_first(answers: list[Answered]) -> list[Answered]:
+    return sorted(answers, key=lambda each: (NO, UNKNOWN, NOTE, YES).index(each.answer))
 
 
 def is_green(report: Report) -> bool:

@@ -39,6 +39,7 @@ class VerifyLoader:
         target: Any = None,
         step: Callable[[Any], object] | str | None = None,
         *,
+        evaluation: Sequence[Any] = (),
         command: str | Sequence[str] = (),
         resume: bool = False,
         resume_with: str | Sequence[str] | None = None,
@@ -58,10 +59,17 @@ class VerifyLoader:
         from loadaudit.runtime.startup import run_in_fork
 
         __tracebackhide__ = True
-        if (target is None) == (not command) or (step or ranks if command else resume or resume_with):
+        if (target is None) == (not command) or (step or ranks or evaluation if command else resume or resume_with):
             raise TypeError("give either a target, with its step and ranks, or a command, with its resume")
-        if step is not None and isinstance(step, str) != isinstance(target, str):
-            raise TypeError("give the target and the step both as objects, or both as names")
+        if not isinstance(evaluation, (list, tuple)):
+            raise TypeError("give `evaluation` as a list of loaders or factories")
+        if len({isinstance(each, str) for each in (target, step, *evaluation) if each is not None}) > 1:
+            raise TypeError("give the target, the step and the evaluation all as objects, or all as names")
+        by_label: dict[str, Any] = {}
+        for each in (target, step, *evaluation):
+            label = _label(each)
+            by_label[f"{label} #{len(by_label)}" if label in by_label else label] = each
+        target_label, step_label, *evaluation_labels = by_label
         secrets = Secrets()
         try:
             words = words_of(command)
@@ -72,11 +80,7 @@ class VerifyLoader:
             policy = FailOn.parse(fail_on, "fail_on") if fail_on else own.fail_on
             caller = sys._getframe(1)
             place = frame_at(caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name)
-            forked = (
-                None
-                if isinstance(target, str) or command
-                else functools.partial(run_in_fork, lambda: target, lambda: step, place)
-            )
+            forked = None if isinstance(target, str) or command else functools.partial(run_in_fork, by_label.get, place)
             hosts = [allow_host] if isinstance(allow_host, str) else allow_host
             options = IsolationOptions(
                 enabled=isolation,
@@ -86,16 +90,21 @@ class VerifyLoader:
             )
             request = Request(
                 batches or own.batches,
-                "" if command else _label(target),
-                _label(step) if step else "",
+                "" if command else target_label,
+                step_label if step else "",
                 words,
                 restart=restart,
                 forked=forked,
                 ranks=ranks or 0,
                 isolation=options,
+                evaluation=tuple(evaluation_labels),
             )
             run = functools.partial(verify, watch=Watch(timeout or own.timeout), settings=settings)
-            report = _verify_without_gpu(run, request, target, step) if forked and fork_loses_gpu() else run(request)
+            report = (
+                _verify_without_gpu(run, request, target, step, evaluation)
+                if forked and fork_loses_gpu()
+                else run(request)
+            )
         except Refusal as refusal:
             raise pytest.fail.Exception(f"loadaudit: {secrets.mask(str(refusal))}", pytrace=False) from None
         policy.apply(report)
@@ -105,7 +114,9 @@ class VerifyLoader:
         return report
 
 
-def _verify_without_gpu(run: Callable[[Request], Report], request: Request, target: Any, step: Any) -> Report:
+def _verify_without_gpu(
+    run: Callable[[Request], Report], request: Request, target: Any, step: Any, evaluation: Sequence[Any]
+) -> Report:
     """Most loaders need a GPU only to pin their batches. One that fails without it gets a new process, if it can."""
     assert request.forked
     gpu = HiddenGpu()
@@ -119,12 +130,13 @@ def _verify_without_gpu(run: Callable[[Request], Report], request: Request, targ
             report.messages.append(f"It ran without the GPU and pinned nothing: {_FORK_LACKS_GPU}.")
             return report
     target_name, step_name = importable_name(target), importable_name(step) if step else ""
-    if target_name is None or step_name is None:
+    evaluation_names = tuple(filter(None, map(importable_name, evaluation)))
+    if target_name is None or step_name is None or len(evaluation_names) < len(evaluation):
         raise Refusal(
             f"{request.target} or its step needs the GPU, but {_FORK_LACKS_GPU}. Pass functions that are defined at "
             "the top of a module, which can be run in a new process"
         )
-    report = run(replace(request, target=target_name, step=step_name, forked=None))
+    report = run(replace(request, target=target_name, step=step_name, evaluation=evaluation_names, forked=None))
     report.messages.append(f"It was imported in a new process, without the test's patches: {_FORK_LACKS_GPU}.")
     return report
 

@@ -31,7 +31,10 @@ class Measured:
 
     def is_about(self, loader: LoaderRecord) -> bool:
         known = [each.key for each in loader.recording.loaders]
-        return self.observation.loader == loader.key or self.observation.loader not in known
+        return (
+            loader.key in (self.observation.loader, self.observation.other_loader)
+            or self.observation.loader not in known
+        )
 
 
 def join(

@@ -29,7 +29,7 @@ def add_samples(summary: Loader, loader: LoaderRecord) -> None:
         summary.world_size = accounts.world
         summary.ranks = [_rank(each) for each in accounts.ranks]
         summary.straggler = find_straggler(summary.ranks)
-    if not has_ledger:
+    if not has_ledger or loader.recording.is_scan:
         return
     if loader.recording.restarted and loader.trains:
         summary.restart = _restart(loader)

@@ -32,7 +32,7 @@ def name_of(loader: LoaderRecord) -> str:
     recording, name = loader.recording, place_name(loader.made)
     twins = [each for each in recording.loaders if place_name(each.made) == name]
     if not recording.is_command or len(twins) == 1:
-        return name if recording.is_command else recording.target
+        return name if recording.is_command else loader.key or recording.probed.plan.target
     others = {frame for twin in twins if twin is not loader for frame in twin.made}
     if differing := next((frame for frame in loader.made if frame not in others), None):
         return f"{name} via {place_name((differing,)) if differing.origin == USER else differing.function}"

@@ -9,12 +9,14 @@ from loadaudit.runtime.plan import CHECKPOINTS, LEDGER, STEPS, Pass, Plan, Task
 
 _ALWAYS: set[Work] = {"Exits", "Readers", "Lines", Pass.CHECKS}
 _FOR_ADVICE: set[Work] = {Task.TWO_WORKERS}
+_FOR_THE_REPORT: set[Work] = {"Mixtures", "Chance"}
+"""Beside what the checks of contents use: the shares of the sources, and what `report --compare` needs."""
 _ONLY_FOR_FACTORIES: set[Work] = {Pass.BREAKS, Pass.RESUME, "Ranks"}
 # A factory's single process has been through everything else.
 _UNDER_RANKS: set[Work] = {
     *(Pass.CHECKS, Pass.DRAW_ON, Pass.RESUME),
     *(LEDGER, "Exits", "Readers", "Randomness", "Shuffles", "State", "Parallelism"),
-    *(Task.SAMPLER, Task.ONE_READER, Task.FIXED_SEED),
+    *(Task.SAMPLER, Task.ONE_READER, Task.FIXED_SEED, Task.SURVEY),
 }
 _EPOCHS_UNDER_RANKS = 2
 # The first run of a rehearsal has been through everything else.
@@ -30,6 +32,10 @@ class Plans:
         self._work = _ALWAYS | {work for check in checks for work in check.uses}
         if LEDGER in self._work:
             self._work |= _FOR_ADVICE
+        if Task.TRIAL in self._work:
+            self._work |= _FOR_THE_REPORT
+        if base.shows_samples:
+            self._work.add("Previews")
         self._timing: set[Work] = {Pass.TIMING, Pass.PROFILE, *([Pass.REPLAY] if replays else [])}
 
     def _of(self, work: Collection[Work]) -> Plan:
@@ -48,7 +54,7 @@ class Plans:
         return self._of(work)._replace(recorded_epochs=self.base.batches)
 
     def after_restart(self) -> Plan:
-        return self._of(_AFTER_RESTART)._replace(recorded_epochs=self.base.batches)
+        return self._of(_AFTER_RESTART | self._work & {Task.SURVEY})._replace(recorded_epochs=self.base.batches)
 
     def factory_timing(self) -> Plan:
         return self._of(self._timing)
@@ -57,13 +63,14 @@ class Plans:
         return self._of(self._work)
 
     def factory_ranks(self, world: int) -> Plan:
-        return self._of(self._work & _UNDER_RANKS)._replace(world=world, step="", epochs=_EPOCHS_UNDER_RANKS)
+        work = self._work & _UNDER_RANKS - (set() if self.base.evaluation else {Task.SURVEY})
+        return self._of(work)._replace(world=world, step="", epochs=_EPOCHS_UNDER_RANKS)
 
     def scan(self) -> Plan:
-        return self._of({Pass.SCAN})
+        return self._of({Pass.SCAN, *([LEDGER] if Task.TRIAL in self._work else [])})
 
     def speed_trial(self) -> Plan:
         return self._of({Pass.TIMING})._replace(epochs=None)
 
     def data_trial(self) -> Plan:
-        return self._of(self._work - _ONLY_FOR_FACTORIES - {STEPS} | {"Fingerprints"})
+        return self._of(self._work - _ONLY_FOR_FACTORIES - {STEPS, Task.SURVEY, Task.TRIAL} | {"Fingerprints"})

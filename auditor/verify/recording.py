@@ -167,7 +167,7 @@ class LoaderRecord:
     def trains(self) -> bool:
         """Where nothing in the command ever trains, a loader is taken to if it is read with gradients on."""
         if not self.recording.is_command:
-            return True
+            return not self.key
         everyone, own = self.recording.of(TrainingSeen), self.of(TrainingSeen)
         if any(each.trains for each in everyone):
             return any(each.trains for each in own)
@@ -177,7 +177,8 @@ class LoaderRecord:
     def role(self) -> str:
         if self.trains:
             return "training"
-        return "evaluation" if any(each.reaches_model for each in self.of(TrainingSeen)) else "other"
+        reaches_model = any(each.reaches_model for each in self.of(TrainingSeen))
+        return "evaluation" if reaches_model or not self.recording.is_command else "other"
 
     @property
     def leads(self) -> bool:

@@ -34,6 +34,8 @@ class Request:
     restart: tuple[str, ...] = ()
     """The command that resumes, where a restart is rehearsed."""
     forked_restart: Callable[[], object] | None = None
+    evaluation: tuple[str, ...] = ()
+    """More factories, whose loaders evaluate what the target trains."""
 
     @property
     def replays(self) -> bool:
@@ -41,7 +43,7 @@ class Request:
 
     @property
     def label(self) -> str:
-        return self.target or shlex.join(self.command)
+        return " ".join([self.target, *self.evaluation]) if self.target else shlex.join(self.command)
 
 
 def restart_command(command: Sequence[str], resume: bool, resume_with: str | Sequence[str] | None) -> tuple[str, ...]:

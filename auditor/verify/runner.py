@@ -67,7 +67,7 @@ class Runner:
     """Carries out a request's runs, and refuses where there is nothing to judge."""
 
     def __init__(self, request: Request, watch: Watch, settings: SettingsFinder) -> None:
-        specs = [each for each in (request.target, request.step, *request.sources) if each]
+        specs = [each for each in (request.target, *request.evaluation, request.step, *request.sources) if each]
         for spec in () if request.forked else specs:
             check_spec(spec)
         self._request, self._watch, self._settings = request, watch, settings
@@ -77,6 +77,7 @@ class Runner:
             request.batches,
             os.getcwd(),
             target=request.target,
+            evaluation=request.evaluation,
             step=request.step,
             sources=request.sources,
             guarded=settings.for_folder(os.getcwd()).guarded_packages,

@@ -16,6 +16,7 @@ from loadaudit.auditor.verify.faults import Faults
 from loadaudit.auditor.verify.join import Measured, join
 from loadaudit.auditor.verify.judges.check import Check, Observation
 from loadaudit.auditor.verify.judges.registry import CHECKS, SCAN_CHECKS
+from loadaudit.auditor.verify.loader_contents import add_contents
 from loadaudit.auditor.verify.loader_samples import add_samples
 from loadaudit.auditor.verify.loaders import name_of, summary_of
 from loadaudit.auditor.verify.matching import ALSO_CONFIRMS
@@ -50,7 +51,9 @@ def selected_checks(settings: SettingsFinder) -> list[Check]:
 
 def judge(recording: Recording, report: Report, settings: SettingsFinder) -> None:
     faults = Faults([*recording.runs, *(recording.restarted.runs if recording.restarted else ())])
-    checks = SCAN_CHECKS if recording.is_scan else selected_checks(settings)
+    checks = selected_checks(settings)
+    if recording.is_scan:
+        checks = [SCAN_CHECKS[0], *(each for each in SCAN_CHECKS[1:] if each in checks)]
     observations = [(check, each) for check in checks for each in _observations(check, recording, faults)]
     coverage = {
         check.name: {loader: coverage_of(check, loader, faults) for loader in recording.loaders} for check in checks
@@ -68,6 +71,8 @@ def judge(recording: Recording, report: Report, settings: SettingsFinder) -> Non
     for loader, summary in summaries.items():
         with faults.own_work("account"):
             add_samples(summary, loader)
+        with faults.own_work("fields"):
+            add_contents(summary, loader)
     report.loaders = sorted(summaries.values(), key=lambda e: (not e.training, e.timing.speedup is None, -e.batches))
     with faults.own_work("ending"):
         report.not_checked += unaudited(recording)

@@ -104,9 +104,11 @@ class AuditedLoader:
     def _drawn(self) -> int:
         return self._drawn_before + (self._latest.drawn if self._latest else 0)
 
-    def orders(self, compares: bool) -> Orders:
+    def orders(self, compares: bool, has_splits: bool) -> Orders:
         longest = max(self._recorded, key=lambda epoch: epoch.drawn, default=None)
-        return orders_after(longest, self.facts, compares) if longest else Orders(0, 0, compares)
+        return (
+            orders_after(longest, self.facts, compares, has_splits) if longest else Orders(0, 0, compares, has_splits)
+        )
 
     def stepped(self) -> None:
         """A backward pass has followed its batches. Twice running, that is training."""

@@ -20,13 +20,12 @@ from ..inspection.description import gradients_are_on
 from ..origins import Stack, describe_error, is_own_error, raised_through
 from ..passes.draw_on import draw_on, seconds_to_draw
 from ..passes.epoch import Epoch
-from ..plan import CHECKPOINTS, STEPS, Pass
+from ..plan import CHECKPOINTS, STEPS, Pass, Task
 from ..probes.probe_set import ProbeSet
 from ..restarts.checkpoints import CheckpointWatch
 from ..session import DRIVER, HOOKS, Session, rank_and_world, worker_info
 from ..sources.discovery import Discovery
 from ..sources.functions import hook_source
-from ..sources.model_calls import ModelCalls
 from ..timing.profiler import StackProfiler
 from .alarms import unless_stuck
 from .audited_loader import AuditedLoader
@@ -79,8 +78,8 @@ class Command:
             hook_source(spec, self, tracer)
         if CHECKPOINTS in plan.probes:
             CheckpointWatch(session, self._steps_taken)
-        model_calls = ModelCalls(session, tracer)
-        model_calls.listeners.append(lambda inputs: self.loaders.note_model_call())
+        model_calls = self._probes.model_calls
+        model_calls.listeners.append(lambda model, inputs: self.loaders.note_model_call())
         if Pass.CHECKS in plan.passes and not plan.sources:
             Discovery(self, tracer, model_calls)
         self._training.before_backward.append(self._end_if_no_loader_comes)
@@ -243,6 +242,8 @@ class Command:
             self._switch_to(loader)
         else:
             self.draw_on(loader, epoch, fetch)
+            if ending == "checkpointed" and Task.SURVEY in plan.tasks:
+                self._onward.end_with_the_others()
             self.finish()
 
     def draw_on(self, loader: AuditedLoader, epoch: Epoch, fetch: Fetch) -> None:
@@ -287,7 +288,16 @@ class Command:
             if runs_dry:
                 self.session.log.write(Activity("dry-run"))
                 compares = self.loaders.world > 1 or bool(self.session.plan.tuned)
-                self._probes.dry_runs.run({each.reader.loader: each.orders(compares) for each in self.loaders})
+                has_splits = self._may_have_splits()
+                self._probes.dry_runs.run(
+                    {each.reader.loader: each.orders(compares, has_splits) for each in self.loaders}
+                )
+
+    def _may_have_splits(self) -> bool:
+        """A program that has yet to end its first epoch may still make its loader for evaluation."""
+        if len(self.loaders.by_key) > 1 or self.creations.unused() or self._steps:
+            return True
+        return self._onward.has_begun and all(each.epochs < 2 for each in self.loaders)
 
     def _exited(self) -> None:
         if not self.loaders.by_key:

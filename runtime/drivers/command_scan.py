@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ..events.base import Reader
-from ..events.run import Finished, LoaderFacts, LoaderStarted
+from ..events.run import Finished, LoaderFacts, LoaderStarted, TrainingSeen
 from ..families.creations import Creations
 from ..families.registry import FAMILIES, describe
-from ..inspection.description import gradients_are_on
+from ..inspection.description import gradients_are_on, is_data_loader
+from ..inspection.samplers import listed_indices
 from ..origins import Stack, users_of
 from ..passes.epoch import Epoch
 from ..scan.scanner import scan
@@ -20,6 +21,7 @@ from ..session import Session, rank_and_world, worker_info
 from .choice import is_wanted
 from .ending import flush_output, wait_to_be_ended
 from .patience import LONG_WAIT
+from .trainers import trainer_at_work
 from .training import has_model
 
 
@@ -28,6 +30,8 @@ class CommandScan:
         self.session, self.creations = session, creations
         self._seen: set[str] = set()
         self._datasets: list[object] = []
+        self._made_for_us: list[Any] = []
+        self._has_splits = False
         self._inside = threading.local()
         self._scanned_at = time.monotonic()
         for family in filter(lambda each: each.module, FAMILIES):
@@ -43,11 +47,19 @@ class CommandScan:
         will_train = is_new and gradients_are_on() and has_model()
         self._inside.value = True
         try:
+            trainer = trainer_at_work() if will_train else None
+            self._made_for_us = trainer.make_evaluation_loaders() if trainer else []
+            self._has_splits |= not will_train or any(
+                self.creations.of(each) != made for each in self.creations.alive()
+            )
             self._scan(key, made, facts, loader)
+            if will_train:
+                session.log.write(TrainingSeen(True, True, True, reader=Reader(key, rank_and_world()[0])))
             # Evaluation's loaders are often made long before they are read.
             for other in self.creations.alive():
                 own = self.creations.of(other)
                 is_rebuilt = any(getattr(other, "dataset", other) is each for each in self._datasets)
+                is_rebuilt &= own == made or not is_data_loader(other) or listed_indices(other) is None
                 if (users_of(own) or not users_of(made)) and not is_rebuilt and is_wanted(session.plan, own):
                     self._scan(self.creations.key_of(other), own, describe(other), other)
         finally:
@@ -68,7 +80,7 @@ class CommandScan:
         if started.is_wanted:
             self._datasets.append(getattr(loader, "dataset", loader))
             session.list_user_files()
-            scan(session, loader)
+            scan(session, loader, self._has_splits and not session.plan.loader)
             self._scanned_at = time.monotonic()
 
     def next(self, epoch: Epoch, fetch: Callable[[], Any]) -> Any:

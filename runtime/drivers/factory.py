@@ -36,10 +36,11 @@ class Factory:
         sys.argv[:] = [plan.target.rpartition(":")[0]]
         if sys.version_info >= (3, 14):
             self.session.imports.hook("multiprocessing.forkserver", self._preload_target)
-        self._run(lambda: load(plan.target, plan.root), lambda: load(plan.step, plan.root), None)
+        self._run(lambda spec: load(spec, plan.root), None)
 
-    def run_in_fork(self, get_target: Callable[[], Any], get_step: Callable[[], Any], place: Frame | None) -> NoReturn:
-        run = functools.partial(self._run, get_target, get_step, place)
+    def run_in_fork(self, find: Callable[[str], Any], place: Frame | None) -> NoReturn:
+        """`find` gives what the plan's target, step and evaluation name."""
+        run = functools.partial(self._run, find, place)
         world.prepare(self.session, run)
         run()
 
@@ -48,17 +49,22 @@ class Factory:
         plan = self.session.plan
         forkserver.set_forkserver_preload([module_name(plan.target.rpartition(":")[0], plan.root)[0]])
 
-    def _run(self, get_target: Callable[[], Any], get_step: Callable[[], Any], place: Frame | None) -> NoReturn:
+    def _run(self, find: Callable[[str], Any], place: Frame | None) -> NoReturn:
         session, plan = self.session, self.session.plan
         session.is_child = False
         session.reader = Reader(rank=rank_and_world()[0] if plan.world else 0)
         spec = plan.step
         try:
-            step = self._guarded(get_step()) if spec else None
-            spec = plan.target
-            target = get_target()
+            step = self._guarded(find(spec)) if spec else None
+            targets = {}
+            for spec in (plan.target, *plan.evaluation):
+                targets[spec] = find(spec)
             world.join_group(session)
-            loader = FactoryLoader(session, self._creations, target, place or place_of(spec, plan.root))
+            loaders = {}
+            for spec, target in targets.items():  # All are made first, as a script makes them.
+                key = "" if spec == plan.target else spec
+                session.reader = Reader(key, session.reader.rank)
+                loaders[key] = FactoryLoader(session, self._creations, target, place or place_of(spec, plan.root))
         except BadTarget as error:
             session.log.write(TargetFailed(spec, str(error)))
             self._exit()
@@ -70,7 +76,9 @@ class Factory:
             self._exit()
         session.list_user_files()
         try:
-            self._measure(loader, step)
+            for key, loader in loaders.items():
+                session.reader = Reader(key, session.reader.rank)
+                self._measure(loader, None if key else step)
         except Exception as failure:
             self._record(failure)
             self._exit()  # Inside the handler: freeing the failed iterator would wait 5 s for each worker.
@@ -80,8 +88,8 @@ class Factory:
         if isinstance(self._instrument, ProbeSet):
             Scenarios(self._instrument, loader, step).run()
         elif Pass.SCAN in self.session.plan.passes:
-            scan(self.session, loader.loader)
-        else:
+            scan(self.session, loader.loader, has_splits=bool(self.session.plan.evaluation))
+        elif not self.session.reader.loader:
             self._instrument.start()
             time_loader(self.session, loader, step)
 

@@ -59,6 +59,7 @@ class Onward:
         self._undo: Undo | None = None
         self._can_end = self._next_epoch_is_true = False
         self._deadline = 0.0
+        self._made_for_us: list[Any] = []
 
     def begin(self, loader: AuditedLoader, epoch: Epoch, fetch: Fetch, wants_next_epoch: bool) -> None:
         """Ends the run where there is nothing more to reach."""
@@ -160,6 +161,14 @@ class Onward:
         except StopIteration:
             pass
         self._session.log.write(DrawnAhead(epoch.number, reader=loader.reader))
+        self._finish()
+
+    def end_with_the_others(self) -> NoReturn:
+        """For a rehearsal, which kills the command before it evaluates."""
+        self.has_begun, self._training = True, [each for each in self._driver.loaders if each.seen.trains]
+        trainer = trainer_at_work()
+        if trainer and self._lacks_evaluation(trainer):
+            self._driver.outside_loader(lambda: self._made_for_us.extend(trainer.make_evaluation_loaders()))
         self._finish()
 
     def _finish(self) -> NoReturn:

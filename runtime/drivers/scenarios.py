@@ -24,7 +24,8 @@ from .timing import Step
 _BREAKS, _ERRORS = 3, 2
 _EARLY_STOP = 2
 _SHORT_EPOCH = 16
-_STEPPED_BATCHES = 3
+_FEWEST_STEPPED, _MOST_STEPPED, _STEPPED_SECONDS = 3, 12, 0.5
+"""The step is called so that its loss shows the targets."""
 _WATCHED_BATCHES = range(1, 4)
 _BRIEF_SETTLE, _LONG_SETTLE = 0.05, 2.0
 # Resuming goes through about fifteen epochs.
@@ -62,8 +63,8 @@ class Scenarios:
         assert first
         session.log.write(Activity("dry-run"))
         compares = bool(plan.world or plan.tuned) or session.rank_was_asked
-        orders = orders_after(first, loader.facts, compares)
-        probes.dry_runs.run({"": orders})
+        orders = orders_after(first, loader.facts, compares, bool(plan.evaluation))
+        probes.dry_runs.run({session.reader.loader: orders})
         if (
             Task.FIXED_SEED in plan.tasks
             and self._draws_for_each_batch
@@ -120,7 +121,7 @@ class Scenarios:
                 break
             self._draws_for_each_batch |= before is not None and before != self._random_states()
             self._session.flags[shared_flags.BATCHES] += 1
-            if self._step and not self._first and epoch.drawn <= _STEPPED_BATCHES:
+            if self._step and not self._first and self._wants_step(epoch):
                 self._step(batch)
             del batch
             self._probes.tick(epoch.drawn)
@@ -134,6 +135,10 @@ class Scenarios:
         self._session.enter_loader()  # Its clean-up may hang, or swallow an error.
         if scenario == "error":
             raise _ConsumerError
+
+    def _wants_step(self, epoch: Epoch) -> bool:
+        is_quick = time.perf_counter() - epoch.began < _STEPPED_SECONDS
+        return epoch.drawn <= (_MOST_STEPPED if is_quick else _FEWEST_STEPPED)
 
     def _random_states(self) -> list[str]:
         with self._probes.tracer.switched(on=False):

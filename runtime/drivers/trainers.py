@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import sys
 from collections.abc import Callable
@@ -29,6 +30,10 @@ class Trainer:
     def evaluate_after_next_step(self) -> Undo | None:
         """None if it never evaluates, or will when the epoch is ended."""
         raise NotImplementedError
+
+    def make_evaluation_loaders(self) -> list[Any]:
+        """Those that it makes only when it comes to evaluate."""
+        return []
 
 
 class _Lightning(Trainer):
@@ -64,6 +69,13 @@ class _Transformers(Trainer):
             return None
         self._trainer.args.eval_delay = 0
         return _set_for_now(self._trainer.state, {"eval_steps": 1})
+
+    def make_evaluation_loaders(self) -> list[Any]:
+        datasets = self._trainer.eval_dataset
+        with contextlib.suppress(Exception):  # It is then not read, and the report says so.
+            names = [] if datasets is None else list(datasets) if isinstance(datasets, dict) else [None]
+            return [self._trainer.get_eval_dataloader(name) for name in names]
+        return []
 
 
 def _set_for_now(holder: Any, settings: dict[str, Any]) -> Undo:

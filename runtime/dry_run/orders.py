@@ -19,10 +19,12 @@ class Orders(NamedTuple):
     """About how many the longest epoch had."""
     compares: float
     """Whether its samples will be compared with those of other ranks."""
+    has_splits: float = False
+    """Whether they may be compared with those of another loader."""
 
 
-def orders_after(epoch: Epoch, facts: LoaderFacts, compares: bool) -> Orders:
+def orders_after(epoch: Epoch, facts: LoaderFacts, compares: bool, has_splits: bool) -> Orders:
     """For the dry run, from the epoch that was read furthest."""
     rows = max(epoch.drawn * (facts.batch_size or _USUAL_BATCH), epoch.recorder.rows if epoch.recorder else 0)
     is_whole = epoch.ran_out or epoch.drawn == epoch.length
-    return Orders(epoch.seconds if is_whole else 0, rows, compares)
+    return Orders(epoch.seconds if is_whole else 0, rows, compares, has_splits)

@@ -35,7 +35,8 @@ class DryRuns:
         """`sampled` is a map-style loader's first index, and its sampler's iterator."""
         session = self._session
         key = self._creations.of(loader), session.reader.loader
-        if key in self._parked or len(self._parked) >= MAX_PARKED or session.is_helper or not session.plan.tasks:
+        waiting = sum(not cells[0] for _, cells in self._parked.values())
+        if key in self._parked or waiting >= MAX_PARKED or session.is_helper or not session.plan.tasks:
             return
         cells, parent = memoryview(mmap.mmap(-1, 8 * _CELLS)).cast("d"), os.getpid()
 

@@ -20,6 +20,9 @@ from ..plan import Task
 from ..samples.recorder import MAX_ROWS, Recorder
 from ..samples.shards import record_shards
 from ..session import Session, rank_and_world
+from ..survey import trial
+from ..survey.keys import keys_of
+from ..survey.reading import BRIEF_SECONDS, survey_indexed, survey_seconds, survey_stream
 from . import forks, indices, mutation, pickling, reading
 from .orders import Orders
 
@@ -47,18 +50,27 @@ class DryRun:
         loader = self._loader
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         sys.modules["torch"].set_num_threads(1)  # OpenMP's threads are gone in a fork.
+        # These two run beside the others, whose results they cannot change.
+        seconds = survey_seconds(self._session.plan) if self._orders.has_splits else BRIEF_SECONDS
+        surveying = self._start(Task.SURVEY, functools.partial(self._survey, seconds))
+        trying = self._start(Task.TRIAL, self._try)
         if self._workers and not has_fork_context(loader):
             self._task(Task.PICKLING, _PICKLING_SECONDS, lambda: pickling.try_pickling(loader, self._session.log))
         if self._sampled is None:
             self._read_stream()
         else:
             self._read_by_index()
+        self._await(Task.TRIAL, trying, 2 * trial.SECONDS)
+        self._await(Task.SURVEY, surveying, 2 * seconds)
 
     def _task(self, task: Task, seconds: float, *parts: Callable[[], object]) -> bool:
         """Each part runs in a fork of its own, so that none changes what another sees. False if one got stuck."""
+        return self._await(task, self._start(task, *parts), seconds)
+
+    def _start(self, task: Task, *parts: Callable[[], object]) -> list[int]:
         session = self._session
         if task not in session.plan.tasks:
-            return True
+            return []
 
         def work(part: Callable[[], object]) -> None:
             try:
@@ -73,10 +85,12 @@ class DryRun:
             else:
                 session.log.write(DryRunEnded(task))
 
-        pids = [forks.fork(session, functools.partial(work, part)) for part in parts]
-        in_time = forks.wait_for(session, pids, seconds + _GRACE)
+        return [forks.fork(session, functools.partial(work, part)) for part in parts]
+
+    def _await(self, task: Task, pids: list[int], seconds: float) -> bool:
+        in_time = forks.wait_for(self._session, pids, seconds + _GRACE)
         if not in_time:
-            session.log.write(DryRunEnded(task, f"it took over {seconds + _GRACE:.0f} s"))
+            self._session.log.write(DryRunEnded(task, f"it took over {seconds + _GRACE:.0f} s"))
         return in_time
 
     def _become(self, worker: int | None, workers: int) -> None:
@@ -91,6 +105,24 @@ class DryRun:
         indexed = None if self._sampled is None else self._loader.dataset
         recorder = Recorder(self._session, source, self._session.reader, number, indexed)
         reading.record_items(self._session, recorder, self._loader, items, seconds, most)
+
+    def _survey(self, seconds: float) -> None:
+        loader = self._loader
+        if self._sampled is None:
+            self._become(0 if self._workers else None, min(self._workers, 1))
+            survey_stream(self._session, loader, stream_beneath_ranks(loader.dataset), seconds, self._most_rows)
+            return
+        keys = keys_of(loader, self._sampled, seconds)
+        self._become_first_worker()
+        survey_indexed(self._session, loader, keys, seconds)
+
+    def _try(self) -> None:
+        keys = None if self._sampled is None else keys_of(self._loader, self._sampled, trial.SECONDS)
+        self._become_first_worker()
+        if keys is None:
+            trial.try_stream(self._session, self._loader.dataset)
+        else:
+            trial.try_indexed(self._session, self._loader, keys.chosen)
 
     def _read_by_index(self) -> None:
         session, compares = self._session, bool(self._orders.compares)

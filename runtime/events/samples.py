@@ -31,6 +31,8 @@ class Source(str, enum.Enum):
     """A few indices with a fixed seed. Number 1 reads them again, and number 2 with another seed."""
     OTHER_INDICES = "other-indices"
     """What two workers get with a fixed seed for a few indices, which differ between them."""
+    SURVEY = "survey"
+    """The dataset's samples with their origins. Number 1 holds origins alone, often of many more samples."""
     TWO_WORKERS = "two-workers"
     """The start of what two workers would read, for a stream that has fewer."""
 

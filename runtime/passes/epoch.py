@@ -23,7 +23,7 @@ class Epoch:
     def __init__(
         self, session: Session, number: int, length: int | None, is_recorded: bool, batch_size: int | None = None
     ) -> None:
-        self._session, self.number, self.length, self._batch_size = session, number, length, batch_size
+        self._session, self.number, self.length, self.batch_size = session, number, length, batch_size
         self.reader = session.reader
         self.began, self._own_seconds = perf_counter(), session.own_seconds
         self.drawn = 0
@@ -69,7 +69,7 @@ class Epoch:
             # The fetch has recorded this very batch. Any that came before it were skipped.
             rows, delivered = Rows(0, {}), delivered[-1:]
         else:
-            rows, self._has_own_rows = rows_of_batch(batch, self._batch_size), True
+            rows, self._has_own_rows = rows_of_batch(batch, self.batch_size), True
         if self.has_inner_loader:
             # Copying from a device is slow, and the fetches have shown these samples.
             on_cpu = {path: column for path, column in rows.columns.items() if not _is_on_device(column)}

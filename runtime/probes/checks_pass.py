@@ -17,5 +17,5 @@ class ChecksPass:
     def next(self, epoch: Epoch, fetch: Callable[[], Any]) -> Any:
         batch = epoch.draw(fetch, traced=True)
         self.batches += 1
-        self._probes.received(batch)
+        self._probes.received(batch, epoch.batch_size)
         return batch

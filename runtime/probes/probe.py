@@ -12,7 +12,9 @@ from ..families.creations import Creations
 from ..families.fetching import Fetch, Reading
 from ..inspection.descriptors import Openings
 from ..inspection.reach import Held
+from ..samples.walk import Rows
 from ..session import Session, worker_info
+from ..tracing.model_calls import ModelCalls
 from ..tracing.tracer import Tracer
 
 
@@ -22,6 +24,7 @@ class Context:
     tracer: Tracer
     creations: Creations
     openings: Openings
+    model_calls: ModelCalls
     roots: Callable[[], dict[str, object]]
     """What is being read, by name."""
 
@@ -71,7 +74,7 @@ class Probe:
     def collated(self, reading: Reading, batch: Any) -> None:
         pass
 
-    def received(self, batch: Any) -> None:
+    def received(self, batch: Any, rows: Rows) -> None:
         """In the consumer."""
 
     def epoch_ended(self, complete: bool) -> None:

@@ -23,8 +23,10 @@ from ..inspection.descriptors import Openings
 from ..inspection.reach import reachable
 from ..origins import USER, locate
 from ..plan import Pass
+from ..samples.walk import rows_of_batch
 from ..session import HOOKS, TRACER, Session, worker_info
 from ..tracing.choice import hide_from_dynamo, make_tracer
+from ..tracing.model_calls import ModelCalls
 from .probe import Context, Probe
 from .registry import PROBES
 
@@ -43,7 +45,8 @@ class ProbeSet:
         self._next_snapshot = 1.0
         self._is_lost = self._has_rested = False
         self._paused = threading.local()
-        context = Context(session, self.tracer, creations, Openings(session), self._roots)
+        self.model_calls = ModelCalls(session, self.tracer)
+        context = Context(session, self.tracer, creations, Openings(session), self.model_calls, self._roots)
         self._probes: list[Probe] = []
         for name, probe in PROBES.items():
             if name in session.plan.probes:
@@ -199,8 +202,9 @@ class ProbeSet:
         self._each("snapshot", snapshot)
         self.session.log.write(snapshot)
 
-    def received(self, batch: Any) -> None:
-        self._each("received", batch)
+    def received(self, batch: Any, batch_size: int | None) -> None:
+        with self.tracer.switched(on=False), self.session.own_work(HOOKS):
+            self._each("received", batch, rows_of_batch(batch, batch_size))
 
     def epoch_ended(self, complete: bool) -> None:
         self._each("epoch_ended", complete)

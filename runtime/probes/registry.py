@@ -1,15 +1,21 @@
 """Every probe, by the name that a plan lists it under."""
 
+from .chance import Chance
+from .contents import Contents
+from .datasets import Datasets
 from .errors import Errors
 from .exits import Exits
 from .fingerprints import Fingerprints
 from .futures import Futures
 from .global_state import GlobalState
 from .lines import Lines
+from .losses import Losses
 from .memory import Memory
+from .mixtures import Mixtures
 from .native_threads import NativePools
 from .parallelism import Parallelism
 from .patches import Patches
+from .previews import Previews
 from .randomness import Randomness
 from .ranks import Ranks
 from .readers import Readers
@@ -43,6 +49,12 @@ _PROBES = (
     NativePools,
     Storages,
     Values,
+    Contents,
+    Losses,
+    Datasets,
+    Mixtures,
+    Chance,
+    Previews,
     Fingerprints,
 )
 PROBES = {probe.__name__: probe for probe in _PROBES}

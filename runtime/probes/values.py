@@ -8,7 +8,7 @@ from typing import Any
 from ..events.code import NonFinite
 from ..inspection.reach import is_a
 from ..samples.values import non_finite_in
-from ..samples.walk import fields_of
+from ..samples.walk import Rows, fields_of
 from .probe import Probe
 
 
@@ -19,7 +19,7 @@ class Values(Probe):
         self._was_loss_spoiled = False
         self.tracer.on_call("autograd/__init__.py", "backward", self._backward)
 
-    def received(self, batch: Any) -> None:
+    def received(self, batch: Any, rows: Rows) -> None:
         loader = self.session.reader.loader
         for path, value in fields_of(batch):
             if what := non_finite_in(value):

@@ -23,6 +23,10 @@ _BLOCK = 2**14
 _MAX_DEPTH = 12
 
 
+class Digested(bytes):
+    """Stands for a value whose digest it is."""
+
+
 class _Opaque(Exception):
     """The value keeps its contents where Python cannot see them."""
 
@@ -38,6 +42,8 @@ def digest_bytes(data: bytes | memoryview) -> bytes:
 def digest_of(value: Any) -> bytes:
     if value is ABSENT:
         return OF_ABSENT
+    if type(value) is Digested:
+        return value
     try:
         return _digest(value, 0, set())
     except _Opaque:

@@ -35,11 +35,19 @@ class _PendingColumn:
 
 
 class Recorder:
-    def __init__(self, session: Session, source: Source, reader: Reader, number: int = 0, dataset: Any = None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        source: Source,
+        reader: Reader,
+        number: int = 0,
+        dataset: Any = None,
+        most: int = MAX_ROWS,
+    ) -> None:
         """With a map-style `dataset`, the keys of the rows are recorded too."""
         self._session, self._source, self._reader, self._number = session, source, reader, number
         self._keys = None if dataset is None else KeyEncoder(dataset)
-        self.rows = 0
+        self.rows, self._most = 0, most
         self._shapes: dict[str, object] = {}
         self._padded: set[str] = set()
         self._token_field: str | None = None
@@ -63,7 +71,7 @@ class Recorder:
     ) -> None:
         """One batch. `files` are those that were opened for it, and `deliveries` the inner batches that it drew."""
         now, event = perf_counter(), self._event
-        if self.rows < MAX_ROWS and rows.size:
+        if self.rows < self._most and rows.size:
             self._add_fields(rows, self._affordable_bytes(now))
             if self._keys and len(keys) == rows.size:
                 kind, values = self._keys.encode(keys)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from ..session import SCAN, Session
 from ..tracing.choice import make_tracer
 from .bounds import Bound
 from .inspecting import inspect_sample
+from .splits import IndexedRecording, StreamRecording
 from .subject import Subject
 
 LISTED = 1000
@@ -39,36 +41,44 @@ class ScanReader:
 
     def run(self, positions: range | None) -> ScanEnding:
         """Takes the positions among the subject's keys, or None for a stream."""
-        self._session.opened_files = self._files
+        session, subject = self._session, self._subject
+        recording: IndexedRecording | StreamRecording | None = None
+        take: Callable[[Any], Any] = next if positions is None else functools.partial(sample_at, subject.dataset)
+        if subject.is_recorded:
+            recording = (StreamRecording if positions is None else IndexedRecording)(session, subject.data_loader)
+            take = recording.read
+        session.opened_files = self._files
         self._tracer.start()
         try:
-            return self._read_stream() if positions is None else self._read_by_key(positions)
+            return self._read_stream(take) if positions is None else self._read_by_key(positions, take)
         finally:
             self._tracer.stop()
+            if recording:
+                recording.end()
             self._session.opened_files = None
             self._write()
 
-    def _read_by_key(self, positions: range) -> ScanEnding:
+    def _read_by_key(self, positions: range, take: Callable[[Any], Any]) -> ScanEnding:
         keys = self._subject.keys
         assert keys is not None
         for position in positions:
             self._files.clear()
             self._begin(position)
             try:
-                sample = sample_at(self._subject.dataset, keys[position])
+                sample = take(keys[position])
             except Exception as error:
                 self._raised(error)
                 sample = _NO_SAMPLE
             self._end(sample)
         return self._subject.ending
 
-    def _read_stream(self) -> ScanEnding:
+    def _read_stream(self, take: Callable[[Any], Any]) -> ScanEnding:
         bound, stream, ending = Bound(self._session.plan.timeout, self._subject.size), None, ScanEnding.COMPLETE
         while True:
             self._begin(self.read)
             try:
                 stream = iter(self._subject.dataset) if stream is None else stream
-                sample, ending = next(stream), ScanEnding.COMPLETE
+                sample, ending = take(stream), ScanEnding.COMPLETE
             except StopIteration:
                 return ending
             except Exception as error:

@@ -17,19 +17,21 @@ from ..events.scan import ScanEnded, ScanEnding, Scanned, ScanStarted, Where
 from ..origins import describe_error, is_own_error
 from ..session import SCAN, Session
 from .reader import ScanReader
+from .splits import record_keys
 from .subject import Subject
 
 _ENDINGS = list(ScanEnding)
 """The best first."""
 
 
-def scan(session: Session, loader: Any) -> None:
+def scan(session: Session, loader: Any, has_splits: bool) -> None:
+    """With `has_splits`, the samples also go into the ledger, to be compared with those of another loader."""
     session.log.write(Activity("scan"))
     first = (session.plan.scan_from or {}).get(session.reader.loader, 0)
     if first is None:
         return
     try:
-        subject = session.pull(Subject, session, loader)
+        subject = session.pull(Subject, session, loader, has_splits)
     except Exception as error:
         if is_own_error(error):
             session.fail(SCAN, error)
@@ -39,12 +41,23 @@ def scan(session: Session, loader: Any) -> None:
         session.log.write(Scanned("raises", described.last_line, described.stack, [Where(0, "")], error=name))
         session.log.write(ScanEnded(ScanEnding.ERROR, 0))
         return
+    if subject.is_recorded and subject.keys is not None:
+        # In a fork, since a sample that it reads may be one that kills its reader.
+        asking = forks.fork(session, functools.partial(_record_keys, session, subject))
+        forks.wait_for(session, [asking], 3 * session.plan.timeout)
     if subject.keys is not None and session.reader.rank:
         return  # Rank 0 reads every key. A stream differs from rank to rank.
     started = ScanStarted(subject.size, subject.keys is None, first, session.flags[shared_flags.BATCHES])
     session.log.write(started)
     with session.own_work(SCAN):
         session.log.write(_Forks(session, subject).run() if subject.forks else _scan_here(session, subject, started))
+
+
+def _record_keys(session: Session, subject: Subject) -> None:
+    sys.modules["torch"].set_num_threads(1)
+    if subject.workers:
+        forks.become_worker(subject.data_loader, 0, subject.workers)
+    record_keys(session, subject.data_loader)
 
 
 def _scan_here(session: Session, subject: Subject, started: ScanStarted) -> ScanEnded:
@@ -115,6 +128,7 @@ class _Forks:
 
         sys.modules["torch"].set_num_threads(1)
         forks.become_worker(subject.data_loader, number, self._readers)
+        self._session.reader = self._session.reader._replace(worker=number)
         reader = ScanReader(self._session, subject, on_sample)
         self._endings[number] = -1
         try:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..events.scan import ScanEnding
 from ..inspection.description import as_integer, inner_data_loader, is_stream, length_of
+from ..plan import LEDGER
 from ..session import Session
 from .bounds import Bound
 
@@ -15,8 +16,9 @@ _MAX_KEYS = 2**24
 
 
 class Subject:
-    def __init__(self, session: Session, loader: Any) -> None:
+    def __init__(self, session: Session, loader: Any, has_splits: bool) -> None:
         self.data_loader = inner = inner_data_loader(loader)
+        self.is_recorded = has_splits and inner is not None and LEDGER in session.plan.probes
         self.dataset = loader if inner is None else inner.dataset
         self.workers = 0 if inner is None else int(inner.num_workers)
         self.may_be_batch = inner is None or inner.batch_sampler is None

@@ -23,9 +23,9 @@ from ..inspection.syntax import qualified_name_at
 from ..origins import USER, locate, stack_of
 from ..samples.walk import fields_of
 from ..session import HOOKS
+from ..tracing.model_calls import ModelCalls
 from ..tracing.tracer import OnReturn, Tracer
 from .functions import Call, Source
-from .model_calls import ModelCalls
 
 _CONFIRMATIONS = 2
 _MOST_MODEL_CALLS = 400
@@ -123,11 +123,11 @@ class Discovery:
             return None
         return best.origin or best
 
-    def _model_called(self, inputs: list[Any]) -> None:
+    def _model_called(self, model: str, inputs: dict[str, Any]) -> None:
         if self._is_over:
             self._forget()
             return
-        arrays = _arrays_in(inputs)
+        arrays = _arrays_in(list(inputs.values()))
         # Where a known source has just delivered, whatever else has returned only prepares its batch.
         drawn, self._drawn_before = self._audit.batches - self._drawn_before, self._audit.batches
         result = self._best_fit(arrays[0]) if arrays and not drawn else None

@@ -30,9 +30,9 @@ def _forget_the_tests():
         del sys.modules[name]
 
 
-def _run_factory(target, step):
+def _run_factory():
     _forget_the_tests()
-    startup.run_in_fork(*(functools.partial(load, each, os.getcwd()) for each in (target, step)), None)
+    startup.run_in_fork(functools.partial(load, root=os.getcwd()), None)
 
 
 def _run_script(script, *arguments):
@@ -79,7 +79,7 @@ def verify_factory(target, step="", batches=200, timeout=30, timed=False, expect
         ranks = [runner.supervise(runner.plans.factory_ranks(request.ranks))] if request.ranks > 1 else []
         return [runner.supervise(runner.plans.factory_checks()), *ranks]
 
-    request = Request(batches, target, step, forked=functools.partial(_run_factory, target, step), **options)
+    request = Request(batches, target, step, forked=_run_factory, **options)
     return _outcome(request, timeout, None if step or timed or request.scans else untimed, expects_faults)
 
 

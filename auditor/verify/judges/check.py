@@ -27,6 +27,8 @@ class Observation:
     related: Sequence[tuple[Frame, str]] = ()
     loader: str | None = None
     """Its key. None for what belongs to the whole process."""
+    other_loader: str | None = None
+    """The key of one that it is about as well."""
     measure: object = None
     """What was measured. A finding shows the evidence of each measure once, whichever worker or pass gave it."""
     summary: str = ""

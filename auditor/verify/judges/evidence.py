@@ -16,6 +16,8 @@ from loadaudit.runtime.plan import LEDGER, Pass, Task
 ENDED_EARLY = "the run ended early"
 ACCOUNTING = (LEDGER, "Readers", "Parallelism", "Ranks", Pass.DRAW_ON, Task.SAMPLER, Task.ONE_READER, Task.FIXED_SEED)
 """What a run does for the account of its samples."""
+SPLITS = (*ACCOUNTING, "Contents", "Losses", "Datasets", Task.SURVEY, Task.TRIAL)
+"""What it does to compare evaluation with training."""
 
 
 def watched(loader: LoaderRecord) -> str | None:

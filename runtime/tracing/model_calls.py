@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 from ..session import Session, worker_info
-from ..tracing.tracer import OnReturn, Tracer
+from .tracer import OnReturn, Tracer
 
 _ENTRIES = (
     ("nn/modules/module.py", "_wrapped_call_impl"),
@@ -24,8 +24,8 @@ class ModelCalls:
 
     def __init__(self, session: Session, tracer: Tracer) -> None:
         self._session = session
-        self.listeners: list[Callable[[list[Any]], None]] = []
-        """Each gets the arguments."""
+        self.listeners: list[Callable[[str, dict[str, Any]], None]] = []
+        """Each gets the name of the model's class, and its arguments by their places and names."""
         self.count = 0
         self._outermost: FrameType | None = None
         for file, function in _ENTRIES:
@@ -53,9 +53,9 @@ class ModelCalls:
         if not is_model:
             return None
         self.count, self._outermost = self.count + 1, frame
-        inputs = [*own.get("args", ()), *own.get("kwargs", {}).values()]
+        inputs = {str(place): value for place, value in enumerate(own.get("args", ()))} | own.get("kwargs", {})
         for listener in self.listeners:
-            listener(inputs)
+            listener(type(own["self"]).__name__, inputs)
         return self._returned
 
     def _returned(self, frame: FrameType, result: Any) -> None:
