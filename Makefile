@@ -18,6 +18,8 @@ demo: .venv/installed
 	@echo
 	$(BIN)/loadaudit verify examples/ranks.py:make_loader; test $$? -eq 1
 	@echo
+	$(BIN)/loadaudit verify --batches 60 -- $(BIN)/python examples/leak.py; test $$? -eq 1
+	@echo
 	$(BIN)/loadaudit verify --resume -- $(BIN)/python examples/resume.py; test $$? -eq 1
 	@echo
 	$(BIN)/loadaudit tune examples/shards.py:make_loader --step examples/shards.py:train_step
@@ -49,5 +51,6 @@ benchmark: compiled
 	$(BIN)/python -m benchmarks.linter
 	$(BIN)/python -m benchmarks.verifier
 	$(BIN)/python -m benchmarks.ledger
+	$(BIN)/python -m benchmarks.splits
 	$(BIN)/python -m benchmarks.isolation
 	$(BIN)/python -m benchmarks.tuning

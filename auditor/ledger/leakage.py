@@ -7,6 +7,7 @@ in it about as often as one of its own rows has.
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from loadaudit.auditor.ledger.answers import Answer, Counts, Different, Pattern,
 from loadaudit.auditor.ledger.identity import FIELD_KINDS, UNREAD, distinct, tally
 from loadaudit.auditor.ledger.table import KEY, Array, Read, Selection, joined
 from loadaudit.auditor.ledger.terms import Splits
+from loadaudit.auditor.system.paths import shown_data
 from loadaudit.runtime.events.samples import Kind
 from loadaudit.runtime.survey.origins import FILE, ORIGINS
 
@@ -79,6 +81,8 @@ def _combined(read: Read, columns: Sequence[str]) -> tuple[Array, Array]:
 
 def _row(read: Read, place: int) -> Row:
     label, keys = read.labels.get(place, ""), read.columns.get(KEY)
+    if os.path.isabs(label):
+        label = shown_data(label)
     name = label or f"row {place}"
     if keys and keys.kind is Kind.INDEX and place < len(keys.values):
         name = f"index {keys.values[place]}" + (f" ({label})" if label else "")
@@ -90,18 +94,17 @@ def shared_rows(given: Selection, due: Selection, splits: Splits) -> Answer:
     answers = [_of_rung(given, due, rung) for rung in _rungs(given, due, splits)]
     if splits.token_bits:
         names = [name for name, column in given.columns.items() if column.kind is Kind.SPANS and name in due.columns]
-        answers += [_of_spans(given, due, name, splits.token_bits) for name in names]
+        answers += [_of_spans(given, due, name, splits) for name in names]
     return strongest(answers)
 
 
 def strongest(answers: Sequence[Answer]) -> Answer:
     """The largest leak, or else the answer that has compared most."""
 
-    def strength(answer: Answer) -> tuple[int, int]:
-        if isinstance(answer, Different):
-            return 2, answer.counts.repeated or 0
+    def strength(answer: Answer) -> tuple[int, ...]:
         counts = answer.counts
-        return isinstance(answer, Same), counts.delivered * (counts.expected or 0) + counts.natural if counts else -1
+        figures = (counts.repeated or 0, counts.delivered * (counts.expected or 0), counts.natural) if counts else ()
+        return (Unknown, Same, Different).index(type(answer)), *figures
 
     return max(answers, key=strength, default=Unknown("they have no field in common that tells samples apart"))
 
@@ -168,7 +171,13 @@ def _of_rung(given: Selection, due: Selection, rung: _Rung) -> Answer:
     kinds, times = tally(theirs.values)
     is_shared = np.isin(ours.values, kinds)
     shared = int(is_shared.sum())
-    counts = Counts(rung.method, len(ours.values), given.is_whole and due.is_whole, expected=len(theirs.values))
+    counts = Counts(
+        rung.method,
+        len(ours.values),
+        given.is_whole and due.is_whole,
+        expected=len(theirs.values),
+        is_by_keys=list(rung.given) == [KEY],
+    )
     if not (len(ours.values) and len(theirs.values)):
         return Unknown(_HIDDEN, lacks_identity=True)
     twins = int(times[times > 1].sum())
@@ -194,7 +203,7 @@ def _thinned_keys(read: Read, one_in: int) -> Read:
     return replace(read, sizes=keys.counts, columns={KEY: keys})
 
 
-def _of_spans(given: Selection, due: Selection, name: str, token_bits: float) -> Answer:
+def _of_spans(given: Selection, due: Selection, name: str, splits: Splits) -> Answer:
     """A batch stands for its rows, unless each row is a batch of its own."""
     length = given.columns[name].width
     reads = [read for read in given.reads if name in read.columns]
@@ -206,7 +215,7 @@ def _of_spans(given: Selection, due: Selection, name: str, token_bits: float) ->
     counts = Counts("token spans", int(sizes.sum()), given.is_whole and due.is_whole, expected=due.rows)
     if min(len(values), len(kinds)) < tolerances.FEWEST_SPANS:
         return Unknown("its rows are too short to compare in parts")
-    if tolerances.CORRELATED * token_bits * length < math.log2(len(kinds) * one_in) + tolerances.CHANCE_BITS:
+    if tolerances.CORRELATED * splits.token_bits * length < math.log2(len(kinds) * one_in) + tolerances.CHANCE_BITS:
         return Unknown("its vocabulary is too small to compare its rows in parts")
     is_frequent = times > max(tolerances.FREQUENT, tolerances.BOILERPLATE * np.median(times))
     is_rare, is_known = ~np.isin(values, kinds[is_frequent]), np.isin(values, kinds[~is_frequent])
@@ -217,8 +226,9 @@ def _of_spans(given: Selection, due: Selection, name: str, token_bits: float) ->
     leaked = round(float(np.where(sizes == 1, 1, sizes * shares)[is_leaked].sum()))
     across = known.sum() / max(rare.sum(), 1)
     within = times[~is_frequent & (times > 1)].sum() / max(times[~is_frequent].sum(), 1)
-    is_unexplained = across > (1 + 2 * tolerances.NATURAL_SPREAD) * within
-    are_many = leaked >= max(tolerances.FEWEST_LEAKED, tolerances.NEGLIGIBLE_REPEATS * counts.delivered)
+    # Windows that are drawn at random overlap each other by chance, and so are no control.
+    is_unexplained = splits.is_drawn or across > (1 + 2 * tolerances.NATURAL_SPREAD) * within
+    are_many = leaked >= tolerances.leaked_in_part(counts.delivered * splits.coverage)
     if not (are_many and (is_unexplained or across >= tolerances.LEAKED_SPANS)):
         return Same(replace(counts, repeated=0, natural=leaked))
     pairs = []

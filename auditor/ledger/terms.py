@@ -39,6 +39,10 @@ class Splits:
     has_pictures: bool = False
     token_bits: float = 0
     """The information in one token, where whole rows of tokens are learned. Otherwise spans show nothing."""
+    coverage: float = 1
+    """The share of the training data that is compared."""
+    is_drawn: bool = False
+    """Training draws its rows at random, with replacement."""
 
 
 @dataclass(frozen=True)

@@ -155,14 +155,22 @@ CORRELATED = 0.5
 for a letter alone, and about 2 in context."""
 LEAKED_ROW = {8: 0.3, 32: 0.2}
 """By the length of the spans: the share of a row's rare ones that training must hold. Half of 64 tokens gives 0.44."""
+
+
+def leaked_in_part(rows: float) -> float:
+    """The fewest of so many rows that must be largely known. Real corpora have a few percent of near copies."""
+    natural = NEGLIGIBLE_REPEATS * rows
+    return max(FEWEST_LEAKED, natural + math.sqrt(natural))
+
+
 LEAKED_SPANS = 0.5
 """Where training's rows share as much among themselves, this share of all spans must be known. Windows that overlap by
 half gave 0.75, and each row of a template keeps a part of its own."""
 BOILERPLATE = 4
 """A span that training holds this many times as often as most is a prompt or a header."""
-RULED_OUT = 3
-"""A leak that a sample should have met so many times is missed once in twenty."""
-LEAST_RULED_OUT = 0.25
+RULED_OUT = 6.3
+"""A leak that a sample should have met so many times is met less than three times once in twenty."""
+LEAST_RULED_OUT = 0.5
 """A sample that cannot rule out a leak of this share decides nothing."""
 
 # Reports from several machines.

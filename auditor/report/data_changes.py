@@ -186,9 +186,9 @@ class _Comparison:
             return "the samples come in another order", False
         if is_same:
             self.remarks.append("in the same order")
-        elif self._chance_in_order != self._chance_in_data:
+        elif self._chance_in_order and self.has_same_samples:
             self.remarks.append(f"its order is left to chance: {self._chance_in_order}")
-        elif not self._chance_in_data:
+        elif self.has_same_samples:
             self.remarks.append("its order could not be compared")
         return "", is_same
 

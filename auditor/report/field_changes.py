@@ -50,11 +50,11 @@ def shift_of(old: Field, new: Field, is_certain: bool) -> str | None:
     if not is_certain and rows < _FEWEST_ROWS:
         return None
     part = _IF_CERTAIN if is_certain else 1
-    paddings = [each.lengths.padding if each.lengths else None for each in (old, new)]
+    old_padding, new_padding = (each.lengths.padding if each.lengths else None for each in (old, new))
     for text, before, after in (
         ("targets {} from {:.0%} of tokens to {:.0%}", old.targets, new.targets),
         ("rows with no target {} from {:.0%} to {:.0%}", old.empty_rows, new.empty_rows),
-        ("padding {} from {:.0%} of positions to {:.0%}", *paddings),
+        ("padding {} from {:.0%} of positions to {:.0%}", old_padding, new_padding),
     ):
         margin = part * max(_SHARE_SHIFT, 0 if is_certain else 2 / math.sqrt(rows))
         if before is not None and after is not None and abs(after - before) > margin:

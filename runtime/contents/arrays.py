@@ -22,7 +22,10 @@ def numpy() -> Any:
 
 def is_image_object(value: object) -> bool:
     """One that has not been decoded yet is left alone, since reading it would close its file."""
-    return is_a(value, "PIL.Image", "Image") and not getattr(value, "tile", None)
+    if not is_a(value, "PIL.Image", "Image"):
+        return False
+    own = vars(value)
+    return not own.get("tile") and own.get("_im", own.get("im")) is not None
 
 
 def shape_of(value: Any) -> tuple[int, ...] | None:

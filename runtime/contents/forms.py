@@ -65,4 +65,6 @@ def _form_of_sequences(rows: Sequence[Any]) -> Form:
         return Form.TARGETS
     if all(each.min() >= 0 and each.max() <= 1 for each in sequences):
         return Form.MASK
-    return Form.TOKENS if sequences[0].dtype.itemsize > 1 and any(map(is_text, sequences)) else Form.ARRAY
+    is_sorted = all((each[1:] >= each[:-1]).all() for each in sequences)  # As the numbers of packed documents are.
+    are_tokens = sequences[0].dtype.itemsize > 1 and any(map(is_text, sequences)) and not is_sorted
+    return Form.TOKENS if are_tokens else Form.ARRAY

@@ -49,8 +49,10 @@ class CommandScan:
         try:
             trainer = trainer_at_work() if will_train else None
             self._made_for_us = trainer.make_evaluation_loaders() if trainer else []
+            dataset = getattr(loader, "dataset", None)
             self._has_splits |= not will_train or any(
-                self.creations.of(each) != made for each in self.creations.alive()
+                self.creations.of(each) != made or getattr(each, "dataset", None) is not dataset
+                for each in self.creations.alive()
             )
             self._scan(key, made, facts, loader)
             if will_train:

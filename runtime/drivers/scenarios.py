@@ -47,6 +47,7 @@ class Scenarios:
     def run(self) -> None:
         session, probes, loader, plan = self._session, self._probes, self._loader, self._session.plan
         probes.target = lambda: loader.loader
+        probes.start()  # An earlier factory's scenarios have stopped them.
         probes.snapshot("built")
         self._repeat("epoch", (plan.epochs or 1) if loader.can_repeat else 1)
         if Pass.BREAKS in plan.passes and loader.can_repeat:

@@ -70,6 +70,8 @@ class LoaderFacts(NamedTuple):
     """False for a plain function, which has no way to say that it has run out."""
     draws: bool = False
     """A function that picks each batch at random."""
+    source: str = ""
+    """For a function: its name, and the split that it is asked for."""
 
 
 @dataclass

@@ -42,7 +42,8 @@ class Chance(Probe):
         self._when_made: dict[int, str] = {}
         self._events: dict[str, ChanceSeen] = {}
         self._started: set[str] = set()
-        self._with_own_order: set[str] = set()
+        self._with_known_order: set[str] = set()
+        """Those with torch's own samplers, which draw from nothing but torch."""
         self._batches: Counter[str] = Counter()
         self.library_imported("")
         tracer = self.tracer
@@ -177,8 +178,12 @@ class Chance(Probe):
         made = self._when_made.get(id(loader if has_own_list else loader.dataset), self._when_made.get(id(loader)))
         event = self._events.setdefault(key, ChanceSeen())
         event.in_data = self._so_far() if made is None else made
-        if is_plain and not is_stream(loader.dataset) and any(map(_has_own_order, samplers)):
-            self._with_own_order.add(key)
+        if is_plain and not is_stream(loader.dataset):
+            self._with_known_order.add(key)
+            if not any(map(_has_own_order, samplers)):
+                event.in_order = event.in_order or (
+                    "nothing seeds torch" if "torch" in self._unseeded else self._reason
+                )
         if any(attributes_of(each).get("generator") is not None for each in samplers):
             event.in_order = event.in_order or self._reason  # Its seed may be the clock's.
         if not getattr(loader, "in_order", True):
@@ -199,7 +204,7 @@ class Chance(Probe):
         if key not in self._started and self._batches[key] == 1:
             event.in_data = self._so_far()
         event.in_draws = event.in_draws or self._in_globals()
-        if key not in self._with_own_order:
+        if key not in self._with_known_order:
             event.in_order = event.in_order or event.in_draws
         self.log.revise(event)
 

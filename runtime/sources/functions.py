@@ -104,12 +104,14 @@ class Source:
         return feed
 
     def _begin_epoch(self, made: Stack, label: str, with_gradients: bool) -> Epoch:
-        kind = f"{self._written.__qualname__.rpartition(_NESTED + '.')[2]}({label})"
+        kind = source = f"{self._written.__qualname__.rpartition(_NESTED + '.')[2]}({label})"
         if not with_gradients:
             kind += " without gradients"
         code = self._written.__code__
         may_end = self._is_generator or code.co_name == "__next__"
-        facts = LoaderFacts("function", kind, may_end=may_end, draws=not may_end and draws_at_random(code))
+        facts = LoaderFacts(
+            "function", kind, may_end=may_end, draws=not may_end and draws_at_random(code), source=source
+        )
         places = " ".join(f"{frame.path}:{frame.line}" for frame in made)
         return self._audit.begin_epoch(f"{places} {kind}", made, facts)
 

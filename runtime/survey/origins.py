@@ -83,7 +83,9 @@ class Origins:
             is_used = size_of_file(first.files[self._file]) <= _BYTES_FOR_A_VALUE * first.values + _HEADER_BYTES
             self.whole = [FILE] if first.has_picture or is_used else []
             return
-        for site, passing in first.passed.items():
+        firsts = [self._look(key, 0, sites=None) for key in keys]
+        others = [self._look(key, number, sites=None) for number, key in enumerate(keys, start=1)]
+        for site, passing in firsts[0].passed.items():
             name = STORED_ROW if site.event == STORED else RAW
             digests = [[look.passed.get(site) for look in looks] for looks in (firsts, others)]
             if name not in self._sites.values() and digests[0] == digests[1] and _are_distinct(digests[0]):
@@ -91,11 +93,12 @@ class Origins:
                 is_whole = first.has_picture or 0 < passing.values <= 1.5 * first.values
                 self.whole += [name] if is_whole else []
 
-    def _look(self, key: Any, number: int) -> _Look:
+    def _look(self, key: Any, number: int, sites: tuple[()] | None = ()) -> _Look:
+        """With None for `sites`, it watches all that passes."""
         passed: dict[Site, Passing] = {}
         self.seed(number)
         files = self._session.opened_files = dict[str, None]()
-        with watching(None, passed.__setitem__, once=True):
+        with watching(sites, passed.__setitem__, once=True):
             sample = sample_at(self._dataset, key)
         self._session.opened_files = None
         fields = dict(fields_of(sample))

@@ -96,7 +96,10 @@ def _stored_row(code: CodeType, dataset: Any, index: int | None) -> Iterator[tup
 def _describe(value: Any) -> Passing | None:
     if type(value) is bytes:
         return Passing(Digested(digest_of(value)), 0, False) if len(value) >= _FEWEST_BYTES else None
-    shape = shape_of(value)
+    try:
+        shape = shape_of(value)
+    except (AttributeError, KeyError, ValueError):  # An image that is still being constructed.
+        return None
     if not shape or not _FEWEST_VALUES <= math.prod(shape) <= _MOST_VALUES:
         return None
     return Passing(Digested(digest_of(value)), math.prod(shape), is_image_object(value) or has_image_shape(shape))

@@ -9,6 +9,7 @@ import sys
 import traceback
 
 import click
+import numpy
 import torch.utils.data
 
 from loadaudit.auditor.config.policy import FailOn
@@ -38,6 +39,7 @@ def _run_factory():
 def _run_script(script, *arguments):
     _forget_the_tests()
     torch.seed()  # As a new process would be.
+    numpy.random.seed()
     startup.start_in_fork()
     sys.argv[:], status = [script, *arguments], 0
     sys.path.insert(0, os.getcwd())

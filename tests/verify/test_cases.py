@@ -21,7 +21,7 @@ def cases_in(*folders):
     ]
 
 
-EVERY = cases_in("runtime", "reported", "samples", "ledger", "command", "training")
+EVERY = cases_in("runtime", "reported", "samples", "ledger", "command", "training", "contents")
 FACTORIES, COMMANDS = ([case for case in EVERY if ("target" in case) is is_factory] for is_factory in (True, False))
 CORE = {"duplicate-samples", "swallowed-exception", "crash"}
 

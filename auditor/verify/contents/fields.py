@@ -78,6 +78,7 @@ def _lengths(profile: Profile) -> Lengths:
         has_limit = (
             found.min < found.max and longest >= _AT_LIMIT * max(next_longest, 1) and longest > len(lengths) / 50
         )
+        has_limit &= found.max == max(each.shape[-1] for each in profile.summaries) or not found.padding
         found.at_limit = _figure(longest / len(lengths)) if has_limit else 0.0
     return found
 

@@ -13,6 +13,8 @@ from loadaudit.auditor.ledger.table import Array
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.runtime.events.contents import BatchSeen, FieldSummary, Form, ModelFed
 
+ENOUGH_ROWS = 64
+"""With so many in the first epoch, later ones would only count the same rows again."""
 _BITS_OF_A_MEASUREMENT, _BITS_OF_A_LETTER = 16, 2
 
 
@@ -158,7 +160,9 @@ def model_profiles_of(loader: LoaderRecord) -> dict[str, dict[str, Profile]]:
 
 
 def _of_batches(loader: LoaderRecord) -> dict[str, Profile]:
-    return _pooled(loader.of(BatchSeen))
+    events = loader.of(BatchSeen)
+    first_epoch = [each for each in events if each.reader.epoch <= 1]
+    return _pooled(first_epoch if sum(each.rows for each in first_epoch) >= ENOUGH_ROWS else events)
 
 
 def _of_models(loader: LoaderRecord) -> dict[str, dict[str, Profile]]:

@@ -13,14 +13,16 @@ from loadaudit.auditor.ledger.answers import Answer, Different, Same, Unknown
 from loadaudit.auditor.ledger.compare import compare
 from loadaudit.auditor.ledger.identity import tally
 from loadaudit.auditor.ledger.leakage import strongest
-from loadaudit.auditor.ledger.table import Selection, joined
+from loadaudit.auditor.ledger.table import joined
 from loadaudit.auditor.ledger.terms import Aspect, Splits, Terms
 from loadaudit.auditor.verify.contents.profiles import Profile, entropy, profiles_of
 from loadaudit.auditor.verify.contents.surveys import Survey, ranks_survey_of, survey_of
 from loadaudit.auditor.verify.recording import LoaderRecord, Recording
 from loadaudit.runtime.events.contents import BatchSeen, Form, TargetsSeen
+from loadaudit.runtime.events.dry_run import DryRunEnded
 from loadaudit.runtime.events.run import ReadFailed, ReadUnasked
 from loadaudit.runtime.events.samples import Kind
+from loadaudit.runtime.plan import Task
 from loadaudit.runtime.survey.origins import FILE, ORIGINS, RAW
 
 _TOKEN_BITS_UNSEEN = 5.0
@@ -36,6 +38,8 @@ class Overlap:
     coverage: float | None = None
     """The share of the training samples that was compared, where that is known."""
     is_after_restart: bool = False
+    is_one_source: bool = False
+    """Both are one function, asked for the same split."""
     is_of_rows: bool = False
     """Its examples are rows of the two surveys."""
 
@@ -43,7 +47,7 @@ class Overlap:
     def is_everything(self) -> bool:
         counts = self.answer.counts
         if not (isinstance(self.answer, Different) and counts):
-            return False
+            return self.is_one_source
         expected = counts.delivered * (self.coverage or 1)
         return (counts.repeated or 0) >= tolerances.EXACT * expected - tolerances.SIGMAS * math.sqrt(
             expected * (1 - (self.coverage or 1))
@@ -55,7 +59,11 @@ class Overlap:
         counts = self.answer.counts
         if self.coverage is None or counts is None:
             return None
-        return min(tolerances.RULED_OUT / max(counts.delivered * self.coverage, 1e-9), 1)
+        compared = max(counts.delivered * self.coverage, 1e-9)
+        needed = tolerances.RULED_OUT + counts.natural
+        if counts.method == "token spans":
+            needed += tolerances.leaked_in_part(compared) - tolerances.FEWEST_LEAKED
+        return min(needed / compared, 1)
 
 
 def training_loaders(recording: Recording) -> list[LoaderRecord]:
@@ -138,32 +146,40 @@ def _overlap(loader: LoaderRecord, ours: Survey, training: LoaderRecord, theirs:
         by_contents = strongest([each for each in answers if each])
         if isinstance(by_contents, Same) and _coverage(by_contents, theirs) == 1:
             answer = by_contents
-    return Overlap(answer, training, _coverage(answer, theirs), is_of_rows=answer is by_rows)
+    if isinstance(answer, Unknown):
+        failures = (
+            each.failure for own in (loader, training) for each in own.of(DryRunEnded) if each.task is Task.SURVEY
+        )
+        answer = next((Unknown(f"reading its samples apart failed: {why}") for why in failures if why), answer)
+    is_one_source = bool(loader.facts.source) and loader.facts.source == training.facts.source
+    # A function that takes no name of a split may be told which by anything.
+    is_one_source &= not loader.facts.source.endswith("()")
+    return Overlap(
+        answer, training, _coverage(answer, theirs), is_one_source=is_one_source, is_of_rows=answer is by_rows
+    )
 
 
 def _coverage(answer: Answer, training: Survey) -> float | None:
     counts = answer.counts
     if counts is None or not counts.expected:
         return None
-    if training.size:
-        share = (
-            counts.expected
-            * (training.keys.one_in if training.keys and counts.method == "sampler indices" else 1)
-            / training.size
-        )
-        return 1 if share >= 1 - 1e-9 or training.rows.is_whole else share
-    return _coverage_of_draws(training.delivered)
+    if not training.size:
+        return _coverage_of_draws(training)
+    one_in = training.keys.one_in if training.keys and counts.is_by_keys else 1
+    return 1 if training.rows.is_whole else min(counts.expected * one_in / training.size, 1)
 
 
-def _coverage_of_draws(delivered: Selection) -> float | None:
+def _coverage_of_draws(training: Survey) -> float | None:
     """Of a loader that comes back to its data: the chance that a further draw has been seen, by Good and Turing."""
+    delivered = training.delivered
     spans = [name for name, each in delivered.columns.items() if each.kind is Kind.SPANS]
     name = spans[0] if spans else max(delivered.columns, key=lambda name: delivered.columns[name].width, default=None)
     reads = [read.columns[name] for read in delivered.reads if name in read.columns]
     one_in = max((each.one_in for each in reads), default=1)
     times = tally(joined([each.thinned(one_in).values for each in reads]))[1]
     seen = 1 - float((times == 1).sum() / max(times.sum(), 1))
-    return seen if len(times) and float(np.median(times)) > 1 else None
+    comes_back = training.records[0].sampler.with_replacement or (len(times) and float(np.median(times)) > 1)
+    return seen if comes_back else None
 
 
 def _describe(loader: LoaderRecord, ours: Survey, training: LoaderRecord, theirs: Survey) -> Splits:
@@ -173,6 +189,7 @@ def _describe(loader: LoaderRecord, ours: Survey, training: LoaderRecord, theirs
         columns = theirs.delivered.columns
         varying |= {name for name, each in columns.items() if each.kind is Kind.ARRAY and name not in ORIGINS}
     whole = {name for each in ours.announced for name in each.whole_origins}
+    read = max(theirs.rows.rows, theirs.delivered.rows)
     is_stream = any(each.size is None for each in ours.announced)
     return Splits(
         varying=varying,
@@ -180,6 +197,8 @@ def _describe(loader: LoaderRecord, ours: Survey, training: LoaderRecord, theirs
         bits={path: each.bits for path, each in profiles.items()},
         has_pictures=is_stream or any(each.has_pictures for each in ours.announced),
         token_bits=_token_bits(loader, training),
+        coverage=min(read / theirs.size, 1) if theirs.size else _coverage_of_draws(theirs) or 1,
+        is_drawn=theirs.records[0].sampler.with_replacement,
     )
 
 

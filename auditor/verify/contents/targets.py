@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from loadaudit.auditor.verify.contents.profiles import ENOUGH_ROWS
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.runtime.contents.targets import AGREEING, SHIFTS
 from loadaudit.runtime.events.contents import TargetsSeen
 from loadaudit.runtime.origins import Stack
-
-_ENOUGH_ROWS = 64
-"""With so many in the first epoch, later ones would only count the same rows again."""
 
 
 class PooledTargets:
@@ -59,7 +57,7 @@ def _pool(loader: LoaderRecord) -> list[PooledTargets]:
     by_call: dict[tuple[Stack, bool], list[TargetsSeen]] = defaultdict(list)
     events = loader.of(TargetsSeen)
     first_epoch = [each for each in events if each.reader.epoch <= 1]
-    is_enough = sum(each.counts.rows for each in first_epoch) >= _ENOUGH_ROWS
+    is_enough = sum(each.counts.rows for each in first_epoch) >= ENOUGH_ROWS
     for event in first_epoch if is_enough else events:
         by_call[event.stack, event.are_tokens].append(event)
     pooled = [PooledTargets(own) for own in by_call.values()]

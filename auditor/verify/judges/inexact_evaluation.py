@@ -13,6 +13,7 @@ from loadaudit.auditor.verify.contents import splits
 from loadaudit.auditor.verify.judges.check import Observation, check, each_loader
 from loadaudit.auditor.verify.judges.evidence import SPLITS, how_to_read_further, whole_run
 from loadaudit.auditor.verify.recording import LoaderRecord
+from loadaudit.runtime.events.contents import DatasetDescribed
 from loadaudit.runtime.events.run import DrawnOn, EpochEnded
 from loadaudit.runtime.events.samples import Source
 
@@ -30,6 +31,9 @@ def _dropped(loader: LoaderRecord) -> tuple[int, int] | None:
     counts, record = accounts.losses.counts, accounts.alone
     if isinstance(accounts.losses, Unknown) or counts is None or counts.is_random_subset or _is_capped(loader):
         return None
+    lengths = [each.length for each in loader.of(DatasetDescribed)]
+    if not record.is_indexed and counts.delivered in lengths:
+        return None  # A stream may give a single reader more than it promises.
     if counts.missing and counts.expected and not counts.is_estimate and not _are_repacked(counts):
         return counts.missing, counts.expected
     # A stream's one reader is its own reference, but what `drop_last` takes never reaches a batch.
@@ -69,7 +73,13 @@ def inexact_evaluation(loader: LoaderRecord) -> Iterator[Observation]:
         summary = f"{dropped[0]:,} of {counted(dropped[1], 'sample')} are never scored"
         message = "evaluation leaves samples out, so its score depends on the batch size and the number of ranks"
         yield Observation(message, loader.made, [summary], splits.severity_for(loader), summary=summary)
-    elif across and isinstance(across.repeats, Same) and (counts := across.repeats.counts).repeated and counts.is_whole:
+    elif (
+        across
+        and isinstance(across.losses, Same)
+        and isinstance(across.repeats, Same)
+        and (counts := across.repeats.counts).repeated
+        and counts.is_whole
+    ):
         summary = f"the ranks get {counts.delivered:,} rows for {counted(counts.delivered - counts.repeated, 'sample')}"
         message = "evaluation is padded so that the ranks get equal shares, and a metric may count the repeats"
         remedy = "drop the repeats before the metric, as `gather_for_metrics` does, or evaluate on one rank"

@@ -40,7 +40,8 @@ def _concluded(loader: LoaderRecord) -> Outcome:
 
 
 def _outcome(loader: LoaderRecord, overlap: Overlap) -> Outcome:
-    answer, advice = overlap.answer, "" if loader.recording.is_scan else "; --scan compares them all"
+    can_scan = not loader.recording.is_scan and overlap.training.facts.family != "function"
+    answer, advice = overlap.answer, "; --scan compares them all" if can_scan else ""
     if why := splits.unread(loader):
         return Outcome(Status.UNDECIDED, f"{name_of(loader)}: {why}")
     if not isinstance(answer, Same):
