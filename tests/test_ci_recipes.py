@@ -52,6 +52,18 @@ def test_the_github_action(work, tmp_path):
     assert len(json.loads((reports / "loadaudit.sarif").read_text())["runs"][0]["results"]) == 1
 
 
+@pytest.mark.slow
+def test_the_github_action_says_that_the_data_has_changed(work, tmp_path):
+    source = "def train():\n    return [[n, n + 1] for n in range(0, {}, 2)]\ndef valid():\n    return [[100, 101]]\n"
+    work.write("rows.py", source.format(60))
+    work.verify("rows.py:train", "rows.py:valid")
+    work.write("rows.py", source.format(40))
+    inputs = {"VERIFY": "rows.py:train rows.py:valid", "COMPARE": "../report.json", "FAIL_ON": "data-changed"}
+    done, files = run_action(tmp_path, **inputs)
+    summary = Path(files["GITHUB_STEP_SUMMARY"]).read_text()
+    assert done.returncode == 1 and "data changed" in summary and "40 samples, and before 60" in summary, done.stderr
+
+
 def test_the_gitlab_job(work):
     work.write("a.py", PATCH)
     job = yaml.safe_load((ROOT / "examples/ci/gitlab.yml").read_text())["loadaudit"]

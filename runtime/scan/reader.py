@@ -17,6 +17,7 @@ from ..samples.values import NAN
 from ..session import SCAN, Session
 from ..tracing.choice import make_tracer
 from .bounds import Bound
+from .handlers import may_swallow
 from .inspecting import inspect_sample
 from .splits import IndexedRecording, StreamRecording
 from .subject import Subject
@@ -24,6 +25,7 @@ from .subject import Subject
 LISTED = 1000
 _MAX_GROUPS = 200
 _WRITE_EVERY = 1.0
+_ALWAYS_TRACED = 256
 _NO_SAMPLE = object()
 
 
@@ -99,9 +101,16 @@ class ScanReader:
 
     def _end(self, sample: Any) -> None:
         self.read += 1
-        if sample is not _NO_SAMPLE:
-            with self._tracer.switched(on=False), self._session.own_work(SCAN):
+        try:  # Not `own_work`, which would cost as much as the inspection.
+            if sample is not _NO_SAMPLE and self._tracer.active:
+                with self._tracer.switched(on=False):
+                    self._inspect(sample)
+            elif sample is not _NO_SAMPLE:
                 self._inspect(sample)
+            if self.read == _ALWAYS_TRACED and not may_swallow(self._subject.dataset, self._tracer.codes()):
+                self._tracer.stop()
+        except Exception as error:
+            self._session.fail(SCAN, error)
         if time.monotonic() - self._written_at > _WRITE_EVERY:
             self._write()
 
@@ -122,6 +131,9 @@ class ScanReader:
     def _inspect(self, sample: Any) -> None:
         found = inspect_sample(sample, self._subject.may_be_batch)
         for kind, parts in (("structure", found.structure), ("shape", found.shapes)):
+            if (group := self._unwritten.get((kind, parts))) and self._counts[kind, parts] > LISTED:
+                group.count += 1  # One more of the usual form.
+                continue
             # Past the limit, there are too many forms to tell apart.
             told = parts if (kind, parts) in self._counts or len(self._counts) <= _MAX_GROUPS else ()
             if parts:

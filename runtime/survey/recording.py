@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from ..contents.arrays import as_numpy, numpy, shape_of
@@ -73,7 +73,7 @@ class SurveyLog:
         if pending:
             keys, files, origins = zip(*pending, strict=True)
             columns = {name: [each[name] for each in origins] for name in origins[0]}
-            self.origins.add(Rows(len(keys), columns), keys, [os.path.abspath(file) for file in files if file])
+            self.origins.add(Rows(len(keys), columns), keys, [_absolute(file) for file in files if file])
 
     def end(self, has_all_rows: bool, has_all_origins: bool = False) -> None:
         self._write_origins()
@@ -91,13 +91,22 @@ class SurveyLog:
         if (label := next((int(each) for each in values if each.dtype.kind in "iu"), None)) is not None:
             self._labels[os.path.basename(os.path.dirname(file))][label] += 1
 
-    @cached_property
+    @functools.cached_property
     def _tokenizer(self) -> Any:
         return any_tokenizer()
 
     def _show(self, rows: Rows) -> None:
         if self._session.plan.shows_samples and self.rows.rows < SHOWN_ROWS:
             self._session.log.write(RowShown(self.rows.rows, excerpts_of(rows, 1, _SHOWN_SIDE, self._tokenizer)[0]))
+
+
+def _absolute(file: str) -> str:
+    """As `abspath`, which would take as long as hashing a small file."""
+    folder, name = os.path.split(file)
+    return f"{_absolute_folder(folder)}{os.sep}{name}"
+
+
+_absolute_folder = functools.lru_cache(maxsize=4096)(os.path.abspath)
 
 
 def _dataset_digests(dataset: Any, origins: Origins) -> list[str]:

@@ -24,10 +24,15 @@ def test_the_fixture_fails_with_the_findings(pytester):
 
         def test_unsharded(verify_loader):
             verify_loader(lambda: DataLoader(range(64), batch_size=2), ranks=2)
+
+        def test_leaking_split(verify_loader):
+            rows = [f"a sentence that is numbered {number}" for number in range(40)]
+            verify_loader(lambda: DataLoader(rows[:32], 4), evaluation=[lambda: DataLoader(rows[24:], 4)])
         """
     )
     result = pytester.runpytest_subprocess()
-    result.assert_outcomes(passed=1, failed=2)
+    result.assert_outcomes(passed=1, failed=3)
+    result.stdout.fnmatch_lines(["*8 of 16 evaluation samples are also in training*"])
     result.stdout.fnmatch_lines(["*.py:10:9: LA905*", "*open files*1, 2, 3*", "*LA910*", "*64 of 128 samples*"])
 
 

@@ -129,3 +129,26 @@ def test_every_loader_of_a_command_is_read(work):
     scans = {each["line"]: each["scan"] for each in outcome.report["loaders"]}
     assert {line: scan["read"] for line, scan in scans.items()} == {5: 10, 8: 10, 9: 10}, outcome.text
     assert [(cause["kind"], cause["samples"][0]["index"]) for cause in scans[9]["causes"]] == [("infinity", 5)]
+
+
+LATE_REPAIR = """
+import torch
+def parse(text):
+    try:
+        return float(text)
+    except Exception:
+        return 0.0
+class Rows:
+    def __len__(self):
+        return 600
+    def __getitem__(self, index):
+        return parse("n/a") if index == 555 else float(index)
+def make():
+    return torch.utils.data.DataLoader(Rows(), batch_size=8)
+"""
+
+
+def test_an_error_that_only_a_late_sample_comes_to_swallow_is_found(work):
+    work.write("rows.py", LATE_REPAIR)
+    (cause,) = verify_factory("rows.py:make", scans=True).report["loaders"][0]["scan"]["causes"]
+    assert (cause["kind"], cause["samples"][0]["index"]) == ("swallowed", 555)
