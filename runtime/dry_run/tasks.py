@@ -21,6 +21,7 @@ from ..samples.recorder import MAX_ROWS, Recorder
 from ..samples.shards import record_shards
 from ..session import Session, rank_and_world
 from ..survey import trial
+from ..survey.budget import MOST_OVERRUN
 from ..survey.keys import keys_of
 from ..survey.reading import BRIEF_SECONDS, survey_indexed, survey_seconds, survey_stream
 from . import forks, indices, mutation, pickling, reading
@@ -60,8 +61,8 @@ class DryRun:
             self._read_stream()
         else:
             self._read_by_index()
-        self._await(Task.TRIAL, trying, 2 * trial.SECONDS)
-        self._await(Task.SURVEY, surveying, 2 * seconds)
+        self._await(Task.TRIAL, trying, MOST_OVERRUN * trial.SECONDS)
+        self._await(Task.SURVEY, surveying, MOST_OVERRUN * (seconds + BRIEF_SECONDS))
 
     def _task(self, task: Task, seconds: float, *parts: Callable[[], object]) -> bool:
         """Each part runs in a fork of its own, so that none changes what another sees. False if one got stuck."""

@@ -158,6 +158,8 @@ class DatasetDescribed(Event):
     """The name and the size of each dataset in a `ConcatDataset`."""
     class_names: list[ClassNames]
     end_token: int | None
+    kind: str
+    """The class of the dataset beneath any `Subset`."""
     length: int | None
     """What its dataset says, also for a stream."""
 

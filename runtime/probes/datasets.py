@@ -50,6 +50,7 @@ class Datasets(Probe):
             parts=parts_of(base),
             class_names=class_names_in(held, None if is_stream(base) else length_of(base)),
             end_token=end_token_of(tokenizer_among(each.value for each in held)),
+            kind=type(base).__qualname__,
             length=length_of(dataset),
         )
         self.log.write(described)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from ..origins import is_own_error
 from ..plan import Plan
 from ..session import Session
+from .budget import Budget
 from .files import digest_of_file
 from .keys import Keys
 from .origins import FILE, LEARNED_FROM, RAW, Fetched, Origins
@@ -30,13 +30,13 @@ def survey_seconds(plan: Plan) -> float:
 
 def survey_indexed(session: Session, loader: Any, keys: Keys, seconds: float) -> None:
     """With a fixed seed. Where each sample has a file, most of the time goes to hashing files, which is quicker."""
-    log, origins, began = SurveyLog(session, loader), Origins(session, loader.dataset), time.monotonic()
+    log, origins = SurveyLog(session, loader), Origins(session, loader.dataset)
     origins.learn(keys.chosen[:LEARNED_FROM])
     log.announce(keys.size, origins, keys.digest)
     has_quick_way = origins.has_files and not session.plan.shows_samples
-    deadline, read = began + (min(seconds, BRIEF_SECONDS) if has_quick_way else seconds), 0
+    budget, read = Budget(BRIEF_SECONDS if has_quick_way else seconds), 0
     for key in keys.chosen:
-        if read >= LEARNED_FROM and time.monotonic() > deadline:
+        if read >= LEARNED_FROM and budget.is_spent:
             break
         origins.seed(0)
         with _past_bad_samples():
@@ -44,8 +44,8 @@ def survey_indexed(session: Session, loader: Any, keys: Keys, seconds: float) ->
         read += 1
     has_all_rows, files = read == keys.size, 0
     if origins.has_files and not has_all_rows and seconds > BRIEF_SECONDS:
-        deadline = time.monotonic() + seconds
-        for key in itertools.takewhile(lambda key: time.monotonic() < deadline, keys.chosen):
+        budget = Budget(seconds)
+        for key in itertools.takewhile(lambda key: not budget.is_spent, keys.chosen):
             with _past_bad_samples():
                 if file := origins.file_of(key):
                     session.record(log.add_origin, key, file, {FILE: digest_of_file(file)})
@@ -113,10 +113,10 @@ class StreamOrigins:
 
 
 def survey_stream(session: Session, loader: Any, dataset: Any, seconds: float, most: int) -> None:
-    log, deadline = SurveyLog(session, loader), time.monotonic() + seconds
+    log, budget = SurveyLog(session, loader), Budget(seconds)
     log.announce(None)
     origins, stream, has_ended = StreamOrigins(session, log), iter(dataset), False
-    while not has_ended and log.rows.rows < most and time.monotonic() < deadline:
+    while not has_ended and log.rows.rows < most and not budget.is_spent:
         sample = origins.next(stream, _NO_SAMPLE)
         has_ended = sample is _NO_SAMPLE
         if not has_ended:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
@@ -21,6 +20,7 @@ from ..samples.digests import WIDTH, digest_column, short_digest
 from ..samples.walk import ABSENT, Rows, rows_of_batch, rows_of_samples
 from ..session import Session
 from ..state.generators import generators_in, global_generators, seed, state_digest
+from .budget import Budget
 
 SECONDS = 1.0
 _BATCHES, _BATCH_SIZE = 4, 4
@@ -32,7 +32,7 @@ _MAX_LINES, _MAX_EVENTS = 200, 3000
 def try_indexed(session: Session, loader: Any, keys: Sequence[Any]) -> None:
     generators = [*global_generators().values(), *generators_in(loader.dataset, loader.collate_fn)]
     size = 1 if loader.batch_sampler is None else _BATCH_SIZE
-    deadline, tried = time.monotonic() + SECONDS, Tried(0, [], [], [])
+    budget, tried = Budget(SECONDS), Tried(0, [], [], [])
     forms: dict[str, tuple[Form, str]] = {}
     digests: dict[str, list[str]] = {}
     changed: Counter[str] = Counter()
@@ -49,10 +49,10 @@ def try_indexed(session: Session, loader: Any, keys: Sequence[Any]) -> None:
 
     for batch in range(_BATCHES):
         own_keys = keys[batch * size : (batch + 1) * size]
-        if not own_keys or (batch and time.monotonic() > deadline):
+        if not own_keys or (batch and budget.is_spent):
             break
         seeds = range(batch * (_OTHER_SEEDS + 1), (batch + 1) * (_OTHER_SEEDS + 1))
-        first, *others = (make(own_keys, number) for number in seeds)
+        first, *others = [make(own_keys, number) for number in seeds]
         is_random = any(other != first for other in others)
         again = make(own_keys, seeds[0]) if is_random else first
         for name, own in first.items():

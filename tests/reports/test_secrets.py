@@ -211,7 +211,7 @@ def test_a_masked_source_line_keeps_its_caret_and_its_baseline(work):
 
 def test_refusals_and_usage_errors_hold_no_secret(work):
     url = f"postgres://lab:{VALUE}@db.invalid/notes"
-    for arguments in (["report", url], ["verify", "python", "train.py", url]):
+    for arguments in (["report", url], ["verify", url, "train.py"]):
         result = work.run(*arguments)
         assert result.exit_code == 2
         assert "postgres://lab:***@db.invalid/notes" in result.output

@@ -23,6 +23,7 @@ def cases_in(*folders):
 
 EVERY = cases_in("runtime", "reported", "samples", "ledger", "command", "training", "contents")
 FACTORIES, COMMANDS = ([case for case in EVERY if ("target" in case) is is_factory] for is_factory in (True, False))
+OF_EVALUATION = {"split-mismatch", "random-evaluation", "inexact-evaluation"}
 CORE = {"duplicate-samples", "swallowed-exception", "crash"}
 
 
@@ -35,7 +36,8 @@ def checks_at_stake(case):
 
 def assert_was_checked(case, outcome):
     """Silence proves nothing unless the check ran. A case says where it cannot."""
-    outcomes = outcome.report["loaders"][0]["outcomes"]
+    first, *others = (loader["outcomes"] for loader in outcome.report["loaders"])
+    outcomes = first | {check: own[check] for own in others[:1] for check in OF_EVALUATION}
     found = {check: outcomes[check]["outcome"] for check in checks_at_stake(case) - set(case.get("allow", ()))}
     assert found == {check: case.get("outcomes", {}).get(check, "passed") for check in found}, outcome.text
 
@@ -117,9 +119,17 @@ def test_command(work, case):
     checkpoint, batches = work.write("checkpoints/last.pt", CHECKPOINT), case.get("batches", 40)
     words = case["file"], *case.get("args", [])
     if "ranks" in case:
-        outcome = work.verify("--replay", "--batches", str(batches), "--timeout", "12", "--", *work.ranks(2, *words))
+        outcome = work.verify(
+            *case.get("options", ["--replay"]),
+            "--batches",
+            str(batches),
+            "--timeout",
+            "12",
+            "--",
+            *work.ranks(2, *words),
+        )
     else:
-        outcome = verify_script(*words, replay=True, batches=batches, timeout=case.get("timeout", 6))
+        outcome = verify_script(*words, replay="options" not in case, batches=batches, timeout=case.get("timeout", 6))
     assert_fires_as_expected(case, outcome)
     loader = outcome.report["loaders"][0]
     assert marked["hot"] <= {(each["path"], each["line"]) for each in loader["hot_lines"][:1]}, outcome.text

@@ -89,7 +89,9 @@ def test_each_probe(monkeypatch):
         monkeypatch.setattr(probe, "received", fail)
     outcome = verify_factory("rows.py:indexed", expects_faults=True)
     used = {each for check in CHECKS for each in check.uses} & PROBES.keys()
-    assert {each["part"] for each in outcome.report["own_faults"]} == used == PROBES.keys() - {"Fingerprints"}
+    assert {each["part"] for each in outcome.report["own_faults"]} == used | {"Mixtures", "Chance"}
+    assert PROBES.keys() - used == {"Fingerprints", "Previews", "Mixtures", "Chance"}
+    assert outcome.report["loaders"][0]["feed"] is None
     outcomes = outcome.report["loaders"][0]["outcomes"]
     assert {outcomes[check.name]["outcome"] for check in CHECKS if used.intersection(check.uses)} == {"undecided"}
 

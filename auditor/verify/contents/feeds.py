@@ -21,6 +21,7 @@ from loadaudit.auditor.verify.contents.profiles import Profile, field_name, prof
 from loadaudit.auditor.verify.contents.surveys import Survey, survey_of
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.runtime.events.contents import BatchSeen, ChanceSeen, Form, Tried
+from loadaudit.runtime.events.run import OwnFault
 from loadaudit.runtime.events.samples import Kind
 from loadaudit.runtime.survey.origins import ORIGINS
 
@@ -39,7 +40,7 @@ def _starts(values: Array) -> list[str]:
 
 def feed_of(loader: LoaderRecord) -> Feed | None:
     chances, survey = loader.of(ChanceSeen), survey_of(loader)
-    if not chances or not loader.of(BatchSeen):
+    if not chances or not loader.of(BatchSeen) or loader.recording.of(OwnFault):
         return None
     record, profiles = survey.records[0], profiles_of(loader)
     feed = Feed(

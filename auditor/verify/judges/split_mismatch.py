@@ -191,11 +191,16 @@ def split_mismatch(loader: LoaderRecord) -> Iterator[Observation]:
     is_unsure = loader.recording.is_command and not inputs.are_the_models
     for name, trained, evaluated in inputs.pairs:
         if difference := _difference(trained, evaluated):
+            # Numbers from another kind of dataset may be other data, and not the same data prepared otherwise.
+            kinds = {each.kind for own in (loader, training) for each in own.of(DatasetDescribed)[:1]}
+            may_be_healthy = (is_unsure and _is_prepared_in_step(training)) or (
+                trained.form is not Form.IMAGE and len(kinds) > 1
+            )
             yield Observation(
                 f"evaluation's inputs {difference}",
                 [*own_lines(loader, training)[-1:], *dataset_places(loader)],
                 [f"{name} in evaluation: {_figures(evaluated)}", f"{name} in training: {_figures(trained)}"],
-                "note" if is_unsure and _is_prepared_in_step(training) else splits.severity_for(loader),
+                "note" if may_be_healthy else splits.severity_for(loader),
                 related=[(line, "training's own preparation") for line in own_lines(training, loader)[:1]],
                 subject="inputs",
             )
