@@ -1,9 +1,13 @@
+import os
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.support import Workspace
+
+# The tests run side by side, and OpenMP's idle threads would spin on the cores that the others need.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 @pytest.fixture

@@ -105,11 +105,11 @@ class FieldDigest:
     total: str = ""
     """Of all samples in any order, where all were read."""
     starts: list[str] = field(default_factory=list)
-    """Of the first 8, 16, 32 and so on, in an order that depends only on the indices."""
+    """Of the first 8, 16, 32 and so on, in an order that depends only on the indices. With no `sketch`, from 64 on."""
     sketch: list[int] = field(default_factory=list)
     """Parts of the lowest digests of a field that tells samples apart. They show how much two sets have in common."""
     order: list[str] = field(default_factory=list)
-    """Of the first 8, 16, 32 and so on as the loop received them, where augmentation leaves the field alone."""
+    """The same as the loop received them, where augmentation leaves the field alone."""
 
 
 @dataclass

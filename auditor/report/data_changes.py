@@ -13,8 +13,6 @@ from loadaudit.auditor.report.model import Loader
 
 SAME, CHANGED, UNDECIDED = "same", "changed", "undecided"
 SAMPLES, ORDER, CONTENTS = "samples", "order", "contents"
-FIRST_START = 8
-"""The rows in the first of a series of digests. Each later one has twice as many."""
 _SIGMAS = 5
 
 
@@ -85,7 +83,8 @@ class _Comparison:
     def _pair(self, old: FieldDigest, new: FieldDigest) -> _Pair:
         if old.total and new.total:
             return _Pair(old, new, old.total == new.total)
-        return _Pair(old, new, _agree(old.starts, new.starts) if self._has_same_indices else None)
+        is_comparable = self._has_same_indices and bool(old.sketch) == bool(new.sketch)
+        return _Pair(old, new, _agree(old.starts, new.starts) if is_comparable else None)
 
     def changes(self) -> list[tuple[str, str]]:
         """Each with its kind."""
@@ -174,6 +173,7 @@ class _Comparison:
             sizes = f"a batch has {counted(after.batch_size, 'sample')}, and before {before.batch_size:,}"
             return sizes if trains else "", False
         kept = [each for each in self._fields if each.is_equal is not False and each.old.order and each.new.order]
+        kept = [each for each in kept if bool(each.old.sketch) == each.names_samples]
         agreements = [_agree(each.old.order, each.new.order) for each in kept]
         if self._has_same_indices and not any(each.names_samples for each in kept):
             agreements.append(_agree(before.index_order, after.index_order))

@@ -10,7 +10,7 @@ from loadaudit.auditor.report.contents import Field, FieldDigest
 from loadaudit.auditor.report.data_phrases import shape_of
 
 # Where no digest shows a difference, the figures must differ by far more than two draws of so many rows do.
-_FEWEST_ROWS = 64
+_FEWEST_ROWS, _FEWEST_OF_A_CLASS = 64, 20
 _MEAN_SHIFT, _SHARE_SHIFT = 0.75, 0.15
 _MORE_SPREAD = {"image": 0.6, "array": 2.4}
 """A table's column may have a long tail, which a few hundred rows do not pin down."""
@@ -59,6 +59,11 @@ def shift_of(old: Field, new: Field, is_certain: bool) -> str | None:
         margin = part * max(_SHARE_SHIFT, 0 if is_certain else 2 / math.sqrt(rows))
         if before is not None and after is not None and abs(after - before) > margin:
             return text.format("rose" if after > before else "fell", before, after)
+    are_listed = new.form == "integer" and all(len(each.classes) == each.class_count for each in (old, new))
+    for gone, (own, other) in ((True, (old, new)), (False, (new, old))) if are_listed else ():
+        for name, share in own.classes.items():
+            if name not in other.classes and share * rows >= _FEWEST_OF_A_CLASS:
+                return f"class {name} is {'gone' if gone else 'new'}"
     if new.form not in _MORE_SPREAD or len(old.std) != len(new.std):
         return None
     for old_mean, new_mean, old_std, new_std in zip(old.mean, new.mean, old.std, new.std, strict=False):

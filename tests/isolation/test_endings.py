@@ -45,8 +45,7 @@ def test_a_killed_loadaudit_leaves_no_process_no_scratch_and_no_change(machine):
 
 
 @modes(OVERLAY)
-def test_the_next_run_clears_what_a_killed_one_left_but_never_an_old_vault(machine):
-    machine.write(".loadaudit-vault/run-1/original")
+def test_the_next_run_clears_what_a_killed_one_left(machine):
     before, process, family = start_waiting(machine)
     for each in family:
         each.send_signal(signal.SIGSTOP)

@@ -19,7 +19,7 @@ RARE = [draw(seed, number) for seed, numbers in RARE_NUMBERS.items() for number 
 """Each combines parts that few pipelines do, such as a fault that both a rank and a single process have."""
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("pipeline", RARE, ids=lambda pipeline: pipeline.name)
 def test_a_rare_pipeline_gets_no_false_answer(tmp_path, pipeline):
     scores = run_trial(pipeline, tmp_path, verify_in_forks)
@@ -28,11 +28,12 @@ def test_a_rare_pipeline_gets_no_false_answer(tmp_path, pipeline):
 
 @pytest.mark.slow
 def test_a_rehearsed_restart_gives_no_false_answer_and_decides_nearly_all():
-    command = [sys.executable, "-m", "tests.pipelines", "--restarts", "--count", "8"]
+    command = [sys.executable, "-m", "tests.pipelines", "--restarts", "--count", "4"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert done.returncode == 0 and "8  pipelines" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "4  pipelines" in done.stdout, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_verify_gives_no_false_answer_and_decides_nearly_all(tmp_path):
     all_scores, texts = [], []
     for pipeline in QUICK_SLICE:

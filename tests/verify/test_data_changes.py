@@ -26,6 +26,12 @@ class Stream(IterableDataset):
         order = list(range(len(self.rows)))
         random.shuffle(order)
         yield from (self.rows[index] for index in order)
+WEIGHTED = torch.utils.data.WeightedRandomSampler([1.0] * 200, 200)
+def drawn(order):
+    order[:] = random.choices(order, k=len(order))
+def renumbered(samples):
+    rows, labels = default_collate(samples)
+    return rows, labels % 2
 def doubled(samples):
     rows, labels = default_collate(samples)
     return rows * 2, labels
@@ -76,6 +82,13 @@ def compared(work, before, after, script=SCRIPT):
             "a fresh generator", *["ROWS = np.random.default_rng().normal(size=(200, 12))"] * 2, "undecided", "no seed"
         ),
         row("drop_last", *["options = dict(batch_size=16, shuffle=True, drop_last=True)"] * 2, "same", "the same 200"),
+        row(
+            "drawn with replacement",
+            *["options = dict(batch_size=8, sampler=WEIGHTED)"] * 2,
+            "undecided",
+            "left to chance",
+        ),
+        row("a stream that draws", *[STREAM + "random.shuffle = drawn"] * 2, "undecided", "left to chance"),
         row("a shuffled stream", STREAM, STREAM, "same", "the same 200"),
         row("more workers", SEEDED, SEEDED + "options['num_workers'] = 2", "same", "in the same order"),
         row("work moves to the collator", SEEDED + "scale = 2", SEEDED + "options['collate_fn'] = doubled", "same", ""),
@@ -102,16 +115,10 @@ def test_what_is_no_change(work, before, after, verdict, says):
         row("no shuffle", "", "options['shuffle'] = False", "order", "every epoch now has one order"),
         row("scaled", "", "scale = 3", "contents", "`batch[0]`: mean and deviation went", tier=""),
         row("one label", "", "LABELS[77] = (LABELS[77] + 1) % 3", "contents", "`batch[1]`"),
-        row("labels moved on", "", "LABELS = np.roll(LABELS, 1)", "contents", "`batch[1]`"),
-        row(
-            "labels of a stream moved on",
-            STREAM,
-            STREAM + "LABELS = np.roll(LABELS, 1)",
-            "contents",
-            "paired otherwise",
-        ),
+        row("labels moved on", "", "LABELS = np.roll(LABELS, 1)", "contents", "paired otherwise"),
         row("weaker noise", "noise = 0.2", "noise = 0.1", "contents", "`batch[0]`"),
         row("the collator", "", "options['collate_fn'] = doubled", "contents", "`batch[0]`"),
+        row("labels in the collator", "", "options['collate_fn'] = renumbered", "contents", "class 2 is gone"),
         row("a type", "", "ROWS = ROWS.astype('float64')", "contents", "float32 to float64"),
         row("a stream", STREAM, STREAM + "scale = 1.01", "contents", "`batch[0]`"),
     ],

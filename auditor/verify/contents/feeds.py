@@ -10,22 +10,25 @@ import numpy as np
 from loadaudit.auditor.ledger import tolerances
 from loadaudit.auditor.ledger.answers import Different, Same, Unknown
 from loadaudit.auditor.ledger.compare import compare
-from loadaudit.auditor.ledger.identity import FIELD_KINDS, UNREAD, distinct
+from loadaudit.auditor.ledger.identity import FIELD_KINDS, UNREAD, Identity, distinct
 from loadaudit.auditor.ledger.leakage import PATH
 from loadaudit.auditor.ledger.table import KEY, Array, Selection, joined
 from loadaudit.auditor.ledger.terms import Aspect
 from loadaudit.auditor.report.contents import Feed, FieldDigest
-from loadaudit.auditor.report.data_changes import FIRST_START
 from loadaudit.auditor.verify.accounts.rank_record import RankRecord
 from loadaudit.auditor.verify.contents.profiles import Profile, field_name, profiles_of
 from loadaudit.auditor.verify.contents.surveys import Survey, survey_of
 from loadaudit.auditor.verify.recording import LoaderRecord
-from loadaudit.runtime.events.contents import BatchSeen, ChanceSeen, Form, Tried
+from loadaudit.runtime.events.contents import BatchSeen, ChanceSeen, DatasetDescribed, Form, Tried
 from loadaudit.runtime.events.run import OwnFault
-from loadaudit.runtime.events.samples import Kind
+from loadaudit.runtime.events.samples import Kind, Shuffled
 from loadaudit.runtime.survey.origins import ORIGINS
 
 _MAX_FIELDS, _SKETCH, _BATCHES = 24, 64, 16
+_FIRST_START, _SHORT_STARTS = 8, 3
+"""The rows in the first of a series of digests, each later one of which has twice as many."""
+_NOT_BY_BATCH = (Form.PATH, Form.INTEGER, Form.NUMBER)
+"""The few numbers of one batch could be guessed from their digest."""
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -35,40 +38,48 @@ def _digest(values: Array) -> str:
 
 def _starts(values: Array) -> list[str]:
     read = int(np.argmax(values == UNREAD)) if (values == UNREAD).any() else len(values)
-    return [_digest(values[: FIRST_START << doubling]) for doubling in range((read // FIRST_START).bit_length())]
+    return [_digest(values[: _FIRST_START << doubling]) for doubling in range((read // _FIRST_START).bit_length())]
 
 
 def feed_of(loader: LoaderRecord) -> Feed | None:
-    chances, survey = loader.of(ChanceSeen), survey_of(loader)
-    if not chances or not loader.of(BatchSeen) or loader.recording.of(OwnFault):
+    """None unless the run has shown, without a fault of ours, what it leaves to chance."""
+    if not loader.of(ChanceSeen) or not profiles_of(loader) or loader.recording.of(OwnFault):
         return None
-    record, profiles = survey.records[0], profiles_of(loader)
-    feed = Feed(
-        samples=survey.size,
-        delivered=_delivered(survey),
-        batch_size=loader.facts.batch_size or None,
-        reshuffles=_reshuffles(record),
-        chance_in_data=next((each.in_data for each in chances if each.in_data), ""),
-        chance_in_order=next((each.in_order for each in chances if each.in_order), ""),
-        chance_in_draws=next((each.in_draws for each in chances if each.in_draws), ""),
-    )
-    if record.hidden_readers:
-        feed.chance_in_order = feed.chance_in_draws = "it has threads or processes of its own"
+    survey, profiles = survey_of(loader), profiles_of(loader)
+    record = survey.records[0]
+    feed = Feed(samples=survey.size, delivered=_delivered(survey), batch_size=loader.facts.batch_size or None)
+    _add_chances(feed, loader)
     seen = max((each.rows for each in profiles.values()), default=0)
-    feed.is_fair_sample = (
-        record.sampler.shuffles or loader.facts.draws or seen >= (feed.delivered or np.inf) * tolerances.EXACT
-    )
-    _add_samples(feed, survey, {path for path, each in profiles.items() if each.form is Form.PATH})
+    has_seen_all = feed.delivered is not None and seen >= tolerances.EXACT * feed.delivered
+    feed.is_fair_sample = record.sampler.shuffles or loader.facts.draws or has_seen_all
+    # A path differs between two checkouts.
+    _add_samples(feed, survey, left_out={path for path, each in profiles.items() if each.form is Form.PATH})
     if record.keys and record.keys.reads and record.is_indexed:
-        feed.index_order = _starts(record.keys.reads[0].columns[KEY].values.astype(np.uint64) + np.uint64(2))
-    feed.batches = {
-        field_name(path): _batches(each, loader) for path, each in profiles.items() if each.form is not Form.PATH
-    }
+        feed.index_order = _starts(record.keys.reads[0].columns[KEY].values.astype(np.uint64) + UNREAD + UNREAD)
+    for path, profile in profiles.items():
+        if profile.form not in _NOT_BY_BATCH:
+            feed.batches[field_name(path)] = _batches(profile, loader)
     for tried in survey.firsts(Tried)[:1]:
         feed.fixed_batches = {
-            field_name(each.name): each.digests for each in tried.fields if each.form is not Form.PATH
+            field_name(each.name): each.digests for each in tried.fields if each.form not in _NOT_BY_BATCH
         }
     return feed
+
+
+def _add_chances(feed: Feed, loader: LoaderRecord) -> None:
+    chances, record = loader.of(ChanceSeen), survey_of(loader).records[0]
+    feed.chance_in_data = next((each.in_data for each in chances if each.in_data), "")
+    feed.chance_in_order = next((each.in_order for each in chances if each.in_order), "")
+    feed.chance_in_draws = next((each.in_draws for each in chances if each.in_draws), "")
+    if record.hidden_readers:
+        feed.chance_in_order = feed.chance_in_draws = "it has threads or processes of its own"
+    feed.reshuffles = _reshuffles(record)
+    if feed.reshuffles is False and feed.chance_in_order and (record.sampler.shuffles or record.of(Shuffled)):
+        feed.reshuffles = None  # A few shards may come in one order twice.
+    lengths = [each.length for each in loader.of(DatasetDescribed)]
+    is_listed = "SubsetRandomSampler" in record.sampler.chain
+    if record.is_indexed and not is_listed and (feed.samples or 0) < max(filter(None, lengths), default=np.inf):
+        feed.chance_in_data = feed.chance_in_data or feed.chance_in_order  # Its sampler draws only some.
 
 
 def _batches(profile: Profile, loader: LoaderRecord) -> list[str]:
@@ -89,37 +100,60 @@ def _reshuffles(record: RankRecord) -> bool | None:
     return {Same: False, Different: True}.get(type(order))
 
 
-def _add_samples(feed: Feed, survey: Survey, paths: set[str]) -> None:
-    """A path differs between two checkouts, and so is left out."""
+def _add_samples(feed: Feed, survey: Survey, left_out: set[str]) -> None:
+    record = survey.records[0]
     is_indexed = bool(survey.announced) and all(each.indices for each in survey.announced)
     selection = survey.rows if is_indexed or survey.rows.is_whole else survey.delivered
-    # A map-style dataset is surveyed with a fixed seed.
-    unpinned = frozenset(name for each in survey.announced for name in each.unpinned)
-    unsteady = unpinned if selection is survey.rows and survey.size and survey.records[0].is_indexed else survey.varying
-    if unsteady is None and feed.chance_in_draws:
-        unsteady = frozenset(name for name, each in selection.columns.items() if each.kind is Kind.ARRAY)
-    names = [name for name, each in selection.columns.items() if each.kind in FIELD_KINDS]
-    names = [name for name in names if name not in {PATH, *paths, *(unsteady or ())}][:_MAX_FIELDS]
+    left_out = {PATH, *left_out, *_unsteady_fields(feed, survey, selection)}
+    names = [name for name, each in selection.columns.items() if each.kind in FIELD_KINDS and name not in left_out]
     is_once = _first_of_each_index(selection) if is_indexed else slice(None)
-    received = survey.records[0].epochs[0].received.reads[:1] if survey.records[0].epochs else ()
-    columns = {}
-    for name in names:
+    fields = []
+    for name in names[:_MAX_FIELDS]:
         values = joined([read.columns[name].values for read in selection.reads if name in read.columns])
         if len(values) != selection.rows:
             continue
-        columns[name] = values[is_once]
-        digest = _field_digest(name if name in ORIGINS else field_name(name), columns[name], selection, is_indexed)
-        digest.is_origin = name in ORIGINS
-        if selection.columns[name].kind is Kind.NUMBER or len(distinct(columns[name])) < len(columns[name]) / 2:
-            digest.sketch = []  # Few values could be guessed from their digests.
-        if name not in (survey.varying or ()) and (survey.varying is not None or not feed.chance_in_draws):
-            digest.order = next((_starts(read.columns[name].values) for read in received if name in read.columns), [])
+        digest = _field_digest(name if name in ORIGINS else field_name(name), values[is_once], selection, is_indexed)
+        digest.is_origin, digest.order = name in ORIGINS, _order_of(name, feed, survey)
+        if selection.columns[name].kind is Kind.NUMBER or len(distinct(values)) < len(values[is_once]) / 2:
+            _hide_few_values(digest)
         feed.fields.append(digest)
-    if fields := [values for name, values in columns.items() if name not in ORIGINS]:
-        feed.rows = _field_digest("", _mixed(fields), selection, is_indexed)
-        feed.rows.sketch, feed.compared = [], len(fields[0])
+        if name not in ORIGINS:
+            fields.append(values[is_once])
+    if fields:
+        feed.rows, feed.compared = _field_digest("", _mixed(fields), selection, is_indexed), len(fields[0])
+        _hide_few_values(feed.rows)
     if is_indexed:
         feed.indices = _digest(np.array([int(each.indices, 16) for each in survey.announced], np.uint64))
+    elif not _has_fixed_samples(record, names):
+        feed.chance_in_data = feed.chance_in_data or feed.chance_in_draws
+
+
+def _unsteady_fields(feed: Feed, survey: Survey, selection: Selection) -> frozenset[str]:
+    """Those that another run would give otherwise."""
+    if selection is survey.rows and survey.records[0].is_indexed:  # It was read with a fixed seed.
+        return frozenset(name for each in survey.announced for name in each.unpinned)
+    if survey.varying is None and feed.chance_in_draws:
+        return frozenset(name for name, each in selection.columns.items() if each.kind is Kind.ARRAY)
+    return survey.varying or frozenset()
+
+
+def _has_fixed_samples(record: RankRecord, names: Sequence[str]) -> bool:
+    """Whether other reads have given nothing but what one whole read has, so that chance does not pick the samples."""
+    identity = Identity("contents", tuple(names), is_stable=True, is_exact=True)
+    pairs = [(whole, other) for whole, other in record.terms.controls if whole.is_whole]
+    return bool(pairs) and all(np.isin(identity.values(other), identity.values(whole)).all() for whole, other in pairs)
+
+
+def _order_of(name: str, feed: Feed, survey: Survey) -> list[str]:
+    epochs = survey.records[0].epochs
+    may_vary = name in survey.varying if survey.varying is not None else bool(feed.chance_in_draws)
+    reads = epochs[0].received.reads[:1] if epochs and not may_vary else ()
+    return next((_starts(read.columns[name].values) for read in reads if name in read.columns), [])
+
+
+def _hide_few_values(digest: FieldDigest) -> None:
+    """A label, or a short run of labels, could be guessed from its digest."""
+    digest.sketch, digest.starts, digest.order = [], digest.starts[_SHORT_STARTS:], digest.order[_SHORT_STARTS:]
 
 
 def _first_of_each_index(selection: Selection) -> Array | slice:
