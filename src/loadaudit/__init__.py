@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from loadaudit.runtime.evaluator import LoaderEvaluator
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["LoaderEvaluator", "__version__"]
 
 
