@@ -3,8 +3,10 @@
 import pytest
 
 from loadaudit.auditor.ledger import compare as comparing
-from loadaudit.auditor.ledger.answers import Same
+from loadaudit.auditor.ledger.answers import Same, Unknown
 from loadaudit.auditor.ledger.counting import bare_counts
+from loadaudit.auditor.ledger.terms import Aspect
+from loadaudit.auditor.verify.accounts import resumes
 from tests.verify.forked import verify_factory, verify_script
 
 UNSHARDED = """
@@ -36,6 +38,32 @@ def test_a_samples_text_is_in_the_report_only_on_request(work, shows_samples):
     outcome = verify_factory("rows.py:make", shows_samples=shows_samples)
     assert ("private text" in str(outcome.report)) is shows_samples
     assert outcome.report["loaders"][0]["account"]["examples"]
+
+
+def test_a_resume_whose_next_order_cannot_be_compared_is_undecided(work, monkeypatch):
+    source = """
+        import random
+        class Rows:
+            epoch = position = 0
+            def __iter__(self):
+                order = random.Random(self.epoch).sample(range(64), 64)
+                while self.position < 64:
+                    self.position += 4
+                    yield [f"row {number}" for number in order[self.position - 4 : self.position]]
+                self.epoch, self.position = self.epoch + 1, 0
+            def state_dict(self):
+                return {"epoch": self.epoch, "position": self.position}
+            def load_state_dict(self, state):
+                vars(self).update(state)
+        """
+    work.write("rows.py", source)
+    assert outcome_of(verify_factory("rows.py:Rows"), "broken-resume")["outcome"] == "passed"
+
+    def blind_to_order(given, due, aspect, *terms):
+        return Unknown("no order") if aspect is Aspect.ORDER else comparing.compare(given, due, aspect, *terms)
+
+    monkeypatch.setattr(resumes, "compare", blind_to_order)
+    assert outcome_of(verify_factory("rows.py:Rows"), "broken-resume")["outcome"] == "undecided"
 
 
 def test_a_grain_loader_is_counted_and_resumed(work):
