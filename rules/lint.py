@@ -11,6 +11,7 @@ from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.project import Options, Project
 from loadaudit.rules.registry import RULES
 from loadaudit.rules.rule import Hit, Rule, Severity
+from loadaudit.rules.syntax.budget import BUDGET, BudgetExhausted
 from loadaudit.rules.syntax.limits import NotAnalysable
 from loadaudit.rules.syntax.scope import Scope
 
@@ -44,10 +45,23 @@ def lint(project: Project, path: str, options: Options, gated: bool = True) -> l
         return [_not_analysed("not analysed", problem)]
     model = Model(project, options, gated)
     found: dict[tuple[str, tuple[int, int]], Diagnostic] = {}
-    for diagnostic in (each for rule in RULES for each in _apply(rule, model, module)):
-        found.setdefault((diagnostic.code, diagnostic.start), diagnostic)
+    with BUDGET.for_file(len(module.source.text)):
+        for diagnostic in _apply_all(model, module):
+            found.setdefault((diagnostic.code, diagnostic.start), diagnostic)
     model.forget()
     return sorted(found.values(), key=lambda each: each.start[0])
+
+
+def _apply_all(model: Model, module: Scope) -> Iterator[Diagnostic]:
+    """What was found before the budget ran out stands, beside a finding that says which rules did not finish."""
+    for position, rule in enumerate(RULES):
+        try:
+            yield from _apply(rule, model, module)
+        except BudgetExhausted:
+            unfinished = ", ".join(sorted(each.code for each in RULES[position:]))
+            reason = f"it takes more than its budget of {BUDGET.allowed:,} steps, which left {unfinished} unfinished"
+            yield _not_analysed("not analysed whole", NotAnalysable(reason))
+            return
 
 
 def _apply(rule: Rule, model: Model, module: Scope) -> Iterator[Diagnostic]:

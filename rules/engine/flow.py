@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from loadaudit.rules.engine.tree import Tree
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.lazy import cst
 
 Test = Callable[["cst.CSTNode"], bool]
@@ -106,6 +107,7 @@ class Flow:
             step, why = pending.popleft()
             if step in seen:
                 continue
+            spend(4)
             seen.add(step)
             yield step, why
             node = step.node
@@ -121,6 +123,7 @@ class Flow:
                 pending.append((step.on_error, Escape(via, node)))
 
     def _step(self, node: cst.CSTNode, following: list[_Step], targets: _Targets) -> _Step:
+        spend(10)
         step = _Step(node, following, targets.errors, targets.closes if self.pauses(node) else None)
         self._steps[node].append(step)
         return step

@@ -9,11 +9,15 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import TypeVar
 
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.lazy import cst
 from loadaudit.rules.syntax.limits import NotAnalysable, without_comments
 from loadaudit.rules.syntax.scope import Position, Scope, end_of, start_of
 
 Node = TypeVar("Node", bound="cst.CSTNode")
+# What libcst takes to parse a scope and find its positions.
+_STEPS_PER_TREE = 100
+_STEPS_PER_CHARACTER = 5
 _LAYOUT_FIELD = re.compile(
     r"whitespace|^[lr](par|bracket|brace)$|^(comma|semicolon|colon|dot|equal|header|footer)$|lines"
 )
@@ -27,6 +31,7 @@ class Tree:
 
         self.scope = scope
         text, self._offset = _own_text(scope)
+        spend(_STEPS_PER_TREE + _STEPS_PER_CHARACTER * len(text))
         try:
             self._module = cst.parse_module(text)
         except (cst.ParserSyntaxError, cst.CSTLogicError) as error:
@@ -92,13 +97,16 @@ class Tree:
 
     def find(self, kind: type[Node], within: cst.CSTNode | None = None) -> list[Node]:
         first, last = self._spans[within] if within else (0, len(self._nodes))
+        spend(1 + (last - first) // 16)
         return [node for node in self._nodes[first:last] if type(node) is kind]
 
     def has(self, within: cst.CSTNode, *kinds: type[cst.CSTNode]) -> bool:
         first, last = self._spans[within]
+        spend(1 + (last - first) // 16)
         return any(type(node) in kinds for node in self._nodes[first:last])
 
     def holds(self, outer: cst.CSTNode, inner: cst.CSTNode) -> bool:
+        spend(1)
         return self._spans[outer][0] <= self._spans[inner][0] < self._spans[outer][1]
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:

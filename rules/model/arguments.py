@@ -21,6 +21,7 @@ from loadaudit.rules.model.values import (
     constant_of,
     made_by,
 )
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.scope import Scope
 
 MAX_CALL_DEPTH = 16
@@ -31,6 +32,7 @@ UNSEEN = ast.Constant(...)
 class Arguments(Base):
     def calls(self, node: ast.Call, frame: Frame) -> list[Call]:
         """One call for each thing that the callee may be."""
+        spend(1)
         key = ("calls", node, frame)
         found: list[Call] | None = self.memo.get(key)
         if found is None:
@@ -52,6 +54,7 @@ class Arguments(Base):
 
     def argument(self, call: Call, keyword: str | None, position: int | None = None) -> list[Expression]:
         """What the call may give for a parameter. Empty where it surely gives nothing."""
+        spend(2 + len(call.node.keywords))
         if position is not None:
             given = self.positional(call)
             if position < len(given) and not any(each.node is UNSEEN for each in given[: position + 1]):
@@ -167,6 +170,7 @@ class Arguments(Base):
         if receiver is None and function.scope.receiver:
             receiver = next((each for each in self.given(call, None, 0) if isinstance(each, Instance)), None)
         chain = [call, *call.frame.chain]
+        spend(3 + len(chain))
         is_circle = any(each.frame.scope is function.scope and each.frame.receiver == receiver for each in chain)
         if is_circle or len(chain) > MAX_CALL_DEPTH:
             return None

@@ -10,11 +10,13 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from loadaudit.rules.model.project import Options, Project
 from loadaudit.rules.model.values import ANY_NAME, UNKNOWN, Call, Expression, Frame, Instance, Value, constant_of
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.scope import Scope, last_word
 
 MAX_MEANINGS = 32
 MAX_DEPTH = 80
 MAX_STEPS = 1500
+_STEPS_PER_ANSWER = 6
 
 Values = tuple[Value, ...]
 M = TypeVar("M", bound="Base")
@@ -27,6 +29,7 @@ def remembered(question: Callable[Concatenate[M, P], T]) -> Callable[Concatenate
 
     @wraps(question)
     def ask(model: M, /, *arguments: P.args, **unused: P.kwargs) -> T:
+        spend(1)
         key = (question, *arguments)
         if key not in model.memo:
             model.memo[key] = question(model, *arguments, **unused)
@@ -63,7 +66,9 @@ class Base(ABC):
         """Past a bound the answer is UNKNOWN. A question that leads back to itself adds nothing."""
         known: Values | None = self.memo.get(key)
         if known is not None:
+            spend(1 + len(known))
             return known
+        spend(_STEPS_PER_ANSWER)
         self._steps = self._steps + 1 if self._depth else 0
         if self._depth > MAX_DEPTH or self._steps > MAX_STEPS:
             return (UNKNOWN,)
@@ -74,6 +79,7 @@ class Base(ABC):
         finally:
             self._depth -= 1
         if len(found) > 1:
+            spend(len(found))
             found = tuple(dict.fromkeys(found))
         if len(found) > MAX_MEANINGS:
             found = (*found[:MAX_MEANINGS], UNKNOWN)
@@ -83,6 +89,7 @@ class Base(ABC):
     def frame(
         self, scope: Scope, receiver: Value | None = None, call: Call | None = None, outer: Frame | None = None
     ) -> Frame:
+        spend(1)
         key = (scope, receiver, call, outer)
         if (found := self._frames.get(key)) is None:
             if receiver is None and scope.receiver and scope.parent:

@@ -22,6 +22,7 @@ from loadaudit.rules.model.usage import (
     users,
 )
 from loadaudit.rules.model.values import ITEM, Call, Frame, Function, Instance, Member, Parameter, Value, source_of
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.scope import Scope, last_word, operands, receiver_of, walk
 
 
@@ -97,6 +98,7 @@ def _holders_in(model: Model, scope: Scope, held: Scope | None) -> list[Instance
 
 
 def _is_or_wraps(model: Model, value: Value, definition: Scope | None, depth: int = 3) -> bool:
+    spend(2)
     if isinstance(value, Function):
         return value.scope is definition
     if isinstance(value, Instance) and definition in model.ancestors(value.cls):
@@ -187,11 +189,13 @@ def origins(model: Model, values: Iterable[Value], hops: int = MAX_HOPS) -> list
     """The values, with each open parameter replaced by what the project passes for it, or else by its default."""
     found: list[Value] = []
     for value in values:
+        spend(2)
         wider = _passed_for(model, value) if hops else None
         found += origins(model, wider, hops - 1) if wider else [value]
     return list(dict.fromkeys(found))
 
 
+@remembered
 def _passed_for(model: Model, value: Value) -> list[Value] | None:
     match value:
         case Parameter(Scope(is_class=True) as cls, name):

@@ -25,6 +25,7 @@ from loadaudit.rules.model.values import (
     made_by,
     name_of,
 )
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.reaching import lasting
 from loadaudit.rules.syntax.scope import Binding, Scope, last_word, receiver_of, root_of
 
@@ -55,6 +56,7 @@ class Classes(Containers):
             last_first = dict.fromkeys(each for each in reversed(found) if each is not cls)
             self.memo["ancestors", cls] = [cls, *reversed(last_first)]
         lineage: list[Scope | str] = self.memo["ancestors", cls]
+        spend(len(lineage))
         return lineage
 
     def own_ancestors(self, cls: Scope) -> list[Scope]:

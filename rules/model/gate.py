@@ -107,7 +107,7 @@ def may_be_handed_to(model: Model, scope: Scope, words: Iterable[str]) -> bool:
     if not model.gated or any(word in module.source.text for word in words):
         return True
     own = _outermost(scope)
-    named = [own, *(_outermost(each) for each in module.scopes if each.mentions(own.name))]
+    named = [own, *map(_outermost, module.scopes_mentioning([own.name]))]
     return any(
         any(model.project.paths_mentioning(each.name, each, pattern)) for each in dict.fromkeys(named) if each.parent
     )

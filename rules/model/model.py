@@ -25,6 +25,7 @@ from loadaudit.rules.model.values import (
     constant_of,
     made_by,
 )
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.scope import Scope, constant, last_word
 
 _MAX_HEIRS = 8
@@ -35,6 +36,7 @@ class Model(Lookup):
     """One is made for each file that is linted, so a file's findings never depend on the files linted before it."""
 
     def values(self, node: ast.expr, frame: Frame) -> Values:
+        spend(1)
         if not isinstance(node, _FOLLOWED):
             return (
                 (UNKNOWN,) if constant(node) is ... and isinstance(node, ast.Constant) else (Expression(node, frame),)

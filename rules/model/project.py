@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loadaudit.rules.model.files import SKIPPED_FOLDERS, Files
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.limits import NotAnalysable
 from loadaudit.rules.syntax.outline import outline
 from loadaudit.rules.syntax.scope import Scope
@@ -20,6 +21,7 @@ _ROOT_MARKERS = ("pyproject.toml", "setup.py", ".git")
 _KEPT_CHARACTERS = 5_000_000
 _READ_FOR_ONE_FILE = 2_500_000
 _CHARACTERS_PER_FILE = 1500
+_CHARACTERS_READ_PER_STEP = 4
 # A name such as `main` is in every file. Bounding the search keeps the cost of a run linear.
 _MAX_SEARCHED = 200
 _MAX_NEIGHBOURS = 12
@@ -93,7 +95,9 @@ class Project:
                 if self._read_size > _READ_FOR_ONE_FILE:
                     return None
                 self._read.add(path)
-                self._read_size += _size(self.source(path))
+                size = _size(self.source(path))
+                self._read_size += size
+                spend(size // _CHARACTERS_READ_PER_STEP)
             return self.module(path)
         except NotAnalysable:
             return None
@@ -183,6 +187,7 @@ class Project:
         # The list is sorted, so the files next to this one in it share its folders.
         middle = bisect.bisect_left(paths, own)
         around = range(max(middle - _MAX_SEARCHED // 2, 0), min(middle + _MAX_SEARCHED // 2, len(paths)))
+        spend(10 + len(around))
         nearest = (paths[index] for index in sorted(around, key=lambda index: abs(index - middle)))
         return (path for path in nearest if path != own and self.files.matches(path, patterns))
 

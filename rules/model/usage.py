@@ -37,11 +37,7 @@ def users(model: Model, definition: Scope) -> list[tuple[Scope, set[str]]]:
     found = []
     for home in homes:
         words = {word, *home.aliases.get(word, ())}
-        found += [
-            (each, words)
-            for each in home.scopes
-            if not (words.isdisjoint(each.reads) and words.isdisjoint(each.attributes))
-        ]
+        found += [(each, words) for each in home.scopes_mentioning(words)]
     return found[:MAX_USERS]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.scope import Binding, Block, Position
 
 
@@ -26,6 +27,7 @@ def lasting(bindings: list[Binding]) -> list[Binding]:
 
 def _above(bindings: list[Binding], use: Position, dead_ends: tuple[type, ...]) -> tuple[list[Binding], int]:
     """Also gives the line of the binding that hides all earlier ones, or 0."""
+    spend(len(bindings))
     found: list[Binding] = []
     bound: set[Block] = set()
     for binding in reversed(bindings):

@@ -6,8 +6,9 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.source import Source
 
 Position = tuple[int, int]
@@ -85,6 +86,7 @@ class Scope:
         self.loops: list[ast.For | ast.AsyncFor | ast.While] = []
         self.skips: list[ast.Continue] = []
         self.comprehensions: list[ast.comprehension] = []
+        self._found: dict[object, list[Any]] = {}
 
     def __repr__(self) -> str:
         return f"<{self.qualified_name}>"
@@ -152,6 +154,21 @@ class Scope:
                 found.setdefault(word, []).append(binding.name)
         return found
 
+    @cached_property
+    def scopes_by_word(self) -> dict[str, list[Scope]]:
+        """For each name and attribute, the scopes here and below that mention it."""
+        found: dict[str, list[Scope]] = {}
+        for scope in self.scopes:
+            for word in scope.reads | scope.attributes:
+                found.setdefault(word, []).append(scope)
+        return found
+
+    def scopes_mentioning(self, words: Iterable[str]) -> list[Scope]:
+        """This scope and those nested in it that mention one of the words, in source order."""
+        found = {scope for word in words for scope in self.scopes_by_word.get(word, ())}
+        spend(1 + len(found))
+        return sorted(found, key=lambda scope: (scope.parent is not None, scope.line))
+
     def mentions(self, *words: str) -> bool:
         return not (self.reads.isdisjoint(words) and self.attributes.isdisjoint(words))
 
@@ -184,10 +201,16 @@ class Scope:
         return found
 
     def find(self, *kinds: type[Node]) -> list[Node]:
-        return [node for node in self.parents if isinstance(node, kinds)]
+        """Its own nodes of these kinds, in source order. The list is shared, so do not change it."""
+        if kinds not in self._found:
+            self._found[kinds] = [node for node in self.parents if isinstance(node, kinds)]
+        found: list[Node] = self._found[kinds]
+        spend(1 + len(found) // 4)
+        return found
 
     def assignments_in(self, statements: Iterable[ast.AST]) -> list[tuple[ast.expr, ast.expr]]:
         inside = set(walk(*statements))
+        spend(len(self.assignments) // 8)
         return [(target, value) for target, value in self.assignments if target in inside]
 
     def is_in_cleanup(self, node: ast.AST) -> bool:
@@ -200,6 +223,7 @@ class Scope:
     def ancestors(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
         """Each node around this one, innermost first, with its child on the way here."""
         while (parent := self.parents.get(node)) is not None:
+            spend(1)
             yield parent, node
             node = parent
 
@@ -217,27 +241,52 @@ class Scope:
     def conditions(self, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
         """The tests that decide whether the node runs, each with the outcome that lets it."""
         for outer, inner in self.ancestors(node):
-            if isinstance(outer, ast.If) and inner is not outer.test:
-                yield outer.test, inner in outer.body
+            place = self._places.get(inner)
+            if isinstance(outer, ast.If) and place:
+                yield outer.test, place.block is outer.body
             elif isinstance(outer, ast.IfExp) and inner is not outer.test:
                 yield outer.test, inner is outer.body
             elif isinstance(outer, ast.BoolOp) and inner is not outer.values[0]:
                 yield outer.values[0], isinstance(outer.op, ast.And)
-            block = self._block_of(inner)
-            for earlier in block[: block.index(inner)] if block else ():
-                if isinstance(earlier, ast.If) and not earlier.orelse and leaves(earlier.body):
-                    yield earlier.test, False
+            if place:
+                spend(place.guards_above)
+                for guard in place.guards[: place.guards_above]:
+                    yield guard.test, False
 
     def following(self, node: ast.AST) -> Iterator[ast.AST]:
         """The statements below the node, in its own block and then in those around it."""
         for _, inner in self.ancestors(node):
-            if block := self._block_of(inner):
-                yield from block[block.index(inner) + 1 :]
+            if place := self._places.get(inner):
+                for index in range(place.position + 1, len(place.block)):
+                    spend(1)
+                    yield place.block[index]
 
-    def _block_of(self, node: ast.AST) -> list[ast.AST]:
-        outer = self.parents[node] if isinstance(node, ast.stmt) else None
-        blocks: list[list[ast.AST]] = [getattr(outer, name, []) for name in ("body", "orelse", "finalbody")]
-        return next((block for block in blocks if node in block), [])
+    @cached_property
+    def _places(self) -> dict[ast.AST, _PlaceInBlock]:
+        """Where each statement stands, so that no question has to search a long block for it."""
+        found: dict[ast.AST, _PlaceInBlock] = {}
+        pending: list[ast.AST] = [self.node]
+        while pending:
+            holder = pending.pop()
+            pending += [*getattr(holder, "handlers", ()), *getattr(holder, "cases", ())]
+            for name in ("body", "orelse", "finalbody"):
+                block: list[ast.stmt] = getattr(holder, name, [])
+                guards: list[ast.If] = []
+                for position, statement in enumerate(block):
+                    found[statement] = _PlaceInBlock(block, position, guards, len(guards))
+                    if isinstance(statement, ast.If) and not statement.orelse and leaves(statement.body):
+                        guards.append(statement)
+                    if not isinstance(statement, _DEFINITIONS):
+                        pending.append(statement)
+        return found
+
+
+class _PlaceInBlock(NamedTuple):
+    block: list[ast.stmt]
+    position: int
+    guards: list[ast.If]
+    """The block's statements of the form `if ...: return`."""
+    guards_above: int
 
 
 def _children(node: ast.AST) -> list[ast.AST]:
@@ -252,6 +301,7 @@ def walk(*roots: ast.AST) -> Iterator[ast.AST]:
     """In source order, without the bodies of nested definitions."""
     pending = list(reversed(roots))
     while pending:
+        spend(1)
         yield (node := pending.pop())
         if type(node) not in _LEAVES:
             pending += reversed(_children(node))
