@@ -186,6 +186,9 @@ IMPORT_EFFECT_CALLS = Names(_each("torch.*", " ".join(IMPORT_EFFECTS)) + "multip
 COMMAND_LINES = ("argparse", "click", "typer", "fire", "hydra", "tyro", "draccus", "jsonargparse", "absl", "argv")
 EXTENDS_PICKLER = "dill"
 RESETS_PICKLER = Names("dill.extend")
+TESTS_TYPE, TESTS_FOR_CLASS = Names("isinstance"), Names("inspect.isclass")
+NAMESPACE_TYPES = Names("type object abc.ABCMeta types.ModuleType types.FunctionType")
+"""An object of one of these may be a part of torch itself."""
 ATTRIBUTE_WRITERS = Names("setattr delattr")
 MOCK_PATCHERS = Names(
     _each("unittest.mock", "patch patch.object patch.multiple patch.dict")

@@ -3,9 +3,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadaudit.rules.model.model import Model
-from loadaudit.rules.patches.leaks import is_applied_once, leaky_patches
-from loadaudit.rules.rule import Hit, rule
+from loadaudit.rules.patches.intent import is_applied_once
+from loadaudit.rules.patches.leaks import leaky_patches
+from loadaudit.rules.patches.restores import Effect, Patch
+from loadaudit.rules.rule import Cause, Hit, rule
 from loadaudit.rules.syntax.scope import Scope
+
+# Fewer patches than these are read sooner one by one, and each may be a slip of its own.
+_MANY_IN_A_MODULE = 3
+_MANY_IN_A_FUNCTION = 4
 
 
 @rule(
@@ -40,17 +46,44 @@ def unreverted_patch(model: Model, module: Scope) -> Iterator[Hit]:
             finally:
                 worker._worker_loop = stock
 
-    A patch that is plainly meant to stay, because it is made at import or under a flag that lets it happen once, is a
-    warning. Quiet for settings such as `torch.backends`, polyfills, counters, backup and marker attributes, instances,
-    your own subclasses, writes inside a worker process, and patches that an undo function or `__exit__` takes back.
+    A patch that is plainly meant to stay is a warning: it is made at import, or under a flag that lets it happen once,
+    in its function or in the callers. Three or more of those in a module are one finding, and so are four or more
+    other patches in a function. One suppression, on the reported line, covers them all.
+
+    Quiet for settings such as `torch.backends`, polyfills, names that torch does not have, counters, backup and marker
+    attributes, instances, your own subclasses, writes inside a worker process, and patches that an undo function or
+    `__exit__` takes back.
     """
+    meant_to_stay: list[Patch] = []
+    by_function: dict[Scope, list[Patch]] = {}
     for patch in leaky_patches(model, module):
         if patch.gap:
             continue
-        if is_applied_once(model, patch):
-            message = f"`{patch.name}` is replaced once and for good, so all later code gets the replacement"
-            remedy = "if that is meant, say so: `# loadaudit: ignore[LA101] <why>`"
-            yield Hit(patch.scope, patch.node, message, severity="warning", remedy=remedy)
+        if patch.effect is Effect.ADDS:
+            yield Hit(patch.scope, patch.node, f"`{patch.name}` is added", is_excused=True)
+        elif is_applied_once(model, patch.node, patch.scope):
+            meant_to_stay.append(patch)
         else:
-            message = f"`{patch.name}` is replaced and never restored, so all later code gets the replacement"
-            yield Hit(patch.scope, patch.node, message)
+            by_function.setdefault(patch.scope, []).append(patch)
+    for patch in meant_to_stay:
+        message = f"`{patch.name}` is {_verb(patch)} once and for good, so all later code gets {_result(patch)}"
+        remedy = "if that is meant, say so: `# loadaudit: ignore[LA101] <why>`"
+        cause = _installed_by(module, patch) if len(meant_to_stay) >= _MANY_IN_A_MODULE else None
+        yield Hit(patch.scope, patch.node, message, severity="warning", remedy=remedy, cause=cause)
+    for function, patches in by_function.items():
+        for patch in patches:
+            message = f"`{patch.name}` is {_verb(patch)} and never restored, so all later code gets {_result(patch)}"
+            cause = _installed_by(function, patch) if len(patches) >= _MANY_IN_A_FUNCTION else None
+            yield Hit(patch.scope, patch.node, message, cause=cause)
+
+
+def _verb(patch: Patch) -> str:
+    return "replaced" if patch.effect is Effect.REPLACES else "set"
+
+
+def _result(patch: Patch) -> str:
+    return "the replacement" if patch.effect is Effect.REPLACES else "that value"
+
+
+def _installed_by(installer: Scope, patch: Patch) -> Cause:
+    return Cause(installer.source.path, installer.qualified_name, f"`{patch.name}` is {_verb(patch)} too")

@@ -4,12 +4,20 @@ import ast
 from collections.abc import Iterator
 
 from loadaudit.rules import knowledge
+from loadaudit.rules.engine.site import place
 from loadaudit.rules.loading.loaders import Loader, loaders_in, loaders_run_by
-from loadaudit.rules.loading.pickling import calls_with_local_functions, is_local_function, may_fork, unpicklable
+from loadaudit.rules.loading.pickling import (
+    Unpicklable,
+    calls_with_local_functions,
+    identity_of,
+    is_local_function,
+    may_fork,
+    unpicklable,
+)
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import with_helpers
 from loadaudit.rules.model.values import Expression
-from loadaudit.rules.rule import Hit, rule
+from loadaudit.rules.rule import Cause, Hit, rule
 from loadaudit.rules.syntax.scope import Scope, operands
 
 
@@ -37,28 +45,36 @@ def unpicklable_argument(model: Model, module: Scope) -> Iterator[Hit]:
         def build(dataset):
             return DataLoader(dataset, collate_fn=itemgetter(0), num_workers=2)
 
-    Quiet with no workers, and with an explicit fork context.
+    Loaders that share one such thing are one finding, which names the line where that is written. Quiet with no
+    workers, and with an explicit fork context.
     """
     for written in loaders_in(model, module):
         for loader in written.in_contexts("num_workers", *knowledge.SENT_TO_WORKERS):
-            for keyword, given, message in _faults(model, loader):
+            for keyword, given, culprit in _faults(model, loader):
                 if node := _blamed(model, loader, given):
-                    yield Hit(loader.scope, node, message, subject=keyword)
+                    yield _hit(model, loader.scope, node, keyword, culprit)
     # A lambda that reaches a loader through a helper is reported where it is written.
     for node, frame in calls_with_local_functions(model, module):
         helpers = with_helpers(model, model.callees(node, frame))
         for loader in (each for helper in helpers for each in loaders_run_by(model, helper)):
-            for keyword, given, message in _faults(model, loader):
+            for keyword, given, culprit in _faults(model, loader):
                 if (origin := model.handed_from(given)).frame is frame:
-                    yield Hit(frame.scope, origin.node, message, subject=keyword)
+                    yield _hit(model, frame.scope, origin.node, keyword, culprit)
 
 
-def _faults(model: Model, loader: Loader) -> Iterator[tuple[str, Expression, str]]:
+def _hit(model: Model, scope: Scope, node: ast.expr, keyword: str, culprit: Unpicklable) -> Hit:
+    message = f"`{keyword}` holds {culprit.what}, so spawned workers cannot start (macOS, Windows, Python 3.14)"
+    written = place(culprit.scope, culprit.node, f"this is {culprit.what}, which cannot be pickled")
+    is_reported_line = (written.path, written.line) == (scope.source.path, node.lineno)
+    cause = Cause(written.path, identity_of(model, culprit), f"this `{keyword}` holds it too")
+    return Hit(scope, node, message, [] if is_reported_line else [written], subject=keyword, cause=cause)
+
+
+def _faults(model: Model, loader: Loader) -> Iterator[tuple[str, Expression, Unpicklable]]:
     for keyword in knowledge.SENT_TO_WORKERS if loader.may_have_workers else ():
         for given in loader.argument(keyword):
-            if (what := unpicklable(model, model.evaluated([given]))) and not may_fork(model, loader):
-                message = f"`{keyword}` holds {what}, so spawned workers cannot start (macOS, Windows, Python 3.14)"
-                yield keyword, given, message
+            if (culprit := unpicklable(model, model.evaluated([given]))) and not may_fork(model, loader):
+                yield keyword, given, culprit
 
 
 def _blamed(model: Model, loader: Loader, given: Expression) -> ast.expr | None:

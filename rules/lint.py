@@ -10,7 +10,7 @@ from loadaudit.rules.engine.site import Place, site_of
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.project import Options, Project
 from loadaudit.rules.registry import RULES
-from loadaudit.rules.rule import Hit, Rule, Severity
+from loadaudit.rules.rule import Cause, Hit, Rule, Severity
 from loadaudit.rules.syntax.budget import BUDGET, BudgetExhausted
 from loadaudit.rules.syntax.limits import NotAnalysable
 from loadaudit.rules.syntax.scope import Scope
@@ -34,6 +34,8 @@ class Diagnostic:
     subject: str = ""
     block_end: int = 0
     """The last line of the node with the block under it."""
+    cause: Cause | None = None
+    is_excused: bool = False
 
 
 def lint(project: Project, path: str, options: Options, gated: bool = True) -> list[Diagnostic]:
@@ -94,6 +96,8 @@ def _diagnostic(rule: Rule, model: Model, hit: Hit) -> Diagnostic:
         fix=hit.fix,
         subject=hit.subject,
         block_end=site.end(node)[0],
+        cause=hit.cause,
+        is_excused=hit.is_excused,
     )
 
 

@@ -18,6 +18,17 @@ Severity = Literal["error", "warning", "note"]
 
 
 @dataclass(frozen=True)
+class Cause:
+    """What several hits may have in common, in one file or in many. Those that share it are one finding."""
+
+    path: str
+    identity: str
+    """Tells it from the file's other causes, and stays the same when lines move."""
+    note: str
+    """What to say of this hit where it is a related line of another."""
+
+
+@dataclass(frozen=True)
 class Hit:
     scope: Scope
     node: ast.AST | cst.CSTNode
@@ -28,6 +39,9 @@ class Hit:
     remedy: str | None = None
     subject: str = ""
     """What it is about, where `verify` needs more than the line to tell which observation confirms it."""
+    cause: Cause | None = None
+    is_excused: bool = False
+    """It is no fault, but looks so much like one that a suppression on it is not called unused."""
 
 
 Finder = Callable[[Model, Scope], Iterator[Hit]]

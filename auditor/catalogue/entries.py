@@ -29,8 +29,9 @@ class Entry:
 _NOT_ANALYSED = """A file was not analysed.
 
     It has a syntax error, cannot be decoded or read, or is past a limit: 10 MB, 500 links in one chain, or 100 levels
-    of brackets. The other files are still checked. `--select` does not switch this off, and `--ignore LA001` moves the
-    file to the list of what was not checked.
+    of brackets. A file that takes more than its budget of steps keeps the findings made until then, and this one names
+    the rules that did not finish. The other files are still checked. `--select` does not switch this off, and
+    `--ignore LA001` moves the file to the list of what was not checked.
     """
 _UNUSED_SUPPRESSION = """A suppression comment has no effect.
 

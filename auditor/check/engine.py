@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
 import gc
 import os
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from operator import itemgetter
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from loadaudit.auditor.check.cache import Cache
+from loadaudit.auditor.check.causes import Entry, Share, by_cause, joined
 from loadaudit.auditor.check.selection import one_code_per_line
 from loadaudit.auditor.config.settings import SettingsFinder
 from loadaudit.auditor.report.model import Finding, NotChecked, Related, Report
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Job = tuple[str, tuple[tuple[str, ...], tuple[str, ...]]]
 """A file, with its guarded packages and extra openers."""
 Outcome = tuple[Job, dict[str, str] | None, list[Any]]
-"""A job, the answers that its result rests on, and its findings as data, each with whether it is suppressed."""
+"""A job, the answers that its result rests on, and its findings as data."""
 
 # Each process reads again what its files import, so a small share is not worth one.
 _BYTES_PER_PROCESS = 2_500_000
@@ -41,16 +41,24 @@ def check_files(paths: Sequence[str], settings: SettingsFinder, use_cache: bool)
         if store and answers is not None:
             store.put(*job, answers, result)
     report = Report(command="check", files_checked=len(paths))
+    reported: list[Entry] = []
     for (path, _), result in results.items():
         is_selected = partial(settings.for_file(path).reports, path=path)
-        found = [(_from_data(data), suppressed) for data, suppressed in result]
-        for finding, suppressed in one_code_per_line(found, itemgetter(0), is_selected) if found else ():
-            if not suppressed and is_selected(finding.code):
-                report.findings.append(finding)
-            elif finding.code == "LA001":
+        found = [_from_data(*each) for each in result]
+        for entry in one_code_per_line(found, attrgetter("finding"), is_selected) if found else ():
+            finding = entry.finding
+            if finding.code == "LA001" and (entry.suppressed or not is_selected(finding.code)):
                 report.not_checked.append(NotChecked("lint", f"{finding.path}: {finding.message}"))
+            elif is_selected(finding.code):
+                reported.append(entry)
             else:
-                report.suppressed += suppressed
+                report.suppressed += entry.suppressed
+    for positions in by_cause(reported):
+        group = [reported[position] for position in positions]
+        if group[0].suppressed:
+            report.suppressed += 1
+        else:
+            report.findings.append(joined(group))
     return report
 
 
@@ -124,19 +132,21 @@ def _lint_one(job: Job) -> Outcome:
         return job, None, [_failed(job[0], f"loadaudit failed on it ({error!r})")]
     answers = {question: project.files.answer(question) for question in project.files.asked}
     cacheable = not any(each.finding.code == "LA001" for each in linted)
-    return job, answers if cacheable else None, [(_as_data(each.finding), each.suppressed) for each in linted]
+    return job, answers if cacheable else None, [_as_data(each) for each in linted]
 
 
-def _failed(path: str, reason: str) -> tuple[dict[str, Any], bool]:
+def _failed(path: str, reason: str) -> list[Any]:
     finding = Finding("LA001", "not-analysed", "error", shown(path), 1, 1, f"not analysed: {reason}")
     finding.fingerprint, finding.remedy = fingerprint("LA001", path, ""), "please report this, and exclude the file"
-    return _as_data(finding), False
+    return _as_data(Entry(finding, suppressed=False, share=None))
 
 
-def _as_data(finding: Finding) -> dict[str, Any]:
-    return {name: value for name, value in dataclasses.asdict(finding).items() if name != "from_check"}
+def _as_data(entry: Entry) -> list[Any]:
+    fields = dict(vars(entry.finding), related=[vars(each) for each in entry.finding.related])
+    del fields["from_check"]
+    return [fields, entry.suppressed, entry.share]
 
 
-def _from_data(data: dict[str, Any]) -> Finding:
+def _from_data(data: dict[str, Any], suppressed: bool, share: Sequence[str] | None) -> Entry:
     fields: dict[str, Any] = dict(data, related=[Related(**each) for each in data["related"]])
-    return Finding(**fields, from_check=True)
+    return Entry(Finding(**fields, from_check=True), suppressed, Share(*share) if share else None)

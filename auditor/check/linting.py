@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loadaudit.auditor.catalogue.entries import codes_for, static_entries
+from loadaudit.auditor.check.causes import Entry, Share
 from loadaudit.auditor.check.suppressions import Suppression, suppressions_in
 from loadaudit.auditor.report.model import Finding, Related
 from loadaudit.auditor.system.paths import fingerprint, shown
@@ -19,11 +20,11 @@ _SHOWN_CHARACTERS = 400
 
 
 @dataclass
-class Linted:
+class Linted(Entry):
     path: str
-    finding: Finding
     diagnostic: Diagnostic
-    suppressed: bool
+    others: tuple[Diagnostic, ...] = ()
+    """The other places that the finding stands for, once those of one cause are joined."""
 
 
 def lint_file(project: Project, path: str, options: Options) -> list[Linted]:
@@ -38,13 +39,23 @@ def lint_file(project: Project, path: str, options: Options) -> list[Linted]:
     if not any(diagnostic.code == "LA001" for diagnostic in diagnostics):
         working = {comment for covering in used.values() for comment in covering}
         diagnostics += _unused([comment for comment in comments if comment not in working])
+    found = []
+    for diagnostic in diagnostics:
+        finding, is_suppressed = _finding(project, source, diagnostic), bool(used.get(diagnostic))
+        found.append(Linted(finding, is_suppressed, _share(diagnostic), path, diagnostic))
     seen: Counter[tuple[str, str]] = Counter()
-    found = [Linted(path, _finding(project, source, each), each, bool(used.get(each))) for each in diagnostics]
     for linted in sorted(found, key=lambda each: each.diagnostic.start):
         code, identity = linted.diagnostic.code, linted.diagnostic.identity
         linted.finding.fingerprint = fingerprint(code, path, identity, seen[code, identity])
         seen[code, identity] += 1
-    return found
+    return [each for each in found if not each.diagnostic.is_excused]
+
+
+def _share(diagnostic: Diagnostic) -> Share | None:
+    cause = diagnostic.cause
+    if cause is None:
+        return None
+    return Share(fingerprint(diagnostic.code, cause.path, f"cause: {cause.identity}"), cause.note)
 
 
 def readable_source(project: Project, path: str) -> Source:

@@ -9,6 +9,7 @@ from loadaudit.auditor.catalogue.entries import static_entries
 from loadaudit.auditor.check.linting import Linted
 from loadaudit.auditor.verify.judges.check import Check, Observation
 from loadaudit.auditor.verify.recording import Recording
+from loadaudit.rules.lint import Diagnostic
 from loadaudit.runtime.origins import USER
 
 # A setter pair is an LA102 too, and a handle that spawned workers cannot get is LA303's other half.
@@ -25,12 +26,12 @@ def foreseen(recording: Recording, check: Check, observation: Observation) -> It
         for linted in recording.sources.findings_in(path):
             code = linted.finding.code
             confirms = static_entries()[code].check == check.name or code == ALSO_CONFIRMS.get(check.name)
-            if confirms and _is_about(recording, linted, observation):
+            places = (linted.diagnostic, *linted.others)
+            if confirms and any(_is_about(recording, linted, each, observation) for each in places):
                 yield linted
 
 
-def _is_about(recording: Recording, linted: Linted, observation: Observation) -> bool:
-    diagnostic = linted.diagnostic
+def _is_about(recording: Recording, linted: Linted, diagnostic: Diagnostic, observation: Observation) -> bool:
     first, last = diagnostic.statement_lines
     match diagnostic.code:
         case "LA202" | "LA203":
@@ -41,6 +42,9 @@ def _is_about(recording: Recording, linted: Linted, observation: Observation) ->
             return observation.subject == "dead thread" and _names(
                 observation, linted.path, first, diagnostic.block_end
             )
+        case "LA206":
+            # A loop that spins is caught at any of its lines.
+            return _names(observation, linted.path, first, diagnostic.block_end)
         case "LA401":
             return re.split(r"\W", observation.subject)[0] == diagnostic.subject and _names(
                 observation, linted.path, first, last

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
 
 from loadaudit.auditor.catalogue.entries import codes_for
+from loadaudit.auditor.check.causes import by_cause, joined
 from loadaudit.auditor.check.linting import Linted, lint_file, readable_source, shown_line
 from loadaudit.auditor.check.selection import one_code_per_line
 from loadaudit.auditor.check.suppressions import suppressions_in
@@ -64,7 +65,8 @@ class Sources:
         if path not in self._linted:
             own = self._settings.for_file(path)
             found = lint_file(self._project, path, Options(own.guarded_packages, own.openers))
-            self._linted[path] = one_code_per_line(found, attrgetter("finding"), partial(own.reports, path=path))
+            found = one_code_per_line(found, attrgetter("finding"), partial(own.reports, path=path))
+            self._linted[path] = [_joined([found[each] for each in group]) for group in by_cause(found)]
         return self._linted[path]
 
     def user_findings(self, code: str = "") -> list[Linted]:
@@ -113,3 +115,10 @@ class Sources:
         everywhere = handlers_in(Model(self._project, Options()), scope.module) if scope else ()
         handlers = sorted((each for each in everywhere if each.scope is scope), key=lambda each: -each.node.lineno)
         return next((each for line in reversed(lines) for each in handlers if line in each.lines), None)
+
+
+def _joined(group: list[Linted]) -> Linted:
+    """The first place of a cause, standing for all of them."""
+    first, *others = group
+    standing = [each.diagnostic for each in others if first.suppressed or not each.suppressed]
+    return replace(first, finding=joined(group), others=tuple(standing))

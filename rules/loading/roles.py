@@ -75,7 +75,7 @@ def _stands_in_for_worker_loop(model: Model, function: Scope) -> bool:
         return False
     if function.calls_by_word.get(knowledge.WORKER_LOOP):
         return True
-    for scope in (each for each in function.module.scopes if knowledge.WORKER_LOOP in each.attributes):
+    for scope in function.module.scopes_mentioning([knowledge.WORKER_LOOP]):
         given = [value for target, value in scope.assignments if getattr(target, "attr", "") == knowledge.WORKER_LOOP]
         frame = model.frame(scope)
         calls = (call for each in model.each(given, frame) for call in model.calls_of(each, _NO_ARGUMENTS, frame))

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeVar, cast
 
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.limits import MAX_BYTES
 from loadaudit.rules.syntax.notebook import is_notebook
 
@@ -16,6 +17,7 @@ SKIPPED_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages", "di
 _DIRECT_SEARCHES = 16
 _KEPT_BYTES = 8_000_000
 _MAX_REMEMBERED = 10_000
+_BYTES_SEARCHED_PER_STEP = 500
 _ONLY_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte == ord("_") else 32 for byte in range(256))
 T = TypeVar("T")
 
@@ -36,7 +38,7 @@ class Files:
         self._text_size = 0
         self._listings: dict[str, list[str]] = {}
         self._searches: dict[tuple[str, str], list[str]] = {}
-        self._matches: dict[tuple[str, tuple[str, ...]], bool] = {}
+        self._matches: dict[tuple[str, tuple[str, ...]], tuple[bool, int]] = {}
         self._indexes: dict[str, dict[bytes, list[str]]] = {}
 
     def begin(self) -> None:
@@ -96,8 +98,11 @@ class Files:
         """For a path from `mentioning`, whose question covers this one."""
         if (path, patterns) not in self._matches:
             data = self._text(path) if patterns else b""
-            self._matches[path, patterns] = all(re.search(pattern.encode(), data) for pattern in patterns)
-        return self._matches[path, patterns]
+            is_match = all(re.search(pattern.encode(), data) for pattern in patterns)
+            self._matches[path, patterns] = is_match, len(data)
+        is_match, size = self._matches[path, patterns]
+        spend(1 + size // _BYTES_SEARCHED_PER_STEP)
+        return is_match
 
     def _text(self, path: str) -> bytes:
         """For searching. A small tree is read only once."""

@@ -62,14 +62,14 @@ def _defaults(model: Model, node: ast.expr, frame: Frame, depth: int) -> Default
 
 
 def _merged(parts: Iterable[Iterable[object]]) -> Defaults:
-    """All the defaults of the parts. With none, or with too many to compare in pairs, the default is not known."""
+    """All the defaults of the parts. One that is not known, or too many to compare in pairs, ends the search."""
     found: set[object] = set()
     for part in parts:
+        spend(2)
         found.update(part)
-    spend(1 + len(found))
-    if not found or len(found) > MAX_MEANINGS:
-        return _NOT_KNOWN
-    return frozenset(found)
+        if ... in found or len(found) > MAX_MEANINGS:
+            return _NOT_KNOWN
+    return frozenset(found) or _NOT_KNOWN
 
 
 @remembered

@@ -11,18 +11,19 @@ from loadaudit.rules.engine.site import site_of
 from loadaudit.rules.errors.samples import variable
 from loadaudit.rules.loading.roles import runs_in_worker_process
 from loadaudit.rules.model.base import remembered
-from loadaudit.rules.model.callers import calls_above, direct_callers
+from loadaudit.rules.model.callers import calls_above
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import with_helpers
 from loadaudit.rules.model.usage import relatives
 from loadaudit.rules.model.values import made_by
 from loadaudit.rules.patches.ledger import Ledger
 from loadaudit.rules.patches.mocks import leaky_mocks
-from loadaudit.rules.patches.restores import Gap, Patch, Window
+from loadaudit.rules.patches.restores import Effect, Gap, Patch, Window
 from loadaudit.rules.patches.setters import unprotected_setters
+from loadaudit.rules.patches.stock import torch_has
 from loadaudit.rules.patches.targets import is_own_code
-from loadaudit.rules.patches.writes import Write, writes_elsewhere, writes_in
-from loadaudit.rules.syntax.scope import Scope, constant, last_word, path_of, walk
+from loadaudit.rules.patches.writes import Write, writes_in, writes_of
+from loadaudit.rules.syntax.scope import Scope, constant, end_of, path_of, start_of, walk
 
 
 @remembered
@@ -42,7 +43,35 @@ def _assigned(model: Model, module: Scope) -> Iterator[Patch]:
             continue
         patch = _fate(write, ledger)
         if patch and not _in_worker(write):
-            yield patch
+            yield dataclasses.replace(patch, effect=_effect(write))
+
+
+def _effect(write: Write) -> Effect:
+    in_stock = [torch_has(target) for target in write.targets]
+    if any(in_stock) or _reads_original(write):
+        return Effect.REPLACES
+    return Effect.SETS if None in in_stock else Effect.ADDS
+
+
+def _reads_original(write: Write) -> bool:
+    """Code that takes the old value before it writes shows that there is one, whatever the release of torch."""
+    attribute, statement = write.attribute, write.scope.enclosing(write.node, ast.stmt)
+    for scope in dict.fromkeys([write.scope, write.scope.module]):
+        for read in _attributes_read(write.model, scope).get(attribute, ()):
+            is_earlier = scope is not write.scope or (statement is not None and start_of(read) < end_of(statement))
+            if is_earlier and write.is_read_by(read, scope):
+                return True
+    return False
+
+
+@remembered
+def _attributes_read(model: Model, scope: Scope) -> dict[str, list[ast.Attribute]]:
+    """By name, those that are taken as values and not called."""
+    found: dict[str, list[ast.Attribute]] = {}
+    for node in scope.find(ast.Attribute):
+        if isinstance(node.ctx, ast.Load) and getattr(scope.parents[node], "func", None) is not node:
+            found.setdefault(node.attr, []).append(node)
+    return found
 
 
 def _fate(write: Write, ledger: Ledger) -> Patch | None:
@@ -71,7 +100,7 @@ def _fate(write: Write, ledger: Ledger) -> Patch | None:
 
 
 def _window(write: Write, restores: list[ast.expr], ledger: Ledger) -> Window:
-    beside = [each for each in writes_in(write.model, write.scope.module) if each.scope is write.scope]
+    beside = writes_of(write.model, write.scope)
     undos = [each.node for each in beside if each in ledger.restores]
     return Window(site_of(write.model, write.scope), write.node, restores, [each.node for each in beside], undos)
 
@@ -123,7 +152,7 @@ def _gap_around_pair(write: Write, undo_functions: set[Scope], ledger: Ledger) -
 
 
 def _undo_functions_elsewhere(patch: Write) -> set[Scope]:
-    others, found = writes_elsewhere(patch.model, patch), set[Scope]()
+    others, found = patch.writes_elsewhere, set[Scope]()
     for module in dict.fromkeys(each.scope.module for each in others):
         writes = [each for each in others if each.scope.module is module]
         ledger = Ledger([patch, *writes])
@@ -146,19 +175,3 @@ def _in_worker(write: Write) -> bool:
         ):
             return True
     return runs_in_worker_process(write.model, write.scope)
-
-
-def is_applied_once(model: Model, patch: Patch) -> bool:
-    """Whether it is made at import, or under a flag that it then sets."""
-    scope = patch.scope
-    if not scope.is_function or model.is_decorated(scope, knowledge.CACHES):
-        return True
-    tested = [each for test, _ in scope.conditions(patch.node) for each in walk(test)]
-    words = {last_word(each) or constant(each) for each in tested if isinstance(each, ast.expr)}
-    flags = (target for target, value in scope.assignments if constant(value) is True)
-    if any(
-        last_word(each) in words and (not isinstance(each, ast.Name) or each.id in scope.outer_names) for each in flags
-    ):
-        return True
-    calls = [frame.call for frame in direct_callers(model, scope) if frame.call]
-    return bool(calls) and all(call.frame.scope.parent is None for call in calls)

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.model.usage import relatives
-from loadaudit.rules.model.values import ANY_NAME
-from loadaudit.rules.patches.targets import read_by, same_attribute
-from loadaudit.rules.patches.writes import Origin, Write, fills_gap
+from loadaudit.rules.patches.targets import read_by
+from loadaudit.rules.patches.writes import Origin, Write, WriteIndex, fills_gap
 from loadaudit.rules.syntax.scope import Scope
 
 
@@ -18,33 +17,21 @@ def group_of(scope: Scope) -> Scope:
     return group_of(scope.parent) if scope.parent and scope.parent.parent and not scope.is_class else scope
 
 
-class _Index:
-    """Writes by attribute, so that a file with many of them does not compare each with each."""
-
-    def __init__(self, writes: Iterable[Write]) -> None:
-        self._all = list(writes)
-        self._by_attribute: dict[str, list[Write]] = defaultdict(list)
-        for write in self._all:
-            for attribute in {target.rpartition(".")[2] for target in write.targets}:
-                self._by_attribute[attribute].append(write)
-
-    def writing(self, targets: list[str]) -> Iterable[Write]:
-        attributes = dict.fromkeys(target.rpartition(".")[2] for target in targets)
-        named = (write for attribute in (*attributes, ANY_NAME) for write in self._by_attribute.get(attribute, ()))
-        candidates = self._all if ANY_NAME in attributes else named
-        return (each for each in candidates if any(same_attribute(a, b) for a in each.targets for b in targets))
+def _by_group(writes: Iterable[Write]) -> dict[Scope, WriteIndex]:
+    groups: dict[Scope, list[Write]] = defaultdict(list)
+    for write in writes:
+        groups[group_of(write.scope)].append(write)
+    return {group: WriteIndex(own) for group, own in groups.items()}
 
 
 class Ledger:
     def __init__(self, writes: list[Write]) -> None:
-        self._all = _Index(writes)
+        self._all = WriteIndex(writes)
         self._order = {write: number for number, write in enumerate(writes)}
         self.restores = {write for write in writes if self._is_restore(write)}
-        groups: dict[Scope, list[Write]] = defaultdict(list)
-        for write in writes:
-            groups[group_of(write.scope)].append(write)
-        self._groups = {group: _Index(own) for group, own in groups.items()}
-        self._unattached = _Index(
+        self._patches_by_group = _by_group(write for write in writes if write not in self.restores)
+        self._restores_by_group = _by_group(write for write in writes if write in self.restores)
+        self._unattached = WriteIndex(
             write for write in writes if write in self.restores and not self.patches_beside(write)
         )
 
@@ -59,19 +46,19 @@ class Ledger:
 
     def patches_beside(self, restore: Write) -> list[Write]:
         """The patches of the same attribute in the restore's own class or function."""
-        own = self._groups[group_of(restore.scope)]
-        return [write for write in own.writing(restore.targets) if write not in self.restores]
+        own = self._patches_by_group.get(group_of(restore.scope))
+        return list(own.writing(restore.targets)) if own else []
 
     def restores_for(self, patch: Write) -> list[Write]:
         """Those of its own class or function and of its bases, and those that have no patch of their own."""
         group = group_of(patch.scope)
         lineage = relatives(patch.model, group) if group.is_class else [group]
         indexes = [
-            *(self._groups[each] for each in lineage if each in self._groups),
+            *(self._restores_by_group[each] for each in lineage if each in self._restores_by_group),
             self._unattached,
         ]
         found = dict.fromkeys(write for index in indexes for write in index.writing(patch.targets))
-        return sorted((write for write in found if write in self.restores), key=self._order.__getitem__)
+        return sorted(found, key=self._order.__getitem__)
 
     def replaces_nothing(self, write: Write) -> bool:
         """Settings, markers, counters, backup attributes and polyfills."""

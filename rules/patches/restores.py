@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.engine.fixes import Fix
@@ -20,6 +21,14 @@ class Gap:
     fix: Fix | None = None
 
 
+class Effect(Enum):
+    """What a write does to the guarded package."""
+
+    REPLACES = "the attribute was there"
+    ADDS = "the attribute is new"
+    SETS = "it is not known which"
+
+
 @dataclass(frozen=True)
 class Patch:
     """A patch that can outlive its use. With no `gap`, nothing ever restores it."""
@@ -28,6 +37,7 @@ class Patch:
     node: ast.expr
     name: str
     gap: Gap | None = None
+    effect: Effect = Effect.REPLACES
 
 
 class Window:

@@ -20,7 +20,8 @@ from loadaudit.rules.model.values import (
     made_by,
     source_of,
 )
-from loadaudit.rules.syntax.scope import Scope, last_word, root_of
+from loadaudit.rules.syntax.budget import spend
+from loadaudit.rules.syntax.scope import Scope, last_word, path_of, root_of
 
 
 def same_attribute(first: str, second: str) -> bool:
@@ -123,7 +124,35 @@ def attributes_of(model: Model, owner: ast.expr, names: list[str], value: ast.ex
     passed = [each for each in values if isinstance(source_of(each), Parameter)]
     if passed and _replaces_behaviour(model, owner, names, value, frame):
         values += origins(model, passed)
-    return [f"{dotted}.{name}" for dotted in dict.fromkeys(_guarded(model, values)) for name in names]
+    owners = dict.fromkeys(_guarded(model, values))
+    if owners and _is_instance(model, owner, names, frame):
+        return []
+    return [f"{dotted}.{name}" for dotted in owners for name in names]
+
+
+def _is_instance(model: Model, owner: ast.expr, names: list[str], frame: Frame) -> bool:
+    """For what may be a class or its object: whether the write is reached only for the object."""
+    if names == ["__class__"] and any(isinstance(each, Parameter) for each in model.values(owner, frame)):
+        return True  # On a class it would swap the metaclass, which Python refuses for nearly all of them.
+    return any(_shows_instance(model, test, holds, owner, frame) for test, holds in frame.scope.conditions(owner))
+
+
+def _shows_instance(model: Model, test: ast.expr, holds: bool, owner: ast.expr, frame: Frame) -> bool:
+    """Whether this outcome of the test shows that `owner` is neither a class nor a module."""
+    match test:
+        case ast.UnaryOp(ast.Not(), inner):
+            return _shows_instance(model, inner, not holds, owner, frame)
+        case ast.BoolOp(operator, parts) if isinstance(operator, ast.And) is holds:
+            return any(_shows_instance(model, part, holds, owner, frame) for part in parts)
+        case ast.Call(args=[tested, *kinds]) if path_of(tested) == path_of(owner) != "":
+            if model.is_call_to(test, frame, knowledge.TESTS_FOR_CLASS):
+                return not holds
+            if kinds and model.is_call_to(test, frame, knowledge.TESTS_TYPE):
+                named = model.each(kinds[0].elts if isinstance(kinds[0], ast.Tuple) else kinds[:1], frame)
+                if holds:
+                    return not any(each in knowledge.NAMESPACE_TYPES for each in named)
+                return "type" in named
+    return False
 
 
 def _replaces_behaviour(model: Model, owner: ast.expr, names: list[str], value: ast.expr | None, frame: Frame) -> bool:
@@ -131,6 +160,7 @@ def _replaces_behaviour(model: Model, owner: ast.expr, names: list[str], value: 
     scope = frame.scope
     if any(name == ANY_NAME or name.startswith("__") or name in knowledge.TORCH_METHODS.words for name in names):
         return True
+    spend(len(scope.assignments) // 8)
     saved = (given for _, given in scope.assignments if isinstance(given, ast.Attribute) and given.attr in names)
     if isinstance(owner, ast.Name) and any(last_word(each.value) == owner.id for each in saved):
         return True

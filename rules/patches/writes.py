@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -25,6 +26,7 @@ from loadaudit.rules.model.values import (
     constant_of,
 )
 from loadaudit.rules.patches.targets import attributes_of, is_deferred_write, read_by, same_attribute, set_by, stored_to
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.scope import Scope, constant, last_word, path_of, receiver_of, start_of
 
 _LOOKUPS = knowledge.TAKES_ITEM | knowledge.Names("getattr staticmethod classmethod")
@@ -55,6 +57,10 @@ class Write:
     @property
     def name(self) -> str:
         return self.targets[0].replace(f".{ANY_NAME}", ".*")
+
+    @property
+    def attribute(self) -> str:
+        return self.targets[0].rpartition(".")[2]
 
     def is_original(self, value: Value) -> bool:
         return any(same_attribute(read, target) for read in read_by(self.model, value) for target in self.targets)
@@ -110,22 +116,43 @@ class Write:
         """A slot in which the project keeps the original, or a parameter for the original that a patch returned."""
         if isinstance(value, Member) and isinstance(value.owner, Instance):
             return any(map(self.is_original, origins(self.model, [value], 1)))
-        if not isinstance(value, (str, Parameter)):
-            return False
-        others = [each for each in writes_in(self.model, self.scope.module) if each is not self]
-        others += writes_elsewhere(self.model, self)
+        modules = [self.scope.module, *_assigning(self.model, self.scope.module, self.attribute)]
         if isinstance(value, Parameter):
-            patches = (
-                each for each in others if each.scope is not self.scope and set(each.targets) & set(self.targets)
-            )
-            return any(self.is_read_by(given, each.scope) for each in patches for given in each.scope.returns)
-        slots = (
-            each
-            for each in others
-            if isinstance(value, str) and any(same_attribute(value, slot) for slot in each.targets)
+            patches = (each for module in modules for each in _returning(self.model, module).writing(self.targets))
+            others = (each.scope for each in patches if each.scope is not self.scope)
+            return any(self.is_read_by(given, scope) for scope in others for given in scope.returns)
+        if not isinstance(value, str):
+            return False
+        slots = (each for module in modules for each in _indexed(self.model, module).writing([value]))
+        return value.endswith(".__wrapped__") or any(
+            each is not self and each.value is not None and self.is_read_by(each.value, each.scope) for each in slots
         )
-        is_wrapped = isinstance(value, str) and value.endswith(".__wrapped__")
-        return is_wrapped or any(each.value is not None and self.is_read_by(each.value, each.scope) for each in slots)
+
+    @property
+    def writes_elsewhere(self) -> list[Write]:
+        """The writes in the nearest other files that assign an attribute of the same name."""
+        modules = _assigning(self.model, self.scope.module, self.attribute)
+        return [each for module in modules for each in writes_in(self.model, module)]
+
+
+class WriteIndex:
+    """Writes by attribute, so that a file with many of them does not compare each with each."""
+
+    def __init__(self, writes: Iterable[Write]) -> None:
+        self._all = list(writes)
+        spend(2 * len(self._all))
+        self._by_attribute: dict[str, list[Write]] = defaultdict(list)
+        for write in self._all:
+            for attribute in {target.rpartition(".")[2] for target in write.targets}:
+                self._by_attribute[attribute].append(write)
+
+    def writing(self, targets: list[str]) -> Iterator[Write]:
+        attributes = dict.fromkeys(target.rpartition(".")[2] for target in targets)
+        named = (write for attribute in (*attributes, ANY_NAME) for write in self._by_attribute.get(attribute, ()))
+        for write in self._all if ANY_NAME in attributes else named:
+            spend(2 * len(write.targets) * len(targets))
+            if any(same_attribute(own, target) for own in write.targets for target in targets):
+                yield write
 
 
 @remembered
@@ -134,13 +161,38 @@ def writes_in(model: Model, module: Scope) -> list[Write]:
     return sorted(found, key=lambda write: start_of(write.node))
 
 
+def writes_of(model: Model, scope: Scope) -> list[Write]:
+    """Those of one scope, without the scopes nested in it."""
+    return _by_scope(model, scope.module).get(scope, [])
+
+
 @remembered
-def writes_elsewhere(model: Model, write: Write) -> list[Write]:
-    """The writes in the nearest other files that assign an attribute of the same name."""
-    attribute = write.targets[0].rpartition(".")[2]
+def _by_scope(model: Model, module: Scope) -> dict[Scope, list[Write]]:
+    found: dict[Scope, list[Write]] = {}
+    for write in writes_in(model, module):
+        found.setdefault(write.scope, []).append(write)
+    return found
+
+
+@remembered
+def _indexed(model: Model, module: Scope) -> WriteIndex:
+    return WriteIndex(writes_in(model, module))
+
+
+@remembered
+def _returning(model: Model, module: Scope) -> WriteIndex:
+    """The writes whose function returns the attribute's old value."""
+    writes = writes_in(model, module)
+    return WriteIndex(each for each in writes if any(each.is_read_by(one, each.scope) for one in each.scope.returns))
+
+
+@remembered
+def _assigning(model: Model, module: Scope, attribute: str) -> list[Scope]:
+    """The nearest other modules that assign an attribute of this name."""
+    if not attribute.isidentifier():
+        return []
     pattern = rf"""\.{attribute}\s*=[^=]|setattr\(.*["']{attribute}["']"""
-    modules = model.project.modules_mentioning(attribute, write.scope, pattern) if attribute.isidentifier() else ()
-    return [each for module in modules if module is not write.scope.module for each in writes_in(model, module)]
+    return [each for each in model.project.modules_mentioning(attribute, module, pattern) if each is not module]
 
 
 def _writes_in(model: Model, scope: Scope) -> Iterator[Write]:
