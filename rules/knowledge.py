@@ -73,11 +73,16 @@ LAZY_VIEWS = Names("iter aiter reversed itertools.islice itertools.cycle tqdm.*.
 SAME_ITEMS = COLLECTORS | LAZY_VIEWS
 ITERATOR_TOOLS = LAZY_VIEWS | Names("enumerate zip map filter itertools.* heapq.merge more_itertools.*")
 ADVANCES = Names("next anext .__next__ .__anext__")
+OLD_ADVANCES = Names(".next")
+"""The loaders of torch before 1.13 had this too."""
+STARTS_ITERATING = Names("iter enumerate zip")
+"""These call `__iter__` at once, where a progress bar waits for the first item."""
 TAKES_ITEM = Names(".get .pop .popleft .setdefault")
 ADDS_ITEM = Names(_methods("append appendleft add insert setdefault put put_nowait"))
 ADDS_ITEMS = Names(".extend .update")
 EMPTIES = Names(".clear")
 EVICTIONS = Names(".pop .popitem .popleft .clear")
+REMOVALS = Names(".remove .discard")
 PROPERTIES = Names("property functools.cached_property")
 FIELD_DECLARATIONS = Names("dataclasses.field attr.ib attrs.field attr.field pydantic.Field")
 PLAIN_BASES = Names("object abc.* typing.* typing_extensions.* collections.abc.*")
@@ -87,6 +92,9 @@ MAPPINGS = Names(
 )  # fmt: skip
 CONTEXT_DECORATORS = Names("contextlib.contextmanager contextlib.asynccontextmanager")
 CACHES = Names("functools.cache functools.lru_cache")
+RETRIES = Names("tenacity.retry backoff.on_exception retrying.retry retry.retry")
+"""These decorators give what their function returns, and keep nothing."""
+CLEARS_CACHE = Names(".cache_clear")
 ALWAYS_RESUMED = Names("pytest.fixture pytest.hookimpl pytest_asyncio.fixture")
 """A test runner resumes these generators whatever the test did."""
 ENVIRONMENT_LOOKUPS = Names("os.getenv os.environ.get")
@@ -134,6 +142,7 @@ def may_be_exception(word: str) -> bool:
 
 BROAD = frozenset({"Exception", "BaseException"})
 END_OF_DATA = frozenset({"StopIteration", "StopAsyncIteration"})
+STOPS = Names("StopIteration")
 REAL_ERRORS = BROAD | {"RuntimeError", "OSError", "IOError", "ValueError", "TypeError"}
 GENERATOR_EXITS = frozenset({"BaseException", "GeneratorExit"})
 SUPPRESSORS = Names("contextlib.suppress")
@@ -143,6 +152,9 @@ REPORTS = Names(
     "print pprint.pprint warnings.warn logging.* loguru.* absl.logging.* sys.exit exit os._exit sys.stderr.write "
     + _methods("debug info warn warning warning_once error exception critical fatal log")
 )
+SHOWS_TRACEBACK = Names("logging.exception .exception")
+TAKES_ERROR_AS_TEXT = REPORTS | CAPTURES_ERROR | Names("str repr type .format .write tqdm.*")
+EXITS = Names("sys.exit exit os._exit os.abort")
 CLEANS_UP = Names(
     "os.close os.remove os.unlink os.rmdir os.kill os.killpg shutil.rmtree gc.collect torch.cuda.empty_cache "
     + _methods("close aclose autoclose release join shutdown terminate kill cancel unlink rmdir clear flush cleanup")
@@ -259,6 +271,12 @@ PIPES = Names("subprocess.Popen")
 PIPE_ENDS = ("stdin", "stdout", "stderr")
 OPENERS = MANAGED_OPENERS | PIPES | Names("os.open sqlite3.connect cv2.VideoCapture .open")
 BORROWING_KEYWORDS = ("fileobj", "fp", "closefd")
+LEAVES_ARGUMENT_OPEN = Names(
+    "gzip.open gzip.GzipFile bz2.open bz2.BZ2File lzma.open lzma.LZMAFile tarfile.open tarfile.TarFile "
+    "tarfile.TarFile.open zipfile.ZipFile wave.open h5py.File av.open soundfile.SoundFile rarfile.RarFile "
+    "pyarrow.parquet.ParquetFile lz4.frame.open PIL.Image.open jsonlines.Reader contextlib.nullcontext"
+)
+"""Closing one of these does not close a stream that it was given."""
 IN_MEMORY = Names("io.BytesIO io.StringIO")
 GIVES_VIEWS = Names("h5py.File netCDF4.Dataset")
 """What these hold under a name goes on reading through the file."""
@@ -313,9 +331,21 @@ PROCESSES = Names(
     "torch.multiprocessing.start_processes multiprocessing.Pool torch.multiprocessing.Pool .Pool "
     "concurrent.*.ProcessPoolExecutor"
 )
+CALLS_LATER = (
+    THREADS
+    | SUBMITS
+    | PROCESSES
+    | PARTIALS
+    | Names(
+        "atexit.register weakref.finalize threading.Timer signal.signal map "
+        + _methods("add_done_callback callback call_soon call_soon_threadsafe apply_async run_in_executor")
+    )
+)
+"""These keep a function that they are given for later, or run it elsewhere."""
 QUEUES = Names("queue.Queue queue.SimpleQueue queue.LifoQueue queue.PriorityQueue .Queue")
 PUTS = Names(".put .put_nowait")
 GETS = Names(".get")
+RECEIVES = GETS | Names(".get_nowait .recv .recv_pyobj")
 QUEUE_TIMEOUTS = BROAD | {"queue.Empty", "_queue.Empty", "multiprocessing.queues.Empty"}
 SIGNALS = Names(".set .set_exception .notify .notify_all .release")
 ENDS_ALL_WAITING = Names(".shutdown os._exit os.kill os.abort _thread.interrupt_main")
@@ -342,6 +372,7 @@ SENT_TO_WORKERS = ("dataset", "collate_fn", "worker_init_fn")
 COLLATE_KEYWORDS = ("collate_fn", "data_collator")
 COLLATES = Names("torch.*.default_collate torch.*.pad_sequence torch.stack")
 ITEM_HOOKS = ("__getitem__", "__getitems__", "__iter__", "__next__", "__aiter__", "__anext__")
+INDEXING_HOOKS = ITEM_HOOKS[:2]
 MAPS = Names(".map .map_dict .map_tuple .decode .compose")
 LAZY_PIPELINES = Names("webdataset.* torchdata.* torch.utils.data.*")
 NODES = Names("torchdata.*.BaseNode")
@@ -358,6 +389,7 @@ DATASETS = (
 )
 DATASET_WRAPPERS = Names(_each("torch.*", "Subset ConcatDataset ChainDataset StackDataset random_split"))
 WORKER_INFO = Names("torch.*.get_worker_info")
+TELLS_PROCESSES_APART = WORKER_INFO | Names("os.getpid os.register_at_fork multiprocessing.current_process")
 TELLS_WORKERS_APART = WORKER_INFO | Names(
     "os.getpid multiprocessing.* torch.multiprocessing.* socket.* zmq.* redis.* kafka.* requests.* urllib.* "
     + _methods("get_nowait recv get_lock shard sharding_filter")
@@ -400,6 +432,10 @@ IN_PLACE = Names(_methods("add_ sub_ mul_ div_ neg_ pow_ exp_ log_ log1p_ sqrt_"
 GIVES_VIEW = Names(
     "torch.from_numpy torch.as_tensor numpy.asarray " + _methods("view reshape squeeze unsqueeze permute transpose")
 )
+ARRAY_ATTRIBUTES = Names(_methods("shape ndim T mean std min max sum astype transpose reshape copy dot flatten"))
+"""Code asks these of an array, and not of a number."""
+TAKES_ARRAY = Names("len torch.from_numpy PIL.Image.fromarray cv2.* numpy.linalg.* numpy.mean numpy.max numpy.std")
+SHALLOW_COPIES = Names("dict copy.copy .copy")
 KEEPS_IN_MEMORY = Names(
     "list sorted dict json.load pickle.load numpy.random.* .astype .float .uniform .normal "
     + _each("torch", "load tensor stack cat rand randn zeros ones arange from_numpy")
@@ -421,7 +457,7 @@ SPLITS_BATCH = Names(".chunk .split .tensor_split .narrow torch.chunk torch.spli
 
 GENERATORS = Names("random.Random torch.Generator " + _each("numpy.random", "RandomState default_rng Generator"))
 GLOBAL_SEEDS = Names("random.seed numpy.random.seed torch.manual_seed torch.random.manual_seed")
-RESEEDS = Names(_methods("seed manual_seed set_state setstate advance jumped spawn bit_generator"))
+RESEEDS = Names(_methods("seed seed_ reseed manual_seed set_state setstate advance jumped spawn bit_generator"))
 READS_GENERATOR_STATE = Names(".get_state .getstate .initial_seed copy.deepcopy")
 DRAWS = Names(
     "random.* numpy.random.* secrets.* "
@@ -431,4 +467,19 @@ DRAWS = Names(
 NOISE = Names("numpy.random.rand numpy.random.randn numpy.random.random")
 PERMUTES = Names("torch.randperm numpy.random.permutation random.sample .sample")
 COUNTERS = Names("range itertools.count itertools.repeat")
+ENDLESS_COUNTERS = Names("itertools.count")
 KEEPS_NUMBER = Names("int abs")
+FIXED_FOR_A_RUN = RANKS | ENVIRONMENT_LOOKUPS | Names("torch.distributed.get_world_size torch.cuda.device_count")
+READS_SETTINGS = Names(
+    ".parse_args .parse_known_args .parse_args_into_dataclasses json.load json.loads yaml.* tomllib.* toml.* "
+    "omegaconf.* tyro.cli argparse.Namespace types.SimpleNamespace yacs.* easydict.* mmengine.* mmcv.* .clone"
+)
+PROGRESS = Names(".epoch .current_epoch .global_step")
+"""The frameworks keep these up to date, out of sight."""
+AUGMENTING_PACKAGE = "imgaug"
+AUGMENTERS = Names("imgaug.augmenters.*")
+"""These draw from their library's own generator."""
+STEADY_AUGMENTERS = Names(
+    _each("imgaug.*", "Sequential Identity Noop Resize Scale CenterCropToFixedSize CenterPadToFixedSize")
+)
+SEEDS_AUGMENTERS = Names("imgaug.seed imgaug.random.seed imgaug.imgaug.seed")

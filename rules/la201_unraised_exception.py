@@ -1,8 +1,10 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 
+from loadaudit.rules import knowledge
 from loadaudit.rules.engine.fixes import Fix
 from loadaudit.rules.errors.exceptions import (
     ExceptionClass,
@@ -14,6 +16,7 @@ from loadaudit.rules.errors.exceptions import (
     unread_values,
 )
 from loadaudit.rules.errors.returned import is_returned_by_mistake
+from loadaudit.rules.model.base import remembered
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.rule import Hit, rule
 from loadaudit.rules.syntax.scope import Scope
@@ -55,13 +58,25 @@ def unraised_exception(model: Model, module: Scope) -> Iterator[Hit]:
             if cls and is_beyond_doubt(model, node, cls) and not is_expected_to_fail(model, node, scope):
                 yield _dropped(model, scope, node, cls)
         for node in scope.asserted:
-            if isinstance(node, ast.Call) and (cls := built_exception(model, node, scope)):
+            if (cls := built_exception(model, node, scope)) and _is_meant_to_fail(node, scope, cls):
                 message = f"this `{name_of_class(cls)}` is asserted, which always passes, so it is never raised"
                 yield Hit(scope, node, message, remedy="write `raise` in place of `assert`")
         for node in scope.returns:
             if (cls := built_exception(model, node, scope)) and is_returned_by_mistake(model, node, cls, scope):
                 message = f"this `{name_of_class(cls)}` is returned, not raised, so the caller takes it for a result"
                 yield Hit(scope, node, message, remedy="write `raise` in place of `return`")
+
+
+def _is_meant_to_fail(asserted: ast.expr, scope: Scope, cls: ExceptionClass) -> bool:
+    """A test may assert a library's class only to see that it exists, but not in a branch, and not a builtin."""
+    if isinstance(asserted, (ast.Name, ast.Attribute)):
+        return cls in knowledge.EXCEPTIONS or any(scope.conditions(asserted))
+    return isinstance(asserted, ast.Call)
+
+
+@remembered
+def _statements_by_line(model: Model, scope: Scope) -> Counter[int]:
+    return Counter(statement.lineno for statement in scope.find(ast.Expr))
 
 
 def _dropped(model: Model, scope: Scope, node: ast.expr, cls: ExceptionClass) -> Hit:
@@ -74,7 +89,7 @@ def _dropped(model: Model, scope: Scope, node: ast.expr, cls: ExceptionClass) ->
         and isinstance(node, (ast.Call, ast.Name, ast.Attribute))
         and statement.col_offset == node.col_offset
     )
-    is_alone = sum(other.lineno == node.lineno for other in scope.find(ast.Expr)) == 1
+    is_alone = _statements_by_line(model, scope)[node.lineno] == 1
     fix = Fix("raise", node.lineno, node.lineno, safe=False) if is_bare and is_alone else None
     return Hit(
         scope, node, f"this `{name}` is built but never raised, so the code goes on as if nothing were wrong", fix=fix

@@ -6,11 +6,13 @@ from loadaudit.rules import knowledge
 from loadaudit.rules.engine.site import place
 from loadaudit.rules.errors.data_path import data_path_entry
 from loadaudit.rules.errors.handlers import Handler, handlers_in
+from loadaudit.rules.errors.restarts import takes_error_for_end_of_epoch
 from loadaudit.rules.errors.stakes import guards_effect, guards_result, is_made_up_for
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.rule import Hit, rule
 from loadaudit.rules.syntax.scope import Scope
 
+_ADVANCING_WORDS = (knowledge.ADVANCES | knowledge.OLD_ADVANCES).words
 _SWALLOWED = "any error here is swallowed, so samples can be dropped or replaced without a word", None
 _TAKEN_FOR_END = (
     "a real error is taken for the end of the data, which is cut short silently",
@@ -33,7 +35,8 @@ def swallowed_error(model: Model, module: Scope) -> Iterator[Hit]:
 
     Samples are dropped or replaced without a word, or a crash looks like the end of the data. The data path is
     `__getitem__`, `__iter__`, `__next__`, collate functions, generators, and the helpers and transforms whose results
-    go into their samples. A log or a `raise` under a flag that is off by default does not count.
+    go into their samples. A log or a `raise` under a flag that is off by default does not count. In a training loop,
+    the rule reports a catch-all around `next(batches)`, which is meant for the end of an epoch.
 
     Example:
         class Crops:
@@ -60,13 +63,24 @@ def swallowed_error(model: Model, module: Scope) -> Iterator[Hit]:
     """
     for handler in handlers_in(model, module):
         scope = handler.scope
-        if not scope.is_function or handler.always_raises or not (fault := _fault(handler)):
+        if handler.always_raises:
             continue
-        entry = data_path_entry(model, scope, True) if guards_result(handler) else None
-        entry = entry or (data_path_entry(model, scope, False) if guards_effect(handler) else None)
-        if entry and not (fault is _SWALLOWED and is_made_up_for(handler)):
-            related = [] if entry is scope else [place(entry, entry.node, f"called from `{entry.qualified_name}`")]
-            yield Hit(scope, handler.node, fault[0], related, remedy=fault[1])
+        if hit := _on_data_path(model, handler):
+            yield hit
+        elif scope.mentions(*_ADVANCING_WORDS) and takes_error_for_end_of_epoch(handler):
+            yield Hit(scope, handler.node, _TAKEN_FOR_END[0], remedy=_TAKEN_FOR_END[1])
+
+
+def _on_data_path(model: Model, handler: Handler) -> Hit | None:
+    scope = handler.scope
+    if not scope.is_function or not (fault := _fault(handler)):
+        return None
+    entry = data_path_entry(model, scope, True) if guards_result(handler) else None
+    entry = entry or (data_path_entry(model, scope, False) if guards_effect(handler) else None)
+    if not entry or (fault is _SWALLOWED and is_made_up_for(handler)):
+        return None
+    related = [] if entry is scope else [place(entry, entry.node, f"called from `{entry.qualified_name}`")]
+    return Hit(scope, handler.node, fault[0], related, remedy=fault[1])
 
 
 def _fault(handler: Handler) -> tuple[str, str | None] | None:

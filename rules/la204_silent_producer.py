@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from loadaudit.rules import knowledge
 from loadaudit.rules.engine.site import place
 from loadaudit.rules.loading.producers import Channel, fallible_parts
-from loadaudit.rules.loading.queues import Wait, filled_by, waits_on
+from loadaudit.rules.loading.queues import Wait, calls_that_call_back, filled_by, waits_on
 from loadaudit.rules.loading.roles import thread_frames
 from loadaudit.rules.model.gate import scopes_that_may_call
 from loadaudit.rules.model.model import Model
@@ -25,7 +25,8 @@ def silent_producer(model: Model, module: Scope) -> Iterator[Hit]:
     """A prefetch thread can die without telling its consumer.
 
     One bad sample ends the thread, and the training loop waits on the queue for ever: blocked in `get`, or retrying
-    its timeout. A flag or an event does not wake a consumer that is blocked.
+    its timeout. A flag or an event does not wake a consumer that is blocked. The thread may fill the queue in a loop,
+    or hand `put` to a library that calls it for each item.
 
     Example:
         import queue, threading
@@ -60,11 +61,21 @@ def silent_producer(model: Model, module: Scope) -> Iterator[Hit]:
 
     Quiet where errors are forwarded, and where the consumer gives up after a timeout or watches the thread.
     """
-    for scope in scopes_that_may_call(model, module, knowledge.PUTS):
-        for loop in scope.loops if scope.is_function else ():
-            if not scope.loops_around(loop) and (wait := _wait_left_hanging(model, scope, loop)):
-                message = "an error in this loop ends the thread unheard, and its consumer waits for ever"
-                yield Hit(scope, loop, message, [place(wait.scope, wait.node, "the consumer waits here")])
+    mentioning = module.scopes_mentioning(knowledge.PUTS.words)
+    for scope in dict.fromkeys(
+        [*scopes_that_may_call(model, module, knowledge.PUTS), *mentioning, *_around(mentioning)]
+    ):
+        outermost = [loop for loop in scope.loops if not scope.loops_around(loop)]
+        for work in [*outermost, *calls_that_call_back(model, scope)] if scope.is_function else ():
+            if wait := _wait_left_hanging(model, scope, work):
+                kind = "call" if isinstance(work, ast.Call) else "loop"
+                message = f"an error in this {kind} ends the thread unheard, and its consumer waits for ever"
+                yield Hit(scope, work, message, [place(wait.scope, wait.node, "the consumer waits here")])
+
+
+def _around(scopes: list[Scope]) -> list[Scope]:
+    """A nested function that puts may be handed to a library by the function around it."""
+    return [scope.parent for scope in scopes if scope.parent and scope.parent.is_function]
 
 
 def _wait_left_hanging(model: Model, scope: Scope, loop: ast.AST) -> Wait | None:

@@ -8,11 +8,12 @@ from loadaudit.rules.engine.site import place
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.rule import Hit, rule
 from loadaudit.rules.streams.fix import into_with
-from loadaudit.rules.streams.holding import held_streams, iterated_unnamed
+from loadaudit.rules.streams.holding import held_streams, iterated_unnamed, lent_unnamed
 from loadaudit.rules.streams.upstream import unprotected_closes
 from loadaudit.rules.syntax.scope import Scope
 
 _HELD = "this stream stays open if the consumer stops early or an error occurs"
+_NEVER_CLOSED = "nothing closes this stream: it stays open when the `with` block ends"
 
 
 @rule(
@@ -26,7 +27,9 @@ def generator_holds_stream(model: Model, module: Scope) -> Iterator[Hit]:
 
     A consumer that stops early (`break`, `zip`, `islice`, an error) never lets it reach the close, and open files pile
     up. The rule knows the common openers, pipes, and the project's own helpers and reader classes; the `openers`
-    setting adds more. It also reports the unprotected `close` or `autoclose` of a stream from upstream.
+    setting adds more. It also reports the unprotected `close` or `autoclose` of a stream from upstream. The `with` of
+    a wrapper such as `gzip.open` does not close a stream that it was given, and a context manager must close the one
+    that it yields.
 
     Example:
         def lines(path):
@@ -53,6 +56,9 @@ def generator_holds_stream(model: Model, module: Scope) -> Iterator[Hit]:
                 yield Hit(scope, stream.node, _HELD, [site.place(escape.node, escape.via.value)], into_with(stream))
         for node, pause in iterated_unnamed(model, scope):
             yield Hit(scope, node, _HELD, [place(scope, pause, Exit.GENERATOR_CLOSE.value)])
+        for node, pause in lent_unnamed(model, scope):
+            related = [place(scope, pause, "it is open during this `yield`")]
+            yield Hit(scope, node, _NEVER_CLOSED, related, remedy="give it a `with` of its own")
         for close, pause in unprotected_closes(model, scope, {close for stream in held for close in stream.closes}):
             message = "this close is skipped if the consumer stops early or an error occurs, so the stream stays open"
             related = [place(scope, pause, Exit.GENERATOR_CLOSE.value)]

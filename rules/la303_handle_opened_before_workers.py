@@ -4,13 +4,14 @@ import ast
 from collections.abc import Iterator
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.engine.site import place
+from loadaudit.rules.engine.site import Place, place
 from loadaudit.rules.loading.copies import Copy, Original
 from loadaudit.rules.model.gate import calls_giving
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.values import Call
 from loadaudit.rules.rule import Hit, rule
 from loadaudit.rules.streams.openers import is_for_writing, opened_by, openers
+from loadaudit.rules.streams.warming import warmed_handles
 from loadaudit.rules.syntax.scope import Scope
 
 
@@ -25,7 +26,8 @@ def handle_opened_before_workers(model: Model, module: Scope) -> Iterator[Hit]:
     """A handle that is opened while a dataset is built is read in the workers.
 
     Forked workers share one file offset, so they read each other's bytes. Spawned workers cannot receive it at all.
-    The handle may be opened by the dataset, a base class, a helper, or an object that the dataset holds.
+    The handle may be opened by the dataset, a base class, a helper, or an object that the dataset holds. One that
+    is opened at first use and kept counts too, if building the dataset is that first use.
 
     Example:
         from torch.utils.data import Dataset
@@ -59,9 +61,20 @@ def handle_opened_before_workers(model: Model, module: Scope) -> Iterator[Hit]:
             continue
         copies = Original(model, node, scope).copies()
         if copy := next((each for each in copies if _moves_offset(model, each)), None):
-            reader = copy.frame.scope
-            message = f"forked workers share the one handle in `{copy.name}`, and spawned workers cannot get it"
-            yield Hit(scope, node, message, [place(reader, reader.node, f"`{reader.qualified_name}` reads it")])
+            yield Hit(scope, node, _shared(copy.name), [_read_by(copy.frame.scope)])
+    for warmed in warmed_handles(model, module):
+        opened = place(warmed.kept.opened.frame.scope, warmed.kept.opened.node, "it is opened here, and kept")
+        remedy = "drop the handle once the dataset is built, or keep one for each process id"
+        related = [opened, _read_by(warmed.reader)]
+        yield Hit(warmed.call.frame.scope, warmed.call.node, _shared(warmed.kept.name), related, remedy=remedy)
+
+
+def _shared(name: str) -> str:
+    return f"forked workers share the one handle in `{name}`, and spawned workers cannot get it"
+
+
+def _read_by(reader: Scope) -> Place:
+    return place(reader, reader.node, f"`{reader.qualified_name}` reads it")
 
 
 def _moves_offset(model: Model, copy: Copy) -> bool:

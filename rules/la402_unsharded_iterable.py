@@ -21,7 +21,8 @@ from loadaudit.rules.syntax.scope import Scope
 def unsharded_iterable(model: Model, module: Scope) -> Iterator[Hit]:
     """An `IterableDataset` that never shards is loaded by several workers.
 
-    Each worker runs the whole of `__iter__`, so an epoch holds every sample once per worker.
+    Each worker runs the whole of `__iter__`, so an epoch holds every sample once per worker. To ask for the worker's
+    id is not enough, if that goes only into a log or a seed.
 
     Example:
         from torch.utils.data import DataLoader, IterableDataset
@@ -42,8 +43,8 @@ def unsharded_iterable(model: Model, module: Scope) -> Iterator[Hit]:
 
         loader = DataLoader(Rows(), num_workers=4)
 
-    Quiet for purely random streams, for sharding by a wrapped iterable, a helper or a `worker_init_fn`, and where the
-    dataset reads from code that the rule cannot see, which may do the sharding.
+    Quiet for purely random streams, for sharding by a wrapped iterable, a helper or a `worker_init_fn`, for an object
+    that is handed in and has a subclass that shards, and where the dataset reads from code that the rule cannot see.
     """
     # A subclass's own call of the constructor is judged where the subclass is used.
     for written in (each for each in loaders_in(model, module) if not each.builds_base):
@@ -54,7 +55,7 @@ def unsharded_iterable(model: Model, module: Scope) -> Iterator[Hit]:
             if all(repeats_in_each_worker(model, each) for each in streams):
                 cls = streams[0].cls
                 message = f"every worker yields all of `{cls.name}`, so each sample comes once per worker"
-                related = [place(cls, cls.node, f"`{cls.name}` never asks which worker it is in")]
+                related = [place(cls, cls.node, f"`{cls.name}` never splits its samples by worker")]
                 yield Hit(loader.scope, loader.call.node, message, related)
 
 

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.engine.site import place
+from loadaudit.rules.loading.augmenters import unseeded_augmenters
 from loadaudit.rules.loading.copies import Original
 from loadaudit.rules.loading.datasets import loaders_of
 from loadaudit.rules.loading.randomness import (
-    CONSTANT,
-    WORKER,
     draws,
     is_seeded_again,
-    worker_seeds,
 )
+from loadaudit.rules.loading.seeds import Part, repeating_seeds
 from loadaudit.rules.model.gate import calls_giving, calls_to
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.rule import Hit, rule
@@ -26,10 +25,12 @@ from loadaudit.rules.syntax.scope import Scope
     remedy="use the global generators, which torch seeds anew for each worker and epoch",
 )
 def repeated_draws(model: Model, module: Scope) -> Iterator[Hit]:
-    """A generator object made in `__init__`, or a constant worker seed, repeats random draws.
+    """A generator object made in `__init__`, or a worker seed that never changes, repeats random draws.
 
     Each worker gets a copy of the same generator, and gets it again each epoch, so augmentation is far less random
-    than it looks. The generator may belong to the dataset, a base class, a transform or a collator.
+    than it looks. The generator may belong to the dataset, a base class, a transform or a collator, or be the one
+    that imgaug keeps. A worker seed never changes if it is made only of constants, settings, the rank and the
+    worker's id.
 
     Example:
         import random
@@ -51,14 +52,14 @@ def repeated_draws(model: Model, module: Scope) -> Iterator[Hit]:
                 return index + random.random()
 
     Quiet for global generators, generators that are seeded again, datasets that the project loads without workers,
-    and persistent workers that each get their own fixed seed.
+    seeds that take in the epoch, evaluation, and persistent workers that each get their own fixed seed.
     """
     yield from _copied_generators(model, module)
     yield from _fixed_seeds(model, module)
 
 
 def _copied_generators(model: Model, module: Scope) -> Iterator[Hit]:
-    for node, scope in calls_giving(model, module, knowledge.GENERATORS):
+    for node, scope in [*calls_giving(model, module, knowledge.GENERATORS), *unseeded_augmenters(model, module)]:
         generator = Original(model, node, scope)
         copies = list(generator.copies())
         copy = next((each for each in copies if draws(each) and _repeats(model, each.dataset.cls)), None)
@@ -77,10 +78,8 @@ def _repeats(model: Model, cls: Scope) -> bool:
 
 def _fixed_seeds(model: Model, module: Scope) -> Iterator[Hit]:
     for call in calls_to(model, module, knowledge.GLOBAL_SEEDS):
-        for parts, loader in worker_seeds(model, call):
-            if not parts <= {CONSTANT, WORKER} or not loader.may_have_workers:
-                continue
-            if WORKER not in parts:
+        for parts, loader in repeating_seeds(model, call):
+            if Part.WORKER not in parts:
                 harm = "all workers and epochs draw the same numbers"
             elif not loader.may_have("persistent_workers"):
                 harm = "each epoch repeats the last one's draws"

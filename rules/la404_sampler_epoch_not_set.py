@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.engine.site import place
-from loadaudit.rules.loading.epochs import is_handed_to_library, passes, trains
-from loadaudit.rules.loading.samplers import is_given_epoch, needs_epoch
+from loadaudit.rules.loading.epoch_setting import Setting, comes_too_late, settings_of
+from loadaudit.rules.loading.epochs import Pass, is_handed_to_library, passes, trains
+from loadaudit.rules.loading.samplers import needs_epoch
 from loadaudit.rules.model.gate import calls_to
 from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.values import Call
 from loadaudit.rules.rule import Hit, rule
 from loadaudit.rules.syntax.scope import Scope
 
@@ -21,7 +23,8 @@ from loadaudit.rules.syntax.scope import Scope
 def sampler_epoch_not_set(model: Model, module: Scope) -> Iterator[Hit]:
     """A shuffling `DistributedSampler` never gets `set_epoch`.
 
-    Every epoch has the same order, and each rank sees the same share of the data.
+    Every epoch has the same order, and each rank sees the same share of the data. A `set_epoch` does not count if it is
+    called on another object, by another user of the same factory, or after the loader has started on the epoch.
 
     Example:
         from torch.utils.data import DataLoader, DistributedSampler
@@ -47,10 +50,26 @@ def sampler_epoch_not_set(model: Model, module: Scope) -> Iterator[Hit]:
     """
     for call in calls_to(model, module, knowledge.DISTRIBUTED_SAMPLERS, subclasses=True):
         scope = call.frame.scope
-        repeated = (
-            each for each in passes(model, call.node, scope) if each.epoch_loop and needs_epoch(model, each.made)
-        )
-        loop = next((each.epoch_loop for each in repeated if trains(model, each) is not False), None)
-        if loop and not is_given_epoch(model, call.node, scope) and not is_handed_to_library(model, call.node, scope):
-            message = "this sampler never gets `set_epoch`, so every epoch has the same order"
-            yield Hit(scope, call.node, message, [place(loop[1], loop[0], "the epochs run here")])
+        repeated = (each for each in passes(model, call.node, scope) if each.epoch_loop)
+        runs = [each for each in repeated if needs_epoch(model, each.made) and trains(model, each) is not False]
+        settings = list(settings_of(model, call)) if runs else []
+        hit = next(filter(None, (_fault(model, call, run, settings) for run in runs)), None)
+        if hit and not is_handed_to_library(model, call.node, scope):
+            yield hit
+
+
+def _fault(model: Model, sampler: Call, run: Pass, settings: list[Setting]) -> Hit | None:
+    assert run.epoch_loop
+    loop, home = run.epoch_loop
+    related = [place(home, loop, "the epochs run here")]
+    serving = [each for each in settings if each.serves(model, run)]
+    if not all(comes_too_late(model, each, run) for each in serving):
+        return None
+    if serving:
+        message = "this sampler gets `set_epoch` after its order is drawn, so the first two epochs have the same order"
+        related.append(place(serving[0].frame.scope, serving[0].receiver, "this comes after the loader has started"))
+    elif settings:
+        message = "one user of this sampler never calls `set_epoch`, so every epoch there has the same order"
+    else:
+        message = "this sampler never gets `set_epoch`, so every epoch has the same order"
+    return Hit(sampler.frame.scope, sampler.node, message, related)

@@ -21,7 +21,8 @@ def stored_sample_edited(model: Model, module: Scope) -> Iterator[Hit]:
     """`__getitem__` edits a sample that the dataset stores.
 
     Indexing a list or an array gives the stored object, or a view of it. The edit is made again on top of itself each
-    epoch, so the data drifts. That shows with no workers and with persistent ones.
+    epoch, so the data drifts. That shows with no workers and with persistent ones. The sample is followed under
+    another name, into a helper, and into a new dict or a shallow copy.
 
     Example:
         import numpy as np

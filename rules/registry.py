@@ -8,6 +8,8 @@ from loadaudit.rules.la201_unraised_exception import unraised_exception
 from loadaudit.rules.la202_swallowed_error import swallowed_error
 from loadaudit.rules.la203_cancelled_exit import cancelled_exit
 from loadaudit.rules.la204_silent_producer import silent_producer
+from loadaudit.rules.la205_stop_in_getitem import stop_in_getitem
+from loadaudit.rules.la206_endless_retry import endless_retry
 from loadaudit.rules.la301_generator_holds_stream import generator_holds_stream
 from loadaudit.rules.la302_discarded_stream import discarded_stream
 from loadaudit.rules.la303_handle_opened_before_workers import handle_opened_before_workers
@@ -30,6 +32,8 @@ RULES = (
     cancelled_exit,
     swallowed_error,
     silent_producer,
+    stop_in_getitem,
+    endless_retry,
     forked_streams,
     handle_opened_before_workers,
     discarded_stream,

@@ -27,8 +27,7 @@ def changes_between_epochs(model: Model, loader: Loader) -> Iterator[Change]:
         if epochs is None or bound is None:
             continue
         loop, scope = epochs
-        built = [(step.frame.scope, step.written) for step in (found.made, *found.made.frame.chain)]
-        if any(where is scope and loop in scope.loops_around(node) for where, node in built):
+        if found.is_rebuilt_each_epoch:
             continue  # A new loader starts new workers.
         frame = next(each for each in (found.frame, *(call.frame for call in found.frame.chain)) if each.scope is scope)
         for dataset in (each for each in bound.values("dataset") if isinstance(each, Instance)):

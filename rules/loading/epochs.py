@@ -33,6 +33,14 @@ class Pass(NamedTuple):
         steps = [(self.node, self.frame.scope), *((call.written, call.frame.scope) for call in self.frame.chain)]
         return next(((loops[0], scope) for node, scope in steps if (loops := scope.loops_around(node))), None)
 
+    @property
+    def is_rebuilt_each_epoch(self) -> bool:
+        if self.epoch_loop is None:
+            return False
+        loop, scope = self.epoch_loop
+        steps = (self.made, *self.made.frame.chain)
+        return any(step.frame.scope is scope and loop in scope.loops_around(step.written) for step in steps)
+
 
 def within(model: Model, value: Value, made: ast.Call, depth: int = 5) -> Call | None:
     """The call at `made`, if the value is its result or draws its order from that."""

@@ -12,8 +12,20 @@ from loadaudit.rules.model.catching import caught_by
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import calls_under, with_helpers
 from loadaudit.rules.model.usage import FAR_HOPS, family
-from loadaudit.rules.model.values import UNKNOWN, Call, Frame, Instance, Member, Value, constant_of, made_by, source_of
-from loadaudit.rules.syntax.scope import Scope, constant, is_endless, last_word, path_of, walk
+from loadaudit.rules.model.values import (
+    UNKNOWN,
+    Call,
+    Frame,
+    Function,
+    Instance,
+    Member,
+    Value,
+    constant_of,
+    made_by,
+    name_of,
+    source_of,
+)
+from loadaudit.rules.syntax.scope import Scope, constant, is_endless, last_word, operands, path_of, walk
 
 _GET_WORDS = knowledge.GETS.words
 _EXITS = (ast.Raise, ast.Return, ast.Break, ast.Assert)
@@ -44,9 +56,35 @@ def _identity(value: Value) -> object:
     return value.node if isinstance(value, Call) else value
 
 
-def filled_by(model: Model, loop: ast.AST, frame: Frame) -> Queues:
-    puts = (call for call in calls_under(model, walk(loop), frame) if call.name in knowledge.PUTS)
-    return frozenset(filter(None, (queue_of(call.callee) for call in puts)))
+def filled_by(model: Model, work: ast.AST, frame: Frame) -> Queues:
+    """The queues that a loop fills, or a call through the function that it is handed."""
+    methods = [call.callee for call in calls_under(model, walk(work), frame)]
+    for callback in model.each(operands(work), frame) if isinstance(work, ast.Call) else ():
+        methods.append(callback)
+        if isinstance(callback, Function):
+            inside = model.frame(callback.scope, callback.receiver, outer=callback.outer)
+            methods += [call.callee for call in calls_under(model, inside.scope.calls, inside)]
+    return frozenset(filter(None, (queue_of(each) for each in methods if name_of(each) in knowledge.PUTS)))
+
+
+def calls_that_call_back(model: Model, scope: Scope) -> Iterator[ast.Call]:
+    """The calls outside any loop that hand a queue's `put` to code that runs it at once, for item after item."""
+    frame = model.frame(scope)
+    for node in scope.calls:
+        callbacks = [each for each in operands(node) if isinstance(each, (ast.Name, ast.Attribute, ast.Lambda))]
+        if not any(_puts(each, frame) for each in callbacks) or scope.loops_around(node):
+            continue
+        callees = [call.callee for call in model.calls(node, frame)]
+        if not any(isinstance(each, (Scope, Function)) or name_of(each) in knowledge.CALLS_LATER for each in callees):
+            yield node
+
+
+def _puts(callback: ast.expr, frame: Frame) -> bool:
+    words = knowledge.PUTS.words
+    if isinstance(callback, ast.Name):
+        bindings = frame.scope.bindings.get(callback.id, ())
+        return any(isinstance(each.value, Scope) and each.value.mentions(*words) for each in bindings)
+    return any(last_word(each) in words for each in walk(callback))
 
 
 def waits_on(model: Model, queues: Queues, producer: Frame) -> Iterator[Wait]:

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.datasets import fetching
+from loadaudit.rules.loading.delegates import may_delegate_sharding
 from loadaudit.rules.loading.loaders import Loader
+from loadaudit.rules.loading.worker_ids import can_split
 from loadaudit.rules.model.callers import origins
 from loadaudit.rules.model.containers import is_container
 from loadaudit.rules.model.model import Model
@@ -40,15 +42,19 @@ def is_own_stream(model: Model, cls: Scope) -> bool:
 def repeats_in_each_worker(model: Model, dataset: Instance) -> bool:
     fetch = fetching(model, dataset)
     calls = (call for frame in fetch.frames for node in frame.scope.calls for call in model.calls(node, frame))
-    if not fetch.frames or not fetch.is_whole or any(map(_may_tell_workers_apart, calls)):
+    if not fetch.frames or not fetch.is_whole:
+        return False
+    if any(_may_tell_workers_apart(model, call, fetch.frames) for call in calls):
         return False
     sources = (value for frame in fetch.frames for value in model.each(iterated(model, frame), frame))
-    return not any(_may_shard_itself(model, each, fetch.frames) for each in sources) and not _is_random(
-        model, fetch.frames
-    )
+    if any(_may_shard_itself(model, each, fetch.frames) for each in sources):
+        return False
+    return not _is_random(model, fetch.frames) and not may_delegate_sharding(model, fetch.frames)
 
 
-def _may_tell_workers_apart(call: Call) -> bool:
+def _may_tell_workers_apart(model: Model, call: Call, fetch: list[Frame]) -> bool:
+    if call.name in knowledge.WORKER_INFO:
+        return can_split(model, call, fetch)
     callee, takes_nothing = call.callee, not operands(call.node)
     if isinstance(callee, Member):
         is_out_of_sight = isinstance(callee.owner, Instance)

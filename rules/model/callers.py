@@ -85,6 +85,11 @@ def _indirect(model: Model, function: Scope) -> Iterator[Frame]:
         starts += _mentioning(model, function, [*map(Instance, family(model, cls)), *holders])
     for frame, words in starts:
         yield from _run_from(model, frame, words, function)
+    # A factory passes the function on to whoever calls the factory.
+    factory = function.parent
+    if factory and factory.is_function and any(last_word(each) == function.name for each in walk(*factory.returns)):
+        for call in (frame.call for frame in direct_callers(model, factory) if frame.call):
+            yield from _handed_on(model, call.frame, {last_word(call.node.func)}, function)
 
 
 def _holders_in(model: Model, scope: Scope, held: Scope | None) -> list[Instance]:
@@ -117,11 +122,16 @@ def _run_from(model: Model, frame: Frame, words: set[str], function: Scope) -> I
         on = receiver_of(node)
         if on is not None and any(isinstance(each, Parameter) for each in model.values(on, frame)):
             yield from (each for context in direct_callers(model, scope) for each in model.callees(node, context))
-    if not _is_passed_on(scope, words, len(named)):
-        return
+    if _is_passed_on(scope, words, len(named)):
+        yield from _handed_on(model, frame, words, function)
+
+
+def _handed_on(model: Model, frame: Frame, words: set[str], function: Scope) -> Iterator[Frame]:
+    """What is run by the calls and the objects to which the frame gives the function, under one of the words."""
+    scope = frame.scope
     carriers = set(words)
     for target, value in scope.assignments:
-        if not carriers.isdisjoint(map(last_word, ast.walk(value))):
+        if not carriers.isdisjoint(map(last_word, walk(value))):
             carriers.add(last_word(target) or last_word(getattr(target, "value", None)))
     takers = [node for node in scope.calls if not carriers.isdisjoint(map(last_word, walk(node.func, *operands(node))))]
     for node in takers:

@@ -119,7 +119,8 @@ class Write:
         modules = [self.scope.module, *_assigning(self.model, self.scope.module, self.attribute)]
         if isinstance(value, Parameter):
             patches = (each for module in modules for each in _returning(self.model, module).writing(self.targets))
-            others = (each.scope for each in patches if each.scope is not self.scope)
+            rivals = (each for each in patches if set(each.targets) & set(self.targets))
+            others = (each.scope for each in rivals if each.scope is not self.scope)
             return any(self.is_read_by(given, scope) for scope in others for given in scope.returns)
         if not isinstance(value, str):
             return False

@@ -13,7 +13,9 @@ from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import with_helpers
 from loadaudit.rules.model.values import Call, Frame, Function, Instance, Value, made_by
 from loadaudit.rules.streams.carrying import Holders, carried, holder_of, stores_in
-from loadaudit.rules.streams.openers import closing_methods, opens_in
+from loadaudit.rules.streams.managers import left_open_by
+from loadaudit.rules.streams.openers import closing_methods, opened_by, opens_in
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.lazy import cst
 from loadaudit.rules.syntax.scope import Scope, last_word, operands, path_of, receiver_of
 
@@ -55,14 +57,24 @@ class Stream:
             words |= knowledge.PIPE_CLOSERS.words
         if last_word(node.func) in words and self.is_in(receiver_of(node)):
             return True
+        if isinstance(node.func, ast.Name) and node.func.id in self._nested_closers:
+            return True
         if node not in self.scope.expressions or not any(map(self.is_in, operands(node))):
             return False
         return any(_may_close(self.model, call) for call in self.model.calls(node, self.frame))
 
     @cached_property
     def _closing(self) -> set[cst.CSTNode]:
-        managed = [each for each in self.scope.managed if self.is_in(each)]
+        managed = [each for each in self.scope.managed if self.is_in(each) and not self._outlives(each)]
         return self.site.statements([*self.closes, *managed])
+
+    def _outlives(self, manager: ast.expr) -> bool:
+        """Whether the `with` closes only a wrapper around the stream."""
+        return any(path_of(each) in self.variables for each in left_open_by(self.model, manager, self.frame))
+
+    @cached_property
+    def _nested_closers(self) -> set[str]:
+        return {each.name for each in _closers_in(self.scope, self.variables)}
 
     @cached_property
     def _rebinding(self) -> set[cst.CSTNode]:
@@ -76,7 +88,9 @@ class Stream:
         """Where the consumer, the caller or another object takes the stream over."""
         model, scope = self.model, self.scope
         found = [each for each in scope.returns if self.is_in(each)]
-        given_away: list[ast.expr] = [each for each in scope.yields if self._is_yielded_by(each)]
+        # A context manager only lends what it yields: the `with` block trusts it to clean up.
+        pauses = [] if model.is_decorated(scope, knowledge.CONTEXT_DECORATORS) else scope.yields
+        given_away: list[ast.expr] = [each for each in pauses if self._is_yielded_by(each)]
         for target, value in stores_in(scope):
             if not holder_of(model, scope, target) and self.is_in(value):
                 given_away.append(target if target in scope.parents else value)
@@ -132,12 +146,75 @@ def _may_close(model: Model, call: Call) -> bool:
 
 def held_streams(model: Model, scope: Scope) -> Iterator[Stream]:
     """The streams that the scope opens, and keeps in a local variable or in a container of its own."""
-    frame, closers = model.frame(scope), [each for each in scope.children if each.mentions(*knowledge.CLOSERS.words)]
-    for node, value in opens_in(model, scope):
-        stores = ((target, given) for target, given in stores_in(scope) if given not in scope.managed)
-        names = {holder_of(model, scope, target) for target, given in stores if node in carried(model, given, frame)}
-        if names and "" not in names and not any(each.reads & names for each in closers):
+    frame = model.frame(scope)
+    for node, value, names in [*_opened_into_variables(model, scope), *_opened_by_nested_helpers(model, scope)]:
+        if names and "" not in names and not any(_is_passed_on(each, frame) for each in _closers_in(scope, names)):
             yield Stream(model, scope, node, names, value)
+
+
+def _opened_into_variables(model: Model, scope: Scope) -> Iterator[tuple[ast.Call, Value, set[str]]]:
+    frame = model.frame(scope)
+    stores = [(target, given) for target, given in stores_in(scope) if given not in scope.managed]
+    for node, value in opens_in(model, scope):
+        spend(len(stores))
+        holders = (target for target, given in stores if node in carried(model, given, frame))
+        yield node, value, {holder_of(model, scope, target) for target in holders}
+    # A helper may return its stream as one of several results.
+    for target, given in stores:
+        if isinstance(given, ast.Subscript) and isinstance(given.value, ast.Call) and given not in scope.parents:
+            stream = opened_by(model, given.value, frame, given) if model.callees(given.value, frame) else None
+            if stream is not None:
+                yield given.value, stream, {holder_of(model, scope, target)}
+
+
+def _opened_by_nested_helpers(model: Model, scope: Scope) -> Iterator[tuple[ast.Call, Value, set[str]]]:
+    """The calls of a nested function that opens a stream into one of the scope's variables."""
+    for helper in (each for each in scope.children if each.outer_names):
+        for node, value in opens_in(model, helper):
+            targets = (target for target, given in helper.assignments if given is node)
+            names = {each.id for each in targets if isinstance(each, ast.Name) and helper.binder(each.id) is scope}
+            calls = (each for each in scope.calls if path_of(each.func) == helper.name)
+            yield from [(call, value, names) for call in calls][:1]
+
+
+def _closers_in(scope: Scope, variables: set[str]) -> Iterator[Scope]:
+    """The nested functions that may close what these variables of the scope hold."""
+    for child in scope.children:
+        is_shared = any(name in child.reads and child.binder(name) is scope for name in variables)
+        if is_shared and child.mentions(*knowledge.CLOSERS.words):
+            yield child
+
+
+def _is_passed_on(function: Scope, outer: Frame) -> bool:
+    """Whether other code than plain calls in the scope around it can run a nested function."""
+    scope = outer.scope
+    uses = [each for each in scope.find(ast.Name) if each.id == function.name]
+    is_only_called = all(getattr(scope.parents[each], "func", None) is each for each in uses)
+    return not is_only_called or any(function.name in each.reads for each in scope.scopes[1:])
+
+
+def lent_unnamed(model: Model, scope: Scope) -> Iterator[tuple[ast.Call, ast.expr]]:
+    """Streams that are opened for a wrapper that leaves them open, or by a context manager in its `yield`."""
+    frame = model.frame(scope)
+    is_context = model.is_decorated(scope, knowledge.CONTEXT_DECORATORS)
+    left_open: dict[ast.expr, ast.expr] = {}
+    for pause in scope.yields:
+        if is_context and pause.value:
+            left_open |= dict.fromkeys(carried(model, pause.value, frame), pause)
+        for block, _ in scope.ancestors(pause):
+            for item in block.items if isinstance(block, (ast.With, ast.AsyncWith)) else ():
+                left_open |= dict.fromkeys(left_open_by(model, item.context_expr, frame), pause)
+    for node, _ in opens_in(model, scope) if left_open else ():
+        if node in left_open and not _is_adopted(model, node, frame):
+            yield node, left_open[node]
+
+
+def _is_adopted(model: Model, node: ast.Call, frame: Frame) -> bool:
+    """Whether the stream goes to an `ExitStack`, or gets a name, on its way into the wrapper."""
+    outer = frame.scope.parents[node]
+    return isinstance(outer, ast.NamedExpr) or (
+        isinstance(outer, ast.Call) and model.is_call_to(outer, frame, knowledge.ADOPTERS)
+    )
 
 
 def iterated_unnamed(model: Model, scope: Scope) -> Iterator[tuple[ast.Call, ast.expr]]:

@@ -69,13 +69,16 @@ def is_for_writing(model: Model, opened: Call) -> bool:
     return any(isinstance(mode, str) and mode[:1] in "wax" and "+" not in mode for mode in modes)
 
 
-def opened_by(model: Model, node: ast.Call, frame: Frame) -> Value | None:
-    """The fresh stream that the call gives: directly, through a helper, or inside a reader class of the project."""
+def opened_by(model: Model, node: ast.Call, frame: Frame, part: ast.expr | None = None) -> Value | None:
+    """The fresh stream that the call gives: directly, through a helper, or inside a reader class of the project.
+
+    With `part`, it is looked for in that item of the call's result.
+    """
     for call in model.calls(node, frame):
         own = call.callee.scope if isinstance(call.callee, Function) else call.callee
-        if isinstance(own, Scope) and own.name in Names(" ".join(model.options.openers)).words:
+        if isinstance(own, Scope) and own.name in knowledge.names(" ".join(model.options.openers)).words:
             return call
-    for value in model.values(node, frame):
+    for value in model.values(part or node, frame):
         is_open = is_stream(model, value) or (isinstance(value, Instance) and closing_methods(model, value))
         if is_open and made_at(value, node) and not _is_kept_elsewhere(model, value, node):
             return value
@@ -114,7 +117,8 @@ def _is_kept_elsewhere(model: Model, value: Value, node: ast.Call) -> bool:
         if step.node is node:
             break
         helper = step.frame.scope
-        if any(last_word(each) not in ("staticmethod", "classmethod") for each in helper.decorators):
+        is_plain = all(last_word(each) in ("staticmethod", "classmethod") for each in helper.decorators)
+        if not is_plain and not model.is_decorated(helper, knowledge.RETRIES):
             return True
         kept = [
             given

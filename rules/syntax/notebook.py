@@ -50,13 +50,20 @@ def _masked(lines: list[str]) -> list[str]:
         return [""] * len(lines)
     # A line that starts with `%` or `!=` may continue an expression, so only what the parser rejects is masked.
     while (index := _rejected_line(lines)) is not None:
-        if not _mask(lines, index):
+        if not (_mask(lines, _first_of_continued(lines, index)) or _mask(lines, index)):
             # Syntax newer than this interpreter hides the magics below it from the parser.
             for later in range(index + 1, len(lines)):
                 if not re.match(r"\s*(%\s|!=)", lines[later]):
                     _mask(lines, later)
             break
     return lines
+
+
+def _first_of_continued(lines: list[str], index: int) -> int:
+    """The line that backslashes continue into this one. The parser may stumble over a command's second line."""
+    while index and lines[index - 1].endswith("\\"):
+        index -= 1
+    return index
 
 
 def _mask(lines: list[str], index: int) -> bool:

@@ -15,7 +15,7 @@ from loadaudit.rules.syntax.limits import on_deep_stack
 from tests.static import refactorings
 from tests.support import CASES, PATCH, ROOT
 
-FOLDERS = ("static", "indirect", "variants")
+FOLDERS = ("static", "indirect", "research", "variants")
 STATIC = sorted(path for name in FOLDERS for path in (CASES / name).iterdir() if path.name != "__pycache__")
 
 
