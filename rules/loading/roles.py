@@ -18,14 +18,24 @@ from loadaudit.rules.syntax.scope import Scope
 def handovers(model: Model, frame: Frame, node: ast.AST | None = None) -> Iterator[Handover]:
     """How libraries were handed the functions and lambdas that lead to the frame, or to a node in it."""
     if node is not None and (inline := frame.scope.enclosing(node, ast.Lambda)):
-        for call in (call for written in frame.scope.calls for call in model.calls(written, frame)):
-            for keyword, given in handed_to(model, call):
-                if any(isinstance(each, Expression) and each.node is inline for each in model.evaluated([given])):
-                    yield Handover(call.node, call, keyword)
+        yield from _handovers_of_lambda(model, inline, frame)
     if frame.call:
         if frame.call.handover and frame.call.handover.to:
             yield frame.call.handover
         yield from handovers(model, frame.call.frame, frame.call.written)
+
+
+def _handovers_of_lambda(model: Model, inline: ast.Lambda, frame: Frame) -> Iterator[Handover]:
+    """In the frame that makes it, and in the callers to which that returns it."""
+    holders = [frame]
+    for step in frame.chain if inline in frame.scope.returns else ():
+        holders.append(step.frame)
+        if step.node not in step.frame.scope.returns:
+            break
+    for call in (call for holder in holders for node in holder.scope.calls for call in model.calls(node, holder)):
+        for keyword, given in handed_to(model, call):
+            if any(isinstance(each, Expression) and each.node is inline for each in model.evaluated([given])):
+                yield Handover(call.node, call, keyword)
 
 
 def _is_run_method(model: Model, scope: Scope, bases: knowledge.Names) -> bool:

@@ -88,8 +88,16 @@ def _indirect(model: Model, function: Scope) -> Iterator[Frame]:
     # A factory passes the function on to whoever calls the factory.
     factory = function.parent
     if factory and factory.is_function and any(last_word(each) == function.name for each in walk(*factory.returns)):
-        for call in (frame.call for frame in direct_callers(model, factory) if frame.call):
+        for call in _calls_taking_result(model, factory, MAX_HOPS):
             yield from _handed_on(model, call.frame, {last_word(call.node.func)}, function)
+
+
+def _calls_taking_result(model: Model, function: Scope, hops: int) -> Iterator[Call]:
+    """The calls of the function, and of those that return what it returns."""
+    for call in (frame.call for frame in direct_callers(model, function) if frame.call):
+        yield call
+        if hops and call.node in call.frame.scope.returns:
+            yield from _calls_taking_result(model, call.frame.scope, hops - 1)
 
 
 def _holders_in(model: Model, scope: Scope, held: Scope | None) -> list[Instance]:

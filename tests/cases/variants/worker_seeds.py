@@ -57,6 +57,14 @@ def from_a_factory(rows, config):
     return DataLoader(rows, num_workers=2, worker_init_fn=start, multiprocessing_context="fork")
 
 
+def _short_seeder(base):
+    return lambda worker: random.seed(base + worker)  # expect: LA403
+
+
+def from_a_factory_of_lambdas(rows):
+    return DataLoader(rows, num_workers=2, worker_init_fn=_short_seeder(7), multiprocessing_context="fork")
+
+
 def _epoch_seeder(base):
     def start(worker):
         random.seed(base + worker)  # ok
