@@ -39,10 +39,16 @@ class Names:
         return name.startswith(self._packages) and (name.partition(".")[0], _last(name)) in self._anywhere
 
     def __or__(self, other: Names) -> Names:
-        return names(f"{self._written} {other._written}")
+        return _union(self, other)
 
 
 names = cache(Names)
+
+
+@cache
+def _union(first: Names, second: Names) -> Names:
+    """Rules join tables inside their loops, so each union is made once."""
+    return names(f"{first._written} {second._written}")
 
 
 def _last(name: str) -> str:
@@ -92,8 +98,6 @@ MAPPINGS = Names(
 )  # fmt: skip
 CONTEXT_DECORATORS = Names("contextlib.contextmanager contextlib.asynccontextmanager")
 CACHES = Names("functools.cache functools.lru_cache")
-RETRIES = Names("tenacity.retry backoff.on_exception retrying.retry retry.retry")
-"""These decorators give what their function returns, and keep nothing."""
 CLEARS_CACHE = Names(".cache_clear")
 ALWAYS_RESUMED = Names("pytest.fixture pytest.hookimpl pytest_asyncio.fixture")
 """A test runner resumes these generators whatever the test did."""

@@ -73,9 +73,15 @@ def swallowed_error(model: Model, module: Scope) -> Iterator[Hit]:
 
 def _on_data_path(model: Model, handler: Handler) -> Hit | None:
     scope = handler.scope
-    if not scope.is_function or not (fault := _fault(handler)):
+    if not scope.is_function or not handler.caught & knowledge.REAL_ERRORS:
         return None
-    entry = data_path_entry(model, scope, True) if guards_result(handler) else None
+    if not (handler.is_broad or handler.caught & knowledge.END_OF_DATA):
+        return None
+    # What the function itself shows is asked first. Flags and callers may lie in other files.
+    by_result = guards_result(handler)
+    if not (by_result or guards_effect(handler)) or not (fault := _fault(handler)):
+        return None
+    entry = data_path_entry(model, scope, True) if by_result else None
     entry = entry or (data_path_entry(model, scope, False) if guards_effect(handler) else None)
     if not entry or (fault is _SWALLOWED and is_made_up_for(handler)):
         return None
@@ -84,8 +90,6 @@ def _on_data_path(model: Model, handler: Handler) -> Hit | None:
 
 
 def _fault(handler: Handler) -> tuple[str, str | None] | None:
-    if not handler.caught & knowledge.REAL_ERRORS:
-        return None
     ends_too = handler.caught & knowledge.END_OF_DATA or (
         handler.is_broad and not handler.caught_before & knowledge.END_OF_DATA and handler.advances_iterator
     )

@@ -65,8 +65,10 @@ def silent_producer(model: Model, module: Scope) -> Iterator[Hit]:
     for scope in dict.fromkeys(
         [*scopes_that_may_call(model, module, knowledge.PUTS), *mentioning, *_around(mentioning)]
     ):
+        if not scope.is_function:
+            continue
         outermost = [loop for loop in scope.loops if not scope.loops_around(loop)]
-        for work in [*outermost, *calls_that_call_back(model, scope)] if scope.is_function else ():
+        for work in [*outermost, *calls_that_call_back(model, scope)]:
             if wait := _wait_left_hanging(model, scope, work):
                 kind = "call" if isinstance(work, ast.Call) else "loop"
                 message = f"an error in this {kind} ends the thread unheard, and its consumer waits for ever"

@@ -50,7 +50,12 @@ def generator_holds_stream(model: Model, module: Scope) -> Iterator[Hit]:
         if not scope.yields or model.is_decorated(scope, knowledge.ALWAYS_RESUMED):
             continue
         held = list(held_streams(model, scope))
+        own_closes = {close for stream in held if not stream.is_shared for close in stream.closes}
+        skipped = dict(unprotected_closes(model, scope, own_closes))
         for stream in held:
+            # A stream that helpers handle may be opened in several places, so its one close is the line to show.
+            if not skipped.keys().isdisjoint(stream.closes):
+                continue
             site = stream.site
             if escape := site.flow.escape_on_close(site.node(stream.node), stream.is_released_by):
                 yield Hit(scope, stream.node, _HELD, [site.place(escape.node, escape.via.value)], into_with(stream))
@@ -59,7 +64,7 @@ def generator_holds_stream(model: Model, module: Scope) -> Iterator[Hit]:
         for node, pause in lent_unnamed(model, scope):
             related = [place(scope, pause, "it is open during this `yield`")]
             yield Hit(scope, node, _NEVER_CLOSED, related, remedy="give it a `with` of its own")
-        for close, pause in unprotected_closes(model, scope, {close for stream in held for close in stream.closes}):
+        for close, pause in skipped.items():
             message = "this close is skipped if the consumer stops early or an error occurs, so the stream stays open"
             related = [place(scope, pause, Exit.GENERATOR_CLOSE.value)]
             yield Hit(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Iterable, Iterator
 
 from loadaudit.rules import knowledge
@@ -90,11 +91,14 @@ def _is_shown(model: Model, name: str, scope: Scope, by_test: bool) -> bool:
     classes = relatives(model, scope.owner) if scope.owner and name.startswith(".") else []
     for each in [method for cls in classes for method in cls.children] or [scope]:
         frame = model.frame(each)
-        for alarm in _alarms(model, each.parents, frame) if each.mentions(name.lstrip(".")) else ():
-            nearest_test = [test for test, _ in each.conditions(alarm)][:1]
-            if by_test and name in variables(nearest_test, each):
-                return True
-            if name in variables([alarm], each) and runs_by_default(model, alarm, frame):
+        for node in each.find(ast.Raise, ast.Assert, ast.Call) if each.mentions(name.lstrip(".")) else ():
+            if isinstance(node, ast.Call) and not isinstance(each.parents[node], ast.Expr):
+                continue
+            nearest_test = [test for test, _ in itertools.islice(each.conditions(node), 1)]
+            decides = by_test and name in variables(nearest_test, each)
+            # Whether a call reports is asked last, since the answer may lie in other files.
+            is_involved = decides or (name in variables([node], each) and runs_by_default(model, node, frame))
+            if is_involved and any(_alarms(model, [node], frame)):
                 return True
     return False
 

@@ -10,11 +10,13 @@ from typing import NamedTuple
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.datasets import contents, fetching, is_sent_to_workers, loaders_of, objects_within
 from loadaudit.rules.loading.loaders import loaders_run_by
+from loadaudit.rules.model.base import remembered
 from loadaudit.rules.model.classes import CONSTRUCTORS
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.surroundings import surroundings
 from loadaudit.rules.model.usage import MAX_HOPS, MAX_USERS, family, objects_in, users
 from loadaudit.rules.model.values import ITEM, Call, Frame, Instance, Member, Value, made_at, made_by
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.scope import Scope, constant, last_word, operands, receiver_of
 
 _MAX_HOLDERS = 100
@@ -183,9 +185,15 @@ class Original:
         for name in sorted(fields):
             modules += model.project.modules_mentioning(name, maker, "|".join(knowledge.WORKER_INFO.words))
         scopes = [scope for cls in classes for scope in cls.scopes]
-        scopes += [scope for module in dict.fromkeys(modules) for scope in module.scopes if not scope.owner]
+        scopes += [scope for module in dict.fromkeys(modules) for scope in _outside_classes(model, module)]
+        spend(len(scopes))
         builders = self._builders(dataset) | {maker}
         return [each for each in scopes if each not in builders and each.name != "__init__" and not each.is_class]
+
+
+@remembered
+def _outside_classes(model: Model, module: Scope) -> list[Scope]:
+    return [scope for scope in module.scopes if not scope.owner and not scope.is_class]
 
 
 def _field_of(target: ast.expr) -> str:

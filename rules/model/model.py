@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from loadaudit.rules import knowledge
 from loadaudit.rules.knowledge import Names
 from loadaudit.rules.model.arguments import UNSEEN
-from loadaudit.rules.model.base import Values
+from loadaudit.rules.model.base import Values, remembered
 from loadaudit.rules.model.containers import ANY_KEY, is_container
 from loadaudit.rules.model.names import Lookup
 from loadaudit.rules.model.values import (
@@ -117,9 +117,17 @@ class Model(Lookup):
         """A mixin or a base class may use what only its subclasses define. Those in its own file are asked."""
         if not isinstance(owner, Instance) or owner.call:
             return []
-        classes = (each for each in owner.cls.module.scopes if each.is_class and each is not owner.cls)
-        heirs = [each for each in classes if getattr(each.node, "bases", None) and owner.cls in self.ancestors(each)]
+        heirs = self._heirs_in(owner.cls.module).get(owner.cls, [])
         return [value for each in heirs[:_MAX_HEIRS] for value in self.class_member(Instance(each), name)]
+
+    @remembered
+    def _heirs_in(self, module: Scope) -> dict[Scope, list[Scope]]:
+        """For each of the project's classes, those in this file that derive from it."""
+        found: dict[Scope, list[Scope]] = {}
+        for cls in (each for each in module.scopes if each.is_class and getattr(each.node, "bases", None)):
+            for base in self.own_ancestors(cls)[1:]:
+                found.setdefault(base, []).append(cls)
+        return found
 
     def result(self, call: Call) -> Iterable[Value]:
         match call.callee:

@@ -34,7 +34,9 @@ def surroundings(model: Model, scope: Scope) -> list[Frame]:
         starts += [frame for owner in built for frame in method_frames(model, owner)]
         starts += _sharing_fields(model, home)
         shared = home.outer_names if home.parent else home.bindings
-        starts += [model.frame(each) for each in home.module.scopes if shared and not each.reads.isdisjoint(shared)]
+        starts += [
+            model.frame(each) for each in home.module.scopes_mentioning(shared) if not each.reads.isdisjoint(shared)
+        ]
     return reach(model, list(dict.fromkeys(starts))[:MAX_FRAMES], FAR_HOPS).frames
 
 

@@ -58,13 +58,17 @@ def stored_to(model: Model, target: ast.expr, value: ast.expr | None, frame: Fra
         return []
     if owner := _namespace_owner(target.value):
         return attributes_of(model, owner, model.strings(target.slice, frame), value, frame)
+    if not _may_be_imported(model, target.value, frame.scope):
+        return []
+    # The key is looked at first: nearly always it shows at once that this is the project's own table.
+    modules = [text for text in model.strings(target.slice, frame) if is_guarded(model, text)]
+    # Registering one's own type is what a dispatch table is for; replacing a built-in entry is a patch.
+    keys = [key for key in model.library_names(target.slice, frame) if "." not in key or is_guarded(model, key)]
     found = []
-    for table in model.library_names(target.value, frame) if _may_be_imported(model, target.value, frame.scope) else ():
+    for table in model.library_names(target.value, frame) if modules or keys else ():
         if table == "sys.modules":
-            found += [module for module in model.strings(target.slice, frame) if is_guarded(model, module)]
+            found += modules
         elif is_guarded(model, table):
-            # Registering one's own type is what a dispatch table is for; replacing a built-in entry is a patch.
-            keys = [key for key in model.library_names(target.slice, frame) if "." not in key or is_guarded(model, key)]
             found += [f"{table}[{key.rpartition('.')[2]}]" for key in keys]
     return found
 

@@ -15,6 +15,8 @@ from loadaudit.rules.syntax.scope import path_of, walk
 def into_with(stream: Stream) -> Fix | None:
     scope, site, opened = stream.scope, stream.site, stream.value
     opening = scope.parents[stream.node]
+    if stream.is_shared:
+        return None
     if not (isinstance(opened, Call) and opened.name in knowledge.MANAGED_OPENERS and opened.node is stream.node):
         return None
     if not (isinstance(opening, ast.Assign) and len(opening.targets) == 1 and isinstance(opening.targets[0], ast.Name)):

@@ -17,7 +17,7 @@ from loadaudit.rules.streams.managers import left_open_by
 from loadaudit.rules.streams.openers import closing_methods, opened_by, opens_in
 from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.lazy import cst
-from loadaudit.rules.syntax.scope import Scope, last_word, operands, path_of, receiver_of
+from loadaudit.rules.syntax.scope import Scope, constant, last_word, operands, path_of, receiver_of
 
 
 @dataclass(eq=False)
@@ -29,6 +29,8 @@ class Stream:
     node: ast.AST
     variables: set[str]
     value: Value | None = None
+    is_shared: bool = False
+    """A helper opens it along with other results, or a nested function can open or close it."""
 
     @property
     def frame(self) -> Frame:
@@ -147,34 +149,40 @@ def _may_close(model: Model, call: Call) -> bool:
 def held_streams(model: Model, scope: Scope) -> Iterator[Stream]:
     """The streams that the scope opens, and keeps in a local variable or in a container of its own."""
     frame = model.frame(scope)
-    for node, value, names in [*_opened_into_variables(model, scope), *_opened_by_nested_helpers(model, scope)]:
+    for stream in [*_opened_into_variables(model, scope), *_opened_by_nested_helpers(model, scope)]:
+        names = stream.variables
         if names and "" not in names and not any(_is_passed_on(each, frame) for each in _closers_in(scope, names)):
-            yield Stream(model, scope, node, names, value)
+            yield stream
 
 
-def _opened_into_variables(model: Model, scope: Scope) -> Iterator[tuple[ast.Call, Value, set[str]]]:
+def _opened_into_variables(model: Model, scope: Scope) -> Iterator[Stream]:
     frame = model.frame(scope)
     stores = [(target, given) for target, given in stores_in(scope) if given not in scope.managed]
+    closers = [each for each in scope.children if each.mentions(*knowledge.CLOSERS.words)]
     for node, value in opens_in(model, scope):
         spend(len(stores))
-        holders = (target for target, given in stores if node in carried(model, given, frame))
-        yield node, value, {holder_of(model, scope, target) for target in holders}
+        names = {holder_of(model, scope, target) for target, given in stores if node in carried(model, given, frame)}
+        yield Stream(model, scope, node, names, value, is_shared=any(each.reads & names for each in closers))
     # A helper may return its stream as one of several results.
     for target, given in stores:
-        if isinstance(given, ast.Subscript) and isinstance(given.value, ast.Call) and given not in scope.parents:
-            stream = opened_by(model, given.value, frame, given) if model.callees(given.value, frame) else None
-            if stream is not None:
-                yield given.value, stream, {holder_of(model, scope, target)}
+        if isinstance(given, ast.Subscript) and isinstance(given.value, ast.Call) and _is_numbered(given):
+            part = opened_by(model, given.value, frame, given) if model.callees(given.value, frame) else None
+            if part is not None:
+                yield Stream(model, scope, given.value, {holder_of(model, scope, target)}, part, is_shared=True)
 
 
-def _opened_by_nested_helpers(model: Model, scope: Scope) -> Iterator[tuple[ast.Call, Value, set[str]]]:
+def _is_numbered(item: ast.Subscript) -> bool:
+    return isinstance(constant(item.slice), int)
+
+
+def _opened_by_nested_helpers(model: Model, scope: Scope) -> Iterator[Stream]:
     """The calls of a nested function that opens a stream into one of the scope's variables."""
     for helper in (each for each in scope.children if each.outer_names):
         for node, value in opens_in(model, helper):
             targets = (target for target, given in helper.assignments if given is node)
             names = {each.id for each in targets if isinstance(each, ast.Name) and helper.binder(each.id) is scope}
             calls = (each for each in scope.calls if path_of(each.func) == helper.name)
-            yield from [(call, value, names) for call in calls][:1]
+            yield from [Stream(model, scope, call, names, value, is_shared=True) for call in calls][:1]
 
 
 def _closers_in(scope: Scope, variables: set[str]) -> Iterator[Scope]:

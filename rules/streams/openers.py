@@ -117,8 +117,7 @@ def _is_kept_elsewhere(model: Model, value: Value, node: ast.Call) -> bool:
         if step.node is node:
             break
         helper = step.frame.scope
-        is_plain = all(last_word(each) in ("staticmethod", "classmethod") for each in helper.decorators)
-        if not is_plain and not model.is_decorated(helper, knowledge.RETRIES):
+        if any(last_word(each) not in ("staticmethod", "classmethod") for each in helper.decorators):
             return True
         kept = [
             given

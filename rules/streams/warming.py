@@ -49,9 +49,7 @@ def warmed_handles(model: Model, module: Scope) -> Iterator[Warmed]:
 
 def _may_be_dataset(model: Model, cls: Scope) -> bool:
     """The cheap test. Most classes are models, whose constructors would take long to follow."""
-    if any(model.method(cls, hook) for hook in knowledge.ITEM_HOOKS):
-        return True
-    if model.inherits(cls, knowledge.DATASETS):
+    if model.method(cls, "__getitem__") or model.inherits(cls, knowledge.DATASETS):
         return True
     heirs = (each for each in cls.module.scopes_mentioning([cls.name]) for each in each.children if each.is_class)
     return any(
