@@ -152,6 +152,15 @@ def _gap_around_pair(write: Write, undo_functions: set[Scope], ledger: Ledger) -
 
 
 def _undo_functions_elsewhere(patch: Write) -> set[Scope]:
+    """Patches of one attribute have the same answer, unless they stand in different classes."""
+    key = ("undone elsewhere", patch.scope.module, patch.scope.owner, patch.origin, *patch.targets)
+    if key not in patch.model.memo:
+        patch.model.memo[key] = _search_undo_functions(patch)
+    found: set[Scope] = patch.model.memo[key]
+    return found
+
+
+def _search_undo_functions(patch: Write) -> set[Scope]:
     others, found = patch.writes_elsewhere, set[Scope]()
     for module in dict.fromkeys(each.scope.module for each in others):
         writes = [each for each in others if each.scope.module is module]

@@ -83,3 +83,8 @@ def test_a_damaged_notebook_is_not_clean(work):
 def test_a_notebook_named_in_capitals_is_linted(work):
     work.write("TRAIN.IPYNB", notebook(("code", PATCH)))
     assert work.found() == work.found("TRAIN.IPYNB") == [("TRAIN.IPYNB", 4, "LA101")]
+
+
+def test_a_magic_may_continue_on_a_line_that_is_no_python(work):
+    work.write("a.ipynb", notebook(("code", "if True:\n    %sx cp -r \\\n        store/3f9a/a.bin .\n" + PATCH)))
+    assert work.found() == [("a.ipynb", 7, "LA101")]

@@ -1,0 +1,4 @@
+from photos import Photos
+from torch.utils.data import DataLoader
+
+testing = DataLoader(Photos(), num_workers=4)
