@@ -69,7 +69,7 @@ def test_four_times_the_findings_take_four_times_the_steps(work, shape):
     head, part = CROWDS[shape]
     steps = []
     for count in (25, 100):
-        codes, spent = linted(work.write(f"{count}/a.py", head + "".join(part.format(n=n) for n in range(count))))
+        codes, spent = linted(work.write("a.py", head + "".join(part.format(n=n) for n in range(count))))
         assert len(codes) == count
         steps.append(spent)
     assert steps[1] < 4.2 * steps[0]
