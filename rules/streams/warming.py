@@ -11,7 +11,7 @@ from loadaudit.rules.loading.datasets import fetching, is_sent_to_workers
 from loadaudit.rules.model.classes import CONSTRUCTORS
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import with_helpers
-from loadaudit.rules.model.usage import MAX_HOPS, family
+from loadaudit.rules.model.usage import MAX_HOPS, family, instances
 from loadaudit.rules.model.values import Call, Frame, Instance
 from loadaudit.rules.streams.openers import is_for_writing, is_stream, openers
 from loadaudit.rules.syntax.scope import Scope, constant, last_word, operands, receiver_of
@@ -43,7 +43,10 @@ def warmed_handles(model: Model, module: Scope) -> Iterator[Warmed]:
     for cls in (each for each in module.scopes if each.is_class and each.children):
         if model.gated and not _may_be_dataset(model, cls):
             continue
-        for dataset in map(Instance, family(model, cls) if any(_kept_while_built(model, Instance(cls))) else ()):
+        if not any(_kept_while_built(model, Instance(cls))):
+            continue
+        # An object that the project builds shows what it is given, such as the function that reads its samples.
+        for dataset in [*map(Instance, family(model, cls)), *instances(model, cls)]:
             yield from (each for each in _warmed_in(model, dataset) if each.call.frame.scope.owner is cls)
 
 
@@ -72,7 +75,7 @@ def _warmed_in(model: Model, dataset: Instance) -> Iterator[Warmed]:
 
 
 def _kept_while_built(model: Model, dataset: Instance) -> Iterator[tuple[Kept, Frame]]:
-    constructors = [frame for frame in model.construction(dataset) if frame.call is None]
+    constructors = [frame for frame in model.construction(dataset) if frame.call in (None, dataset.call)]
     for frame in with_helpers(model, constructors, MAX_HOPS + 1):
         scope = frame.scope
         if scope.name in CONSTRUCTORS:
