@@ -480,6 +480,7 @@ READS_SETTINGS = Names(
 )
 PROGRESS = Names(".epoch .current_epoch .global_step")
 """The frameworks keep these up to date, out of sight."""
+COMPOSERS = Names("torchvision.*.Compose")
 AUGMENTING_PACKAGE = "imgaug"
 AUGMENTERS = Names("imgaug.augmenters.*")
 """These draw from their library's own generator."""

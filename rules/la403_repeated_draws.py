@@ -52,7 +52,8 @@ def repeated_draws(model: Model, module: Scope) -> Iterator[Hit]:
                 return index + random.random()
 
     Quiet for global generators, generators that are seeded again, datasets that the project loads without workers,
-    seeds that take in the epoch, evaluation, and persistent workers that each get their own fixed seed.
+    seeds that take in the epoch, evaluation, persistent workers that each get their own fixed seed, and a seed of one
+    library where the dataset is seen to draw only from another.
     """
     yield from _copied_generators(model, module)
     yield from _fixed_seeds(model, module)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 
 from loadaudit.rules import knowledge
+from loadaudit.rules.loading.datasets import fetching
 from loadaudit.rules.loading.epochs import passes, trains
 from loadaudit.rules.loading.loaders import Loader, as_loader
 from loadaudit.rules.loading.roles import handovers
@@ -58,7 +59,7 @@ def repeating_seeds(model: Model, seeding: Call) -> Iterator[tuple[set[Part], Lo
             parts = seed_parts(model, seed, frame, _MAX_DEPTH)
             if Part.VARYING in parts or (Part.OPEN in parts and not _serves_many_epochs(model, loader)):
                 continue
-            if not _only_evaluates(model, loader):
+            if not _only_evaluates(model, loader) and not _draws_only_from_others(model, loader, seeding.frame):
                 yield parts, loader
 
 
@@ -79,6 +80,38 @@ def _only_evaluates(model: Model, loader: Loader) -> bool:
     """Evaluation is meant to be the same each time."""
     kinds = {trains(model, each) for each in passes(model, loader.call.node, loader.scope)}
     return kinds == {False}
+
+
+def _draws_only_from_others(model: Model, loader: Loader, seeder: Frame) -> bool:
+    """Whether the dataset is in sight, and its draws come from global generators that torch still seeds anew."""
+    seeded = {_package(call.name) for call in model.calls_in(seeder, knowledge.GLOBAL_SEEDS)}
+    datasets = [each for each in loader.values("dataset") if isinstance(each, Instance)]
+    if len(datasets) != len(loader.values("dataset")) or loader.argument("collate_fn"):
+        return False
+    drawn: set[str] = set()
+    for fetch in (fetching(model, each) for each in datasets):
+        calls = [call for frame in fetch.frames for node in frame.scope.calls for call in model.calls(node, frame)]
+        if not fetch.is_whole or any(map(_is_out_of_sight, calls)):
+            return False
+        drawn.update(_package(call.name) for call in calls if call.name in knowledge.DRAWS)
+    return bool(drawn) and drawn.isdisjoint({*seeded, ""})
+
+
+def _package(name: str) -> str:
+    """Empty for a method, which may be that of any generator."""
+    return name.partition(".")[0]
+
+
+def _is_out_of_sight(call: Call) -> bool:
+    """A transform that is handed in, or that a library makes, may draw from any generator."""
+    callee = call.callee
+    if isinstance(callee, Member):
+        return callee is UNKNOWN or isinstance(callee.owner, Instance)
+    if isinstance(callee, Call):
+        return callee.name not in knowledge.COMPOSERS
+    if isinstance(callee, str):
+        return not knowledge.is_plain_data(callee)
+    return isinstance(callee, Parameter)
 
 
 @remembered

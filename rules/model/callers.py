@@ -25,6 +25,8 @@ from loadaudit.rules.model.values import ITEM, Call, Frame, Function, Instance, 
 from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.scope import Scope, last_word, operands, receiver_of, walk
 
+_MAX_WRAPPERS = 3
+
 
 @remembered
 def direct_callers(model: Model, function: Scope) -> list[Frame]:
@@ -110,16 +112,22 @@ def _holders_in(model: Model, scope: Scope, held: Scope | None) -> list[Instance
     return found
 
 
-def _is_or_wraps(model: Model, value: Value, definition: Scope | None, depth: int = 3) -> bool:
-    spend(2)
+def _is_or_wraps(model: Model, value: Value, definition: Scope | None) -> bool:
+    return definition in _definitions_within(model, value, _MAX_WRAPPERS)
+
+
+@remembered
+def _definitions_within(model: Model, value: Value, depth: int) -> frozenset[Scope]:
+    """The project's functions and classes that the value is, holds, or was built from."""
     if isinstance(value, Function):
-        return value.scope is definition
-    if isinstance(value, Instance) and definition in model.ancestors(value.cls):
-        return True
+        return frozenset([value.scope])
+    found = set(model.own_ancestors(value.cls)) if isinstance(value, Instance) else set()
     made = value.call if isinstance(value, Instance) else value
     parts = model.each(operands(made.node), made.frame) if isinstance(made, Call) and depth else []
-    parts += model.items(value, ANY_KEY) if is_container(value) and depth else ()
-    return any(_is_or_wraps(model, each, definition, depth - 1) for each in parts)
+    parts += model.items(value, ANY_KEY) if depth and is_container(value) else ()
+    for part in dict.fromkeys(parts):
+        found |= _definitions_within(model, part, depth - 1)
+    return frozenset(found)
 
 
 def _run_from(model: Model, frame: Frame, words: set[str], function: Scope) -> Iterator[Frame]:

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.datasets import fetching, is_sent_to_workers
 from loadaudit.rules.model.classes import CONSTRUCTORS
+from loadaudit.rules.model.gate import calls_to
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import with_helpers
 from loadaudit.rules.model.usage import MAX_HOPS, family, instances
-from loadaudit.rules.model.values import Call, Frame, Instance
+from loadaudit.rules.model.values import Call, Frame, Instance, constant_of
 from loadaudit.rules.streams.openers import is_for_writing, is_stream, openers
-from loadaudit.rules.syntax.scope import Scope, constant, last_word, operands, receiver_of
+from loadaudit.rules.syntax.scope import Scope, constant, last_word, operands, receiver_of, start_of
 
 _MAX_DEPTH = 8
 _FORGETS = (knowledge.EVICTIONS | knowledge.CLEARS_CACHE).words
@@ -46,8 +47,13 @@ def warmed_handles(model: Model, module: Scope) -> Iterator[Warmed]:
         if not any(_kept_while_built(model, Instance(cls))):
             continue
         # An object that the project builds shows what it is given, such as the function that reads its samples.
-        for dataset in [*map(Instance, family(model, cls)), *instances(model, cls)]:
-            yield from (each for each in _warmed_in(model, dataset) if each.call.frame.scope.owner is cls)
+        datasets = [*map(Instance, family(model, cls)), *instances(model, cls)]
+        found = [each for one in datasets for each in _warmed_in(model, one) if each.call.frame.scope.owner is cls]
+        # Several calls may open one handle. It is one fault, at the first of them.
+        first: dict[ast.Call, Warmed] = {}
+        for warmed in sorted(found, key=lambda each: start_of(each.call.node)):
+            first.setdefault(warmed.kept.opened.node, warmed)
+        yield from first.values()
 
 
 def _may_be_dataset(model: Model, cls: Scope) -> bool:
@@ -61,6 +67,8 @@ def _may_be_dataset(model: Model, cls: Scope) -> bool:
 
 
 def _warmed_in(model: Model, dataset: Instance) -> Iterator[Warmed]:
+    if _is_pickled_for_workers(model, dataset.cls):
+        return
     fetch = fetching(model, dataset).frames
     fetching_scopes = {frame.scope for frame in fetch}
     for kept, frame in _kept_while_built(model, dataset):
@@ -72,6 +80,18 @@ def _warmed_in(model: Model, dataset: Instance) -> Iterator[Warmed]:
         reader = next((each.scope for each in fetch if _reads(model, kept, each)), None)
         if call and reader and not _is_renewed(model, kept, frame, dataset) and is_sent_to_workers(model, dataset.cls):
             yield Warmed(kept, call, reader)
+
+
+def _is_pickled_for_workers(model: Model, cls: Scope) -> bool:
+    """Whether the class says what pickle is to leave out, and the project starts its processes by pickling."""
+    if not any(model.method(cls, hook) for hook in knowledge.PICKLING_HOOKS):
+        return False
+    for word in knowledge.CHOOSES_START_METHOD.words:
+        for module in model.project.modules_mentioning(word, cls):
+            for call in calls_to(model, module, knowledge.CHOOSES_START_METHOD):
+                if any(constant_of(each) in ("spawn", "forkserver") for each in model.given(call, "method", 0)):
+                    return True
+    return False
 
 
 def _kept_while_built(model: Model, dataset: Instance) -> Iterator[tuple[Kept, Frame]]:

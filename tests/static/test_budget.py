@@ -107,3 +107,12 @@ def test_such_a_file_is_neither_called_clean_nor_fixed(work, small_budget):
     assert work.report("check", "--ignore", "LA001,LA301")["not_checked"][0]["reason"].startswith("a.py")
     work.run("check", "--fix")
     assert path.read_text() == text
+
+
+def test_tables_that_are_filled_from_each_other_cost_little(work):
+    """Such as the index of a package that imports lazily, on the way from a patch to its callers."""
+    fills = "".join(f"        self.table[{n}] = [list(self.table[{n + 1}]), dict(self.table)]\n" for n in range(30))
+    fields = "".join(f"        self.part{n} = [self.table, list(self.table)]\n" for n in range(30))
+    index = f"class Index:\n    def __init__(self):\n        self.hook, self.table = install, {{}}\n{fills}{fields}"
+    codes, steps = linted(work.write("a.py", PATCH + index))
+    assert codes == ["LA101"] and steps < budget.STEPS_FOR_ANY_FILE / 10

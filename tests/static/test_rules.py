@@ -169,3 +169,28 @@ def test_a_patch_that_is_meant_to_stay_is_a_warning_that_shows_the_suppression(w
 def test_a_builtin_is_itself_above_the_line_that_rebinds_it(work):
     work.write("a.py", "TimeoutError = TimeoutError\ndef wait():\n    TimeoutError()\n")
     assert work.found() == [("a.py", 3, "LA201")]
+
+
+def test_a_kept_handle_is_one_finding_and_none_where_workers_get_a_pickle_without_it(work):
+    work.write(
+        "data.py",
+        """
+        import zipfile, torch
+        class Archive(torch.utils.data.Dataset):
+            def __init__(self, path):
+                self.path, self.archive = path, None
+                self.names = self.opened().namelist()
+                self.first = self.opened().read(self.names[0])
+            def opened(self):
+                if self.archive is None:
+                    self.archive = zipfile.ZipFile(self.path)
+                return self.archive
+            def __getstate__(self):
+                return dict(vars(self), archive=None)
+            def __getitem__(self, index):
+                return self.opened().read(self.names[index])
+        """,
+    )
+    assert work.found() == [("data.py", 5, "LA303")]
+    work.write("train.py", "import torch\ndef main():\n    torch.multiprocessing.set_start_method('spawn')\n")
+    assert work.found() == []

@@ -174,3 +174,21 @@ class Roughened(Dataset):
 
     def __getitem__(self, index):
         return self.shrink(image=self.roughen.augment_image(self.photos[index]))
+
+
+class Noisy(Dataset):
+    def __getitem__(self, index):
+        return index + np.random.rand()
+
+
+def _seeds_another_library(worker):
+    random.seed(worker)  # ok
+
+
+def _seeds_its_library(worker):
+    np.random.seed(worker)  # expect: LA403
+
+
+def noisy():
+    yield DataLoader(Noisy(), num_workers=2, worker_init_fn=_seeds_another_library)
+    yield DataLoader(Noisy(), num_workers=2, worker_init_fn=_seeds_its_library)
