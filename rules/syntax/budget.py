@@ -10,10 +10,10 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-# A step is about a microsecond. docs/linter.md says how far ordinary files stay below these.
+# A step is about a microsecond. docs/benchmarks.md says how far ordinary files stay below these.
 STEPS_FOR_ANY_FILE = 3_000_000
-STEPS_PER_CHARACTER = 12
-"""Work that only grows with the file, such as reporting thousands of findings, must never exhaust the budget."""
+STEPS_PER_CHARACTER = 8
+"""For work that only grows with the file, such as reporting thousands of findings."""
 
 
 class BudgetExhausted(Exception):

@@ -109,10 +109,15 @@ def test_such_a_file_is_neither_called_clean_nor_fixed(work, small_budget):
     assert path.read_text() == text
 
 
-def test_tables_that_are_filled_from_each_other_cost_little(work):
+def test_tables_of_tables_cost_little(work):
     """Such as the index of a package that imports lazily, on the way from a patch to its callers."""
-    fills = "".join(f"        self.table[{n}] = [list(self.table[{n + 1}]), dict(self.table)]\n" for n in range(30))
-    fields = "".join(f"        self.part{n} = [self.table, list(self.table)]\n" for n in range(30))
-    index = f"class Index:\n    def __init__(self):\n        self.hook, self.table = install, {{}}\n{fills}{fields}"
-    codes, steps = linted(work.write("a.py", PATCH + index))
+    lines = [f"row0_{n} = [{n}]" for n in range(30)]
+    for level in (1, 2):
+        below = ", ".join(f"row{level - 1}_{n}" for n in range(30))
+        lines += [f"row{level}_{n} = [{below}]" for n in range(30)]
+    lines.append("class Index:\n    def __init__(self):\n        self.hook = install")
+    lines += [
+        f"        self.part{n} = [row2_{n}, {', '.join(f'row2_{other}' for other in range(n))}]" for n in range(30)
+    ]
+    codes, steps = linted(work.write("a.py", PATCH + "\n".join(lines) + "\n"))
     assert codes == ["LA101"] and steps < budget.STEPS_FOR_ANY_FILE / 10
