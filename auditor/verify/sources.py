@@ -19,6 +19,7 @@ from loadaudit.rules.errors import stakes
 from loadaudit.rules.errors.handlers import Handler, handlers_in
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.project import Options, Project
+from loadaudit.rules.syntax.budget import BUDGET
 from loadaudit.rules.syntax.limits import NotAnalysable, on_deep_stack
 from loadaudit.rules.syntax.scope import Scope
 
@@ -95,6 +96,11 @@ class Sources:
 
     def swallowing_at(self, path: str, lines: list[int]) -> Swallowing | None:
         """The handler that took an error, from the lines that ran while it was being handled."""
+        # Past its budget this raises, which leaves the check undecided.
+        with BUDGET.for_file(len(readable_source(self._project, path).text)):
+            return self._swallowing_at(path, lines)
+
+    def _swallowing_at(self, path: str, lines: list[int]) -> Swallowing | None:
         handler = self._handler_at(path, lines)
         if handler is None:
             return None

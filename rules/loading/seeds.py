@@ -49,7 +49,7 @@ class Part(Enum):
 def repeating_seeds(model: Model, seeding: Call) -> Iterator[tuple[set[Part], Loader]]:
     """Each loader whose `worker_init_fn` runs the call with a seed that no epoch changes, and what it is made of."""
     seed = next(iter(operands(seeding.node)), None)
-    if seed is None or _is_drawn(model, seed, seeding.frame):
+    if seed is None or _is_drawn(model, seed, seeding.frame) or not _has_worker_init(model, seeding.frame.scope.module):
         return
     for frame in contexts(model, seeding.frame.scope, FAR_HOPS):
         for handover in handovers(model, frame, seeding.node):
@@ -66,6 +66,13 @@ def repeating_seeds(model: Model, seeding: Call) -> Iterator[tuple[set[Part], Lo
 def _is_drawn(model: Model, seed: ast.expr, frame: Frame) -> bool:
     """The cheap test, which spares the search for the callers of a function that seeds from torch or the clock."""
     return any(made_by(each) in knowledge.DRAWS | knowledge.CLOCKS for each in model.values(seed, frame))
+
+
+@remembered
+def _has_worker_init(model: Model, module: Scope) -> bool:
+    """Whether any file of the project gives a loader one."""
+    keyword = "worker_init_fn"
+    return not model.gated or keyword in module.source.text or any(model.project.paths_mentioning(keyword, module))
 
 
 def _serves_many_epochs(model: Model, loader: Loader) -> bool:

@@ -153,13 +153,17 @@ def _renamed_calls(model: Model, module: Scope) -> dict[str | Scope, list[Call]]
 def _maybe_renamed(model: Model, module: Scope) -> Iterator[Written]:
     index = module.calls_by_word
     words, ours = {""}, set()
+    roots: dict[str, list[Written]] = {}
+    for calls in index.values():
+        for written in calls:
+            roots.setdefault(last_word(root_of(written[0].func)), []).append(written)
     for scope in module.scopes:
-        for name, bindings in (*scope.bindings.items(), *scope.fields.items()):
-            if name in index and any(map(_may_rename, bindings)):
-                words.add(name)
-            if isinstance(dotted := bindings[0].value, str) and model.project.is_ours(
-                dotted, scope, model.options.guarded
-            ):
+        for names in (scope.bindings, scope.fields):
+            words.update(name for name in names if name in index and any(map(_may_rename, names[name])))
+        for name, bindings in scope.bindings.items():
+            dotted = bindings[0].value
+            # An import that no call of the file can start from need not be located.
+            if type(dotted) is str and name in roots and model.project.is_ours(dotted, scope, model.options.guarded):
                 ours.add(name)
     for word, calls in index.items():
         if word in words:
@@ -168,10 +172,8 @@ def _maybe_renamed(model: Model, module: Scope) -> Iterator[Written]:
             yield from (
                 (node, scope) for node, scope in calls if isinstance(node.func, ast.Name) and not scope.binder(word)
             )
-        for each in calls if ours else ():
-            callee = each[0].func
-            if (word if type(callee) is ast.Name else last_word(root_of(callee))) in ours:
-                yield each
+    for name in sorted(ours):
+        yield from roots[name]
 
 
 def _may_rename(binding: Binding) -> bool:

@@ -158,7 +158,8 @@ class WriteIndex:
 
 @remembered
 def writes_in(model: Model, module: Scope) -> list[Write]:
-    found = (write for scope in module.scopes for write in _writes_in(model, scope))
+    scopes = (each for each in module.scopes if each.stores or not model.gated or each.mentions(*_WRITING_WORDS))
+    found = (write for scope in scopes for write in _writes_in(model, scope))
     return sorted(found, key=lambda write: start_of(write.node))
 
 

@@ -201,12 +201,12 @@ class Scope:
         return found
 
     def find(self, *kinds: type[Node]) -> list[Node]:
-        """Its own nodes of these kinds, in source order. The list is shared, so do not change it."""
+        """Its own nodes of these kinds, in source order."""
         if kinds not in self._found:
             self._found[kinds] = [node for node in self.parents if isinstance(node, kinds)]
         found: list[Node] = self._found[kinds]
         spend(1 + len(found) // 4)
-        return found
+        return found.copy()
 
     def assignments_in(self, statements: Iterable[ast.AST]) -> list[tuple[ast.expr, ast.expr]]:
         inside = set(walk(*statements))
