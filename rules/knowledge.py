@@ -11,6 +11,9 @@ import re
 import sys
 from functools import cache
 
+_MAX_ANSWERS = 2000
+"""For each table. The same few names are asked about all the time."""
+
 
 class Names:
     """A set of library names, written with spaces between them.
@@ -28,12 +31,21 @@ class Names:
         self._anywhere = frozenset((entry.partition(".")[0], _last(entry)) for entry in entries if ".*." in entry)
         self._packages = tuple({package for package, _ in self._anywhere})
         self._prefixes = tuple(entry[:-1] for entry in entries if entry.endswith("*"))
+        self._answers: dict[str, bool] = {}
         self.words = frozenset(map(_last, entries))
         """The last word of each name, from which the gate is derived."""
 
     def __contains__(self, name: object) -> bool:
         if not isinstance(name, str):
             return False
+        answer = self._answers.get(name)
+        if answer is None:
+            answer = self._has(name)
+            if len(self._answers) < _MAX_ANSWERS:
+                self._answers[name] = answer
+        return answer
+
+    def _has(self, name: str) -> bool:
         if name in self._exact or name.startswith(self._prefixes):
             return True
         return name.startswith(self._packages) and (name.partition(".")[0], _last(name)) in self._anywhere
@@ -288,6 +300,7 @@ POSITIONLESS = Names("mmap.mmap lmdb.open pyarrow.memory_map pyarrow.parquet.Par
 """Reading these moves no offset that forked workers would share."""
 POSITIONLESS_USES = Names("os.pread os.preadv mmap.mmap numpy.memmap len print .fileno .write .flush .close")
 CLOSERS = Names(".close .autoclose .aclose .release os.close")
+GIVES_UP_DESCRIPTOR = Names(".detach")
 PIPE_CLOSERS = Names(".wait .communicate .kill .terminate")
 ADOPTERS = Names(".enter_context .enter_async_context .callback .push atexit.register weakref.finalize")
 READS = Names(_methods("read readline readlines readinto seek recv extractfile iter_content iter_lines"))

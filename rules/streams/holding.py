@@ -57,6 +57,8 @@ class Stream:
             words |= closing_methods(self.model, self.value)
         elif made_by(self.value or "") in knowledge.PIPES:
             words |= knowledge.PIPE_CLOSERS.words
+        elif isinstance(self.value, Call):
+            words |= knowledge.GIVES_UP_DESCRIPTOR.words
         if last_word(node.func) in words and self.is_in(receiver_of(node)):
             return True
         if isinstance(node.func, ast.Name) and node.func.id in self._nested_closers:

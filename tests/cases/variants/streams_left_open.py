@@ -4,6 +4,7 @@ import functools
 import gzip
 import io
 import os
+import socket
 import tarfile
 import zipfile
 
@@ -158,6 +159,15 @@ def lends_and_closes(path):
         yield stream
     finally:
         stream.close()
+
+
+@contextlib.contextmanager
+def lends_and_gives_back(descriptor):
+    connection = socket.socket(fileno=descriptor)  # ok
+    try:
+        yield connection
+    finally:
+        connection.detach()
 
 
 class OpensEarly(Dataset):
