@@ -11,7 +11,7 @@ from loadaudit.rules.loading.randomness import (
     draws,
     is_seeded_again,
 )
-from loadaudit.rules.loading.seeds import Part, repeating_seeds
+from loadaudit.rules.loading.seeds import Part, keeps_workers, repeating_seeds
 from loadaudit.rules.model.gate import calls_giving, calls_to
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.rule import Hit, rule
@@ -82,7 +82,7 @@ def _fixed_seeds(model: Model, module: Scope) -> Iterator[Hit]:
         for parts, loader in repeating_seeds(model, call):
             if Part.WORKER not in parts:
                 harm = "all workers and epochs draw the same numbers"
-            elif not loader.may_have("persistent_workers"):
+            elif not keeps_workers(model, loader):
                 harm = "each epoch repeats the last one's draws"
             else:
                 continue

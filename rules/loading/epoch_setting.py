@@ -37,10 +37,8 @@ class Setting(NamedTuple):
         """A factory makes a sampler for each caller, and one caller's `set_epoch` does nothing for another's."""
         if self.made is None:
             return True
-        pairs = zip(self.made.frame.chain, run.made.frame.chain, strict=False)
-        is_same_sampler = all(ours.written is theirs.written for ours, theirs in pairs)
         # The other caller may only evaluate, so it must be seen to train.
-        return is_same_sampler or not trains(model, run)
+        return run.runs_result_of(self.made) or not trains(model, run)
 
 
 def settings_of(model: Model, sampler: Call) -> Iterator[Setting]:

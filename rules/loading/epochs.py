@@ -33,6 +33,11 @@ class Pass(NamedTuple):
         steps = [(self.node, self.frame.scope), *((call.written, call.frame.scope) for call in self.frame.chain)]
         return next(((loops[0], scope) for node, scope in steps if (loops := scope.loops_around(node))), None)
 
+    def runs_result_of(self, call: Call) -> bool:
+        """For a call at the line that was followed: whether the same callers of its factory led to both."""
+        pairs = zip(call.frame.chain, self.made.frame.chain, strict=False)
+        return all(theirs.written is ours.written for theirs, ours in pairs)
+
     @property
     def is_rebuilt_each_epoch(self) -> bool:
         if self.epoch_loop is None:

@@ -9,12 +9,13 @@ from enum import Enum
 
 from loadaudit.rules import knowledge
 from loadaudit.rules.loading.datasets import fetching
-from loadaudit.rules.loading.epochs import passes, trains
+from loadaudit.rules.loading.epochs import Pass, passes, trains
 from loadaudit.rules.loading.loaders import Loader, as_loader
 from loadaudit.rules.loading.roles import handovers
 from loadaudit.rules.model.base import remembered
 from loadaudit.rules.model.callers import contexts
 from loadaudit.rules.model.classes import CONSTRUCTORS
+from loadaudit.rules.model.flags import default_truth, runs_by_default
 from loadaudit.rules.model.model import Model
 from loadaudit.rules.model.reach import WORKER_ID
 from loadaudit.rules.model.usage import FAR_HOPS
@@ -43,6 +44,7 @@ class Part(Enum):
     FIXED = "a constant, a setting or the rank"
     WORKER = "the worker's id"
     OPEN = "what a caller passes, which may be an epoch"
+    NONE = "None, which stands for no seed"
     VARYING = "anything else"
 
 
@@ -58,6 +60,9 @@ def repeating_seeds(model: Model, seeding: Call) -> Iterator[tuple[set[Part], Lo
                 continue
             parts = seed_parts(model, seed, frame, _MAX_DEPTH)
             if Part.VARYING in parts or (Part.OPEN in parts and not _serves_many_epochs(model, loader)):
+                continue
+            # A seed that may be None counts where a caller gives a number instead.
+            if Part.NONE in parts and (Part.FIXED not in parts or not runs_by_default(model, seeding.node, frame)):
                 continue
             if not _only_evaluates(model, loader) and not _draws_only_from_others(model, loader, seeding.frame):
                 yield parts, loader
@@ -75,9 +80,14 @@ def _has_worker_init(model: Model, module: Scope) -> bool:
     return not model.gated or keyword in module.source.text or any(model.project.paths_mentioning(keyword, module))
 
 
+def _passes_over(model: Model, loader: Loader) -> list[Pass]:
+    """Without those over the loaders that other callers get from the same factory."""
+    return [each for each in passes(model, loader.call.node, loader.scope) if each.runs_result_of(loader.call)]
+
+
 def _serves_many_epochs(model: Model, loader: Loader) -> bool:
     """Whether the loader is built once, outside the loop of its epochs. What it was given then cannot change."""
-    for found in passes(model, loader.call.node, loader.scope):
+    for found in _passes_over(model, loader):
         if found.epoch_loop and not found.is_rebuilt_each_epoch:
             return True
     return False
@@ -85,8 +95,18 @@ def _serves_many_epochs(model: Model, loader: Loader) -> bool:
 
 def _only_evaluates(model: Model, loader: Loader) -> bool:
     """Evaluation is meant to be the same each time."""
-    kinds = {trains(model, each) for each in passes(model, loader.call.node, loader.scope)}
-    return kinds == {False}
+    runs = _passes_over(model, loader)
+    if not runs or any(trains(model, each) is not False for each in runs):
+        return False
+    # A function that trains may well put some other model into evaluation mode.
+    scopes = (scope for each in runs for scope in each.frame.scope.scopes)
+    return not any(scope.mentions(*knowledge.LEARNS.words) for scope in scopes)
+
+
+def keeps_workers(model: Model, loader: Loader) -> bool:
+    """Whether its workers may be persistent, other than by a setting that is off by default."""
+    given = loader.argument("persistent_workers") if loader.may_have("persistent_workers") else []
+    return any(default_truth(model, each.node, each.frame) is not False for each in given)
 
 
 def _draws_only_from_others(model: Model, loader: Loader, seeder: Frame) -> bool:
@@ -137,6 +157,8 @@ def seed_parts(model: Model, node: ast.expr, frame: Frame, depth: int) -> set[Pa
             return _variable_parts(model, node, frame, depth)
         case ast.Subscript(ast.expr() as table) if "os.environ" in model.values(table, frame):
             return {Part.FIXED}
+        case ast.Subscript(ast.Call(), ast.Constant(int())):
+            pass  # One of a helper's results, as in `rank, world = get_ranks()`.
         case ast.Subscript(_, key) if not isinstance(constant(key), str):
             return {Part.VARYING}
         case ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(str(name))):
@@ -205,6 +227,8 @@ def _value_parts(model: Model, value: Value, depth: int) -> set[Part]:
             return {Part.FIXED}
         case Member() if name_of(value) not in knowledge.PROGRESS and _holds_settings(source_of(value)):
             return {Part.FIXED}
+    if constant_of(value) is None:
+        return {Part.NONE}
     return {Part.FIXED if isinstance(constant_of(value), int) else Part.VARYING}
 
 

@@ -23,8 +23,8 @@ def from_the_command_line(rows):
 
 def _rank():
     if not dist.is_initialized():
-        return 0
-    return dist.get_rank()
+        return 0, 1
+    return dist.get_rank(), dist.get_world_size()
 
 
 def _by_rank(worker, workers, rank, seed):
@@ -33,7 +33,8 @@ def _by_rank(worker, workers, rank, seed):
 
 
 def by_rank(rows, config):
-    start = partial(_by_rank, workers=config.workers, rank=_rank(), seed=config.seed)
+    rank, _ = _rank()
+    start = partial(_by_rank, workers=config.workers, rank=rank, seed=config.seed)
     return DataLoader(rows, num_workers=2, worker_init_fn=start)
 
 
@@ -192,3 +193,32 @@ def _seeds_its_library(worker):
 def noisy():
     yield DataLoader(Noisy(), num_workers=2, worker_init_fn=_seeds_another_library)
     yield DataLoader(Noisy(), num_workers=2, worker_init_fn=_seeds_its_library)
+
+
+def _if_given(worker, given):
+    if given is not None:
+        random.seed(given + worker)  # expect: LA403
+
+
+def _if_ever_given(worker, given):
+    if given is not None:
+        random.seed(1000 * dist.get_rank() + given + worker)  # ok
+
+
+def on_request(rows, options):
+    start = partial(_if_given, given=7 if options.repeatable else None)
+    yield DataLoader(rows, num_workers=2, worker_init_fn=start, persistent_workers=options.get("keep", False))
+    yield DataLoader(rows, num_workers=2, worker_init_fn=partial(_if_ever_given, given=None))
+
+
+def _beside_a_teacher(worker):
+    random.seed(5)  # expect: LA403
+
+
+def distil(rows, teacher, student):
+    def learn(batch):
+        student(batch, teacher(batch)).backward()
+
+    teacher.eval()
+    batches = iter(DataLoader(rows, num_workers=2, worker_init_fn=_beside_a_teacher))
+    learn(next(batches))
