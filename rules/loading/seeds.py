@@ -87,10 +87,7 @@ def _passes_over(model: Model, loader: Loader) -> list[Pass]:
 
 def _serves_many_epochs(model: Model, loader: Loader) -> bool:
     """Whether the loader is built once, outside the loop of its epochs. What it was given then cannot change."""
-    for found in _passes_over(model, loader):
-        if found.epoch_loop and not found.is_rebuilt_each_epoch:
-            return True
-    return False
+    return any(each.epoch_loop and not each.is_rebuilt_each_epoch for each in _passes_over(model, loader))
 
 
 def _only_evaluates(model: Model, loader: Loader) -> bool:

@@ -183,7 +183,7 @@ def _is_renewed(model: Model, kept: Kept, keeper: Frame, dataset: Instance) -> b
         if scope.mentions(*knowledge.TELLS_PROCESSES_APART.words):
             return True
         lines = [node.lineno for node in _lettings_go(kept, scope)]
-        if scope in building and scope.name in CONSTRUCTORS:
+        if scope in warmed_at or scope.name in CONSTRUCTORS:
             lines = [line for line in lines if line > warmed_at.get(scope, line)]
         if lines and scope.is_function and (scope in building or not _only_at_the_end(scope)):
             return True
