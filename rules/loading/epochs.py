@@ -33,6 +33,19 @@ class Pass(NamedTuple):
         steps = [(self.node, self.frame.scope), *((call.written, call.frame.scope) for call in self.frame.chain)]
         return next(((loops[0], scope) for node, scope in steps if (loops := scope.loops_around(node))), None)
 
+    def runs_result_of(self, call: Call) -> bool:
+        """For a call at the line that was followed: whether the same callers of its factory led to both."""
+        pairs = zip(call.frame.chain, self.made.frame.chain, strict=False)
+        return all(theirs.written is ours.written for theirs, ours in pairs)
+
+    @property
+    def is_rebuilt_each_epoch(self) -> bool:
+        if self.epoch_loop is None:
+            return False
+        loop, scope = self.epoch_loop
+        steps = (self.made, *self.made.frame.chain)
+        return any(step.frame.scope is scope and loop in scope.loops_around(step.written) for step in steps)
+
 
 def within(model: Model, value: Value, made: ast.Call, depth: int = 5) -> Call | None:
     """The call at `made`, if the value is its result or draws its order from that."""

@@ -22,7 +22,10 @@ from loadaudit.rules.model.usage import (
     users,
 )
 from loadaudit.rules.model.values import ITEM, Call, Frame, Function, Instance, Member, Parameter, Value, source_of
+from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.scope import Scope, last_word, operands, receiver_of, walk
+
+_MAX_WRAPPERS = 3
 
 
 @remembered
@@ -84,6 +87,19 @@ def _indirect(model: Model, function: Scope) -> Iterator[Frame]:
         starts += _mentioning(model, function, [*map(Instance, family(model, cls)), *holders])
     for frame, words in starts:
         yield from _run_from(model, frame, words, function)
+    # A factory passes the function on to whoever calls the factory.
+    factory = function.parent
+    if factory and factory.is_function and any(last_word(each) == function.name for each in walk(*factory.returns)):
+        for call in _calls_taking_result(model, factory, MAX_HOPS):
+            yield from _handed_on(model, call.frame, {last_word(call.node.func)}, function)
+
+
+def _calls_taking_result(model: Model, function: Scope, hops: int) -> Iterator[Call]:
+    """The calls of the function, and of those that return what it returns."""
+    for call in (frame.call for frame in direct_callers(model, function) if frame.call):
+        yield call
+        if hops and call.node in call.frame.scope.returns:
+            yield from _calls_taking_result(model, call.frame.scope, hops - 1)
 
 
 def _holders_in(model: Model, scope: Scope, held: Scope | None) -> list[Instance]:
@@ -96,15 +112,22 @@ def _holders_in(model: Model, scope: Scope, held: Scope | None) -> list[Instance
     return found
 
 
-def _is_or_wraps(model: Model, value: Value, definition: Scope | None, depth: int = 3) -> bool:
+def _is_or_wraps(model: Model, value: Value, definition: Scope | None) -> bool:
+    return definition in _definitions_within(model, value, _MAX_WRAPPERS)
+
+
+@remembered
+def _definitions_within(model: Model, value: Value, depth: int) -> frozenset[Scope]:
+    """The project's functions and classes that the value is, holds, or was built from."""
     if isinstance(value, Function):
-        return value.scope is definition
-    if isinstance(value, Instance) and definition in model.ancestors(value.cls):
-        return True
+        return frozenset([value.scope])
+    found = set(model.own_ancestors(value.cls)) if isinstance(value, Instance) else set()
     made = value.call if isinstance(value, Instance) else value
     parts = model.each(operands(made.node), made.frame) if isinstance(made, Call) and depth else []
-    parts += model.items(value, ANY_KEY) if is_container(value) and depth else ()
-    return any(_is_or_wraps(model, each, definition, depth - 1) for each in parts)
+    parts += model.items(value, ANY_KEY) if depth and is_container(value) else ()
+    for part in dict.fromkeys(parts):
+        found |= _definitions_within(model, part, depth - 1)
+    return frozenset(found)
 
 
 def _run_from(model: Model, frame: Frame, words: set[str], function: Scope) -> Iterator[Frame]:
@@ -115,11 +138,16 @@ def _run_from(model: Model, frame: Frame, words: set[str], function: Scope) -> I
         on = receiver_of(node)
         if on is not None and any(isinstance(each, Parameter) for each in model.values(on, frame)):
             yield from (each for context in direct_callers(model, scope) for each in model.callees(node, context))
-    if not _is_passed_on(scope, words, len(named)):
-        return
+    if _is_passed_on(scope, words, len(named)):
+        yield from _handed_on(model, frame, words, function)
+
+
+def _handed_on(model: Model, frame: Frame, words: set[str], function: Scope) -> Iterator[Frame]:
+    """What is run by the calls and the objects to which the frame gives the function, under one of the words."""
+    scope = frame.scope
     carriers = set(words)
     for target, value in scope.assignments:
-        if not carriers.isdisjoint(map(last_word, ast.walk(value))):
+        if not carriers.isdisjoint(map(last_word, walk(value))):
             carriers.add(last_word(target) or last_word(getattr(target, "value", None)))
     takers = [node for node in scope.calls if not carriers.isdisjoint(map(last_word, walk(node.func, *operands(node))))]
     for node in takers:
@@ -187,11 +215,13 @@ def origins(model: Model, values: Iterable[Value], hops: int = MAX_HOPS) -> list
     """The values, with each open parameter replaced by what the project passes for it, or else by its default."""
     found: list[Value] = []
     for value in values:
+        spend(2)
         wider = _passed_for(model, value) if hops else None
         found += origins(model, wider, hops - 1) if wider else [value]
     return list(dict.fromkeys(found))
 
 
+@remembered
 def _passed_for(model: Model, value: Value) -> list[Value] | None:
     match value:
         case Parameter(Scope(is_class=True) as cls, name):
