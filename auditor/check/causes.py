@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from loadaudit.auditor.report.baseline import JointFinding
 from loadaudit.auditor.report.model import Finding, Related
 
 
@@ -45,8 +43,8 @@ def joined(group: Sequence[Entry]) -> Finding:
     first, *others = group
     if first.share is None:
         return first.finding
-    finding = JointFinding(**{each.name: copy.copy(getattr(first.finding, each.name)) for each in fields(Finding)})
-    finding.also_known_as = frozenset([first.share.cause, *(each.finding.fingerprint for each in group)])
+    names = [first.share.cause, *(each.finding.fingerprint for each in group)]
+    finding = replace(first.finding, related=list(first.finding.related), also_known_as=names)
     shown = [each for each in others if not each.suppressed]
     for other in shown:
         assert other.share

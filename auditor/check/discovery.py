@@ -24,7 +24,6 @@ _TOOL_FOLDERS = _CACHE_FOLDERS | {
     ".nox",
     ".eggs",
     ".ipynb_checkpoints",
-    ".loadaudit-vault",
 }
 Ignores = list[tuple[str, "GitIgnoreSpec"]]
 

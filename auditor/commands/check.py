@@ -9,6 +9,7 @@ import click
 from loadaudit.auditor.check.discovery import discover
 from loadaudit.auditor.check.engine import check_files
 from loadaudit.auditor.commands.output import Output, output_options
+from loadaudit.auditor.report.baseline import fingerprints_of
 from loadaudit.auditor.report.escaping import counted, plain, plain_lines
 from loadaudit.auditor.report.model import Finding, Report
 from loadaudit.auditor.system.paths import shown
@@ -58,7 +59,7 @@ def _fix_all(report: Report, output: Output, unsafe: bool, save: bool) -> tuple[
     from loadaudit.auditor.check.fixing import fix_file
     from loadaudit.rules.engine.rewrite import NotRewritable
 
-    accepted = {finding.fingerprint for finding in output.accepted}
+    accepted = fingerprints_of(output.accepted)
     fixable = [each.path for each in report.findings if each.fix == "safe" or (each.fix and unsafe)]
     fixed, messages = [], []
     for path in map(os.path.abspath, dict.fromkeys(fixable)):

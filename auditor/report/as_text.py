@@ -10,6 +10,7 @@ from loadaudit.auditor.report import data_phrases, phrases, questions
 from loadaudit.auditor.report.escaping import plain, plain_lines
 from loadaudit.auditor.report.model import SEVERITIES, Finding, Loader, OwnError, Report, Tuning
 
+_MOST_RELATED = 8
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "input-bound": "yellow", "not-input-bound": "green"}
 _ANSWER_COLOURS = {questions.YES: "green", questions.NO: "red", questions.NOTE: "cyan", questions.UNKNOWN: "yellow"}
 _LABEL_WIDTH = 16
@@ -132,7 +133,10 @@ def _finding(finding: Finding) -> Iterator[str]:
         first, *rest = plain_lines(evidence).split("\n")
         yield f"  measured: {first}"
         yield from (f"    | {line}" for line in rest)
-    yield from (f"  see {plain(phrases.brief(each.place))}: {plain(each.message)}" for each in finding.related)
+    for related in finding.related[:_MOST_RELATED]:
+        yield f"  see {plain(phrases.brief(related.place))}: {plain(related.message)}"
+    if len(finding.related) > _MOST_RELATED:
+        yield f"  and {len(finding.related) - _MOST_RELATED:,} more, which --format json lists"
     if finding.remedy:
         yield f"  fix: {plain(finding.remedy)}"
 

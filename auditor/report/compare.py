@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from loadaudit.auditor.report.baseline import fingerprints_of
 from loadaudit.auditor.report.contents import DataChange
 from loadaudit.auditor.report.data_changes import UNDECIDED, data_change
 from loadaudit.auditor.report.model import Comparison, Finding, Loader, Report, TimingChange
@@ -11,11 +12,11 @@ from loadaudit.auditor.report.model import Comparison, Finding, Loader, Report, 
 
 def compare_reports(old: Report, new: Report) -> Comparison:
     before, after = _standing(old), _standing(new)
-    gone = [finding for key, finding in before.items() if key not in after]
+    gone = _only_in(before, after)
     mended = [finding for finding in gone if _was_looked_for(finding, new)]
     changes = [_change(earlier, later) for later in new.loaders if (earlier := _counterpart(later, old, new))]
     return Comparison(
-        new=[finding for key, finding in after.items() if key not in before],
+        new=_only_in(after, before),
         mended=mended,
         unjudged=[finding for finding in gone if finding not in mended],
         timing=[change for change in changes if change],
@@ -37,14 +38,21 @@ def _data_changes(old: Report, new: Report) -> Iterator[DataChange]:
             yield DataChange(earlier.name, UNDECIDED, details=["it is not in the new report"])
 
 
-def _standing(report: Report) -> dict[str, Finding]:
-    return {finding.fingerprint: finding for finding in (*report.findings, *report.baselined) if finding.stands}
+def _standing(report: Report) -> list[Finding]:
+    return [finding for finding in (*report.findings, *report.baselined) if finding.stands]
+
+
+def _only_in(findings: list[Finding], others: list[Finding]) -> list[Finding]:
+    known = fingerprints_of(others)
+    return [finding for finding in findings if known.isdisjoint(finding.fingerprints)]
 
 
 def _was_looked_for(old: Finding, report: Report) -> bool:
     """A finding that is only out of sight is not fixed."""
     current = (*report.findings, *report.baselined)
-    if any(each.fingerprint == old.fingerprint or (each.code == "LA001" and each.path == old.path) for each in current):
+    if any(
+        each.fingerprints & old.fingerprints or (each.code == "LA001" and each.path == old.path) for each in current
+    ):
         return False
     return old.check in report.checks if old.verdict == "observed" else report.files_checked > 0
 

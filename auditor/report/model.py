@@ -50,6 +50,8 @@ class Finding:
     evidence: list[str] = field(default_factory=list)
     from_check: bool = False
     failing: bool = False
+    also_known_as: list[str] = field(default_factory=list)
+    """Where it stands for several places with one cause: the fingerprints of the cause and of each place."""
 
     def __post_init__(self) -> None:
         if self.severity not in SEVERITIES or self.verdict not in VERDICTS:
@@ -58,6 +60,11 @@ class Finding:
     @property
     def place(self) -> str:
         return f"{Related(self.path, self.line, '', self.cell).place}:{self.column}"
+
+    @property
+    def fingerprints(self) -> set[str]:
+        """Two reports hold the same finding if it has one of these in both."""
+        return {self.fingerprint, *self.also_known_as}
 
     @property
     def measured(self) -> bool:

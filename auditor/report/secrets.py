@@ -31,7 +31,9 @@ _LONGEST_LINE = 2**20
 _PAUSE_SECONDS = 0.5
 
 # Baselines, merging and annotations match on these fields, so a password that is also a word must not change them.
-_IDENTIFIERS = frozenset({"check", "checks", "code", "fingerprint", "name", "path", "severity", "verdict"})
+_IDENTIFIERS = frozenset(
+    {"also_known_as", "check", "checks", "code", "fingerprint", "name", "path", "severity", "verdict"}
+)
 # A finding's columns point into this field, so its masks are as wide as what they hide.
 _SOURCE = "source"
 

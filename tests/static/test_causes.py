@@ -80,6 +80,21 @@ def test_a_baseline_of_release_0_2_accepts_all_that_it_accepted(causes):
     assert causes.found("--baseline", str(baseline), "causes/train.py") == []
 
 
+def test_a_saved_report_has_nothing_new_against_one_of_release_0_2(causes):
+    old = str(CASES / "reports" / "baseline-0.2-of-causes.json")
+    causes.run("check", "--output", "new.json")
+    assert causes.report("report", "new.json", "--baseline", old)["findings"] == []
+    comparison = causes.report("report", "new.json", "--compare", old)["comparison"]
+    assert comparison["new"] == []
+    assert [each["source"].strip() for each in comparison["mended"]] == ["torch.Tensor.to_accelerator = shim.move"]
+
+
+def test_the_terminal_lists_only_the_first_places_of_a_cause(work):
+    work.write("shims.py", "import torch\n" + "torch.load = print\n" * 20)
+    text = work.run("check").stdout
+    assert text.count("  see ") == 8 and "and 11 more" in text
+
+
 def test_a_new_baseline_holds_for_each_file_alone_and_for_no_other_cause(causes):
     causes.run("check", "--output", "baseline.json")
     for name in ("train", "evaluate", "shims"):
