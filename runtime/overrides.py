@@ -20,3 +20,12 @@ def override(loader: Any, settings: dict[str, Any]) -> None:
         own.update(prefetch_factor=None, persistent_workers=False)
     elif own["prefetch_factor"] is None:
         own["prefetch_factor"] = 2
+
+
+def settings_of(loader: Any) -> dict[str, int | bool]:
+    return {
+        "num_workers": int(loader.num_workers),
+        "prefetch_factor": int(loader.prefetch_factor or 2),
+        "persistent_workers": bool(loader.persistent_workers),
+        "pin_memory": bool(loader.pin_memory),
+    }

@@ -2,154 +2,191 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+import ast
+from collections.abc import Sequence
 
-import libcst as cst
-import libcst.matchers as m
-
+from loadaudit.auditor.check.fixing import Fixed
 from loadaudit.auditor.system.paths import shown
-from loadaudit.auditor.tune.source_files import SourceFile, argument_for, code_of, with_keyword
+from loadaudit.auditor.tune.sharing import Sharing
+from loadaudit.auditor.tune.source_files import SourceFile
 from loadaudit.auditor.tune.subject import THREAD_VARIABLES, THREADS, Settings
+from loadaudit.auditor.verify.crossings import line_of
+from loadaudit.rules import knowledge
+from loadaudit.rules.model.arguments import UNSEEN
+from loadaudit.rules.model.values import Expression
+from loadaudit.rules.syntax.notebook import is_notebook
+from loadaudit.rules.syntax.scope import Binding, Scope, operands
+from loadaudit.rules.tuning import settings as sources
+from loadaudit.rules.tuning.calls import Link, links_of
+from loadaudit.rules.tuning.program import Program
 from loadaudit.runtime.origins import USER, Frame, Stack, installed_package, users_of
 
-# The DataLoader's arguments that can be given by position.
-_POSITIONS = {"num_workers": 5, "pin_memory": 7}
 _DEFAULTS = {"num_workers": "0", "prefetch_factor": "None", "persistent_workers": "False", "pin_memory": "False"}
-_LITERAL = m.Integer() | m.Name("True") | m.Name("False") | m.Name("None")
-_NEED_WORKERS = ("persistent_workers", "prefetch_factor")
 
 
-@dataclass
+class _LeftToTheUser(Exception):
+    """The message says what to do."""
+
+
 class Editor:
-    made: Stack
-    others: Collection[Stack]
-    """Where the program's other loaders are made."""
-    files: dict[str, SourceFile] = field(default_factory=dict)
-    changes: list[str] = field(default_factory=list)
-    is_complete: bool = True
-    """False if some setting is the user's to make."""
+    """Use it inside `on_deep_stack`. A `depth` counts the callers outwards from the loader's constructor."""
 
-    def apply(self, settings: Settings) -> None:
+    def __init__(self, program: Program, made: Stack, ran: Sequence[str], is_factory: bool = False) -> None:
+        """`ran` are the user's files that the run has imported."""
+        self._program, self._model, self._made = program, program.model, made
+        self._frames = users_of(made)
+        lines = [line_of(each) for each in self._frames]
+        self._links = links_of(program, lines)
+        self._sharing = Sharing(program, lines, self._links, ran, is_factory)
+        self._files: dict[str, SourceFile] = {}
+        self.changes: list[str] = []
+        self.written: Settings = {}
+        """Any other setting is the user's to make."""
+
+    def apply(self, settings: Settings) -> list[Fixed]:
         for name, value in sorted(settings.items(), key=lambda pair: pair[0] != "num_workers"):
-            if name == THREADS:
-                self._leave(f"set {', '.join(f'{each}=1' for each in THREAD_VARIABLES)} in the job's environment")
-            elif self.made[0].origin != USER:
-                self._leave(_in_library(self.made[0], name, value))
-            else:
-                self._set(0, name, _POSITIONS.get(name), name, value)
+            try:
+                self.changes.append(self._write(name, value))
+                self.written[name] = value
+            except _LeftToTheUser as instruction:
+                self.changes.append(str(instruction))
+        edited = (Fixed(each.path, each.before, each.after()) for each in self._files.values())
+        return [each for each in edited if each.before != each.after]
 
-    def _leave(self, instruction: str) -> None:
-        self.changes.append(instruction)
-        self.is_complete = False
+    def _write(self, name: str, value: int | bool) -> str:
+        if name == THREADS:
+            variables = ", ".join(f"{each}=1" for each in THREAD_VARIABLES)
+            raise _LeftToTheUser(f"set {variables} in the job's environment")
+        if self._made[0].origin != USER:
+            raise _LeftToTheUser(_in_library(self._made[0], name, value))
+        if not self._links or any(is_notebook(each.path) for each in self._frames):
+            raise _LeftToTheUser(f"pass {name}={value} to the loader that {self._place(0)} makes")
+        return self._set(0, name, _position_in_loader(name), name, value)
 
-    def _file(self, frame: Frame) -> SourceFile:
-        if frame.path not in self.files:
-            self.files[frame.path] = SourceFile(frame.path)
-        return self.files[frame.path]
+    def _place(self, depth: int) -> str:
+        return f"{shown(self._frames[depth].path)}:{self._frames[depth].line}"
 
-    def _call_at(self, depth: int) -> cst.Call | None:
-        frames = users_of(self.made)
-        if depth >= len(frames) or self.made[: depth + 1] != frames[: depth + 1]:
-            return None
-        callee = frames[depth - 1].function if depth else None
-        return self._file(frames[depth]).call_at(frames[depth].line, callee)
+    def _file(self, scope: Scope) -> SourceFile:
+        if scope.source.path not in self._files:
+            self._files[scope.source.path] = SourceFile(scope.source)
+        return self._files[scope.source.path]
 
-    def _is_shared(self, depth: int) -> bool:
-        """Whether this call makes other loaders too."""
-        frame = self.made[depth]
-        in_this_run = any(each != self.made and each[: depth + 1] == self.made[: depth + 1] for each in self.others)
-        callers = {frame.path, *(each.path for each in users_of(self.made)[depth : depth + 2])}
-        calls = sum(self._file(frame._replace(path=path)).count_calls(frame.function) for path in callers)
-        return in_this_run or calls > 1
+    def _set(self, depth: int, keyword: str, position: int | None, name: str, value: int | bool) -> str:
+        """At that depth the setting `name` goes by `keyword`. Nothing is edited unless all the way out can be."""
+        link, place = self._links[depth], self._place(depth)
+        found = self._model.argument(link.call, keyword, position)
+        if any(each.node is UNSEEN for each in found):
+            return self._set_behind_spread(depth, keyword, name, value)
+        given = found[0] if found else None
+        if given and (parameter := _parameter(link, given)) and self._is_decided_by_caller(parameter, given):
+            return self._set_parameter(depth, parameter, name, value)
+        for each in found:
+            if not sources.is_codes_own_choice(self._model, each):
+                raise _LeftToTheUser(self._name_source(each, place, value))
+        if why := self._sharing.why_it_repeats(depth):
+            raise _LeftToTheUser(f"pass {keyword}={value} at {place}, for this loader alone: {why}")
+        if why := self._sharing.why_shared(depth):
+            return self._through_helper(depth, keyword, given, name, value, why)
+        text = self._guarded(depth, name, str(value))
+        is_plain = given is not None and given.node in operands(link.node) and text == str(value)
+        if given and is_plain and (constant := sources.private_constant(self._model, link.scope, given.node)):
+            self._file(link.scope).replace_constant(constant, text)
+            return f"{place}: {ast.unparse(given.node)} = {text}"
+        self._pass(link, keyword, text, given)
+        return f"{place}: {keyword}={text}"
 
-    def _set(self, depth: int, keyword: str, position: int | None, name: str, value: int | bool) -> None:
-        """At the call `depth` callers out from the DataLoader's, where the setting `name` goes by `keyword`."""
-        frame, call = self.made[min(depth, len(self.made) - 1)], self._call_at(depth)
-        place = f"{shown(frame.path)}:{frame.line}"
-        if call is None:
-            return self._leave(f"pass {keyword}={value} from {place}; no single call there decides it")
-        file, argument = self._file(frame), argument_for(call, keyword, position)
-        function, given = file.function_of(call), argument.value if argument else None
-        spread = next((each.value for each in call.args if each.star == "**"), None)
-        if given is None and spread is not None:
-            if function and file.is_keywords_parameter(function, spread) and self._call_at(depth + 1):
-                return self._set(depth + 1, keyword, None, name, value)
-            options = file.resolve(spread, function)
-            if not m.matches(options, m.Dict() | m.Call(m.Name("dict"))):
-                return self._leave(f"set {keyword} to {value} in `{code_of(spread)}`, which {place} passes on")
-            given = file.entry_of(options, keyword)
-            # The dictionary may serve other loaders, and may be given the key later on.
-            if file.has_string(keyword) if given is None else m.matches(file.resolve(given, function), _LITERAL):
-                file.edit(spread, lambda node: cst.parse_expression(f'{{**{code_of(node)}, "{keyword}": {value}}}'))
-                return self.changes.append(f"{place}: {keyword}={value}")
-        if isinstance(given, cst.Name) and function and (parameter := file.parameter_of(function, given.value)):
-            if self._call_at(depth + 1):
-                return self._set(depth + 1, *parameter, name, value)
-            given = file.default_of(function, given.value)
-            if given is not None and m.matches(given, _LITERAL) and not self._is_shared(depth):
-                return self._replace(file, given, cst.parse_expression(str(value)), f"{place}: {parameter[0]}={value}")
-            return self._leave(f"pass {parameter[0]}={value} to `{function.name.value}`, at {place}")
-        source = file.resolve(given, function) if given is not None else None
-        if source is not None and not m.matches(source, _LITERAL) and not file.counts_cores(source):
-            return self._leave(self._name_source(file, source, place, value))
-        if function and self._is_shared(depth):
-            return self._through_helper(depth, function, call, argument, keyword, name, value)
-        text = self._guarded(file, call, name, value) if not depth else str(value)
-        if (
-            source is not given
-            and source is not None
-            and isinstance(given, cst.Name)
-            and file.count_uses(given.value) == 2
-        ):
-            return self._replace(file, source, cst.parse_expression(text), f"{place}: {given.value} = {text}")
-        file.edit(call, lambda node: with_keyword(node, keyword, position, text))
-        self.changes.append(f"{place}: {keyword}={text}")
-        return None
+    def _pass(self, link: Link, keyword: str, text: str, given: Expression | None) -> None:
+        file, spreads = self._file(link.scope), [each.value for each in link.node.keywords if each.arg is None]
+        if given and given.node in operands(link.node):
+            file.set_argument(link.node, keyword, text, given.node)
+        elif spreads:
+            file.set_in_spread(link.node, spreads[-1], keyword, text)
+        else:
+            file.set_argument(link.node, keyword, text, None)
 
-    def _replace(self, file: SourceFile, old: cst.CSTNode, new: cst.BaseExpression, change: str) -> None:
-        file.edit(old, lambda node: new)
-        self.changes.append(change)
+    def _is_decided_by_caller(self, parameter: Binding, given: Expression) -> bool:
+        """A number that the helper also uses for something else is not changed for the loader's sake."""
+        return sources.count_reads(parameter) == 1 or not sources.is_codes_own_choice(self._model, given)
 
-    def _guarded(self, file: SourceFile, call: cst.Call, name: str, value: int | bool) -> str:
+    def _set_parameter(self, depth: int, parameter: Binding, name: str, value: int | bool) -> str:
+        function, keyword = parameter.scope, parameter.name
+        if depth + 1 < len(self._links):
+            positional = function.parameters[1:] if function.receiver else function.parameters
+            return self._set(
+                depth + 1, keyword, positional.index(keyword) if keyword in positional else None, name, value
+            )
+        defaults = self._model.default(function, keyword, self._model.frame(function))
+        is_literal = bool(defaults) and isinstance(defaults[0].node, ast.Constant)
+        if not (is_literal and self._sharing.is_called_bare(depth)):
+            raise _LeftToTheUser(f"pass {keyword}={value} to `{function.name}`, which {self._place(depth)} passes on")
+        self._file(function).replace_constant(defaults[0].node, str(value))
+        return f"{self._place(depth)}: {keyword}={value}"
+
+    def _set_behind_spread(self, depth: int, keyword: str, name: str, value: int | bool) -> str:
+        link = self._links[depth]
+        spreads = [each.value for each in link.node.keywords if each.arg is None]
+        rest = sources.only_binding(link.scope, spreads[0]) if len(spreads) == 1 else None
+        own = getattr(getattr(link.scope.node, "args", None), "kwarg", None)
+        if rest and own and rest.name == own.arg and sources.count_reads(rest) == 1 and depth + 1 < len(self._links):
+            return self._set(depth + 1, keyword, None, name, value)
+        options = ast.unparse(spreads[-1]) if spreads else "the arguments"
+        raise _LeftToTheUser(f"set {keyword} to {value} in `{options}`, which {self._place(depth)} passes on")
+
+    def _guarded(self, depth: int, name: str, text: str) -> str:
         """torch refuses these two without workers, which a flag may still ask for."""
-        workers = argument_for(call, "num_workers", _POSITIONS["num_workers"])
-        if name not in _NEED_WORKERS or workers is None or m.matches(workers.value, _LITERAL):
-            return str(value)
-        count = (
-            code_of(workers.value)
-            if m.matches(workers.value, m.Name() | m.Attribute() | m.Subscript() | m.Call())
-            else f"({code_of(workers.value)})"
-        )
-        return f"{count} > 0" if name == "persistent_workers" else f"{value} if {count} else None"
+        if depth or name not in ("persistent_workers", "prefetch_factor"):
+            return text
+        link = self._links[0]
+        counts = self._model.argument(link.call, "num_workers", _position_in_loader("num_workers"))
+        if len(counts) != 1 or counts[0].node is UNSEEN or counts[0].frame.scope is not link.scope:
+            return text
+        if sources.is_codes_own_choice(self._model, counts[0]):
+            return text
+        count = ast.unparse(counts[0].node)
+        if not isinstance(counts[0].node, (ast.Name, ast.Attribute, ast.Subscript, ast.Call)):
+            count = f"({count})"
+        if name == "prefetch_factor":
+            return f"{text} if {count} else None"
+        return f"{count} > 0" if text == "True" else f"{text} and {count} > 0"
 
     def _through_helper(
-        self,
-        depth: int,
-        helper: cst.FunctionDef,
-        call: cst.Call,
-        argument: cst.Arg | None,
-        keyword: str,
-        name: str,
-        value: int | bool,
-    ) -> None:
+        self, depth: int, keyword: str, given: Expression | None, name: str, value: int | bool, why: str
+    ) -> str:
         """The helper gets a parameter whose default keeps its other loaders as they are."""
-        frame = self.made[depth]
-        file = self._file(frame)
-        if self._call_at(depth + 1) is None or file.count_uses(keyword, helper) > (argument is not None):
-            return self._leave(f"pass {keyword}={value} at {shown(frame.path)}:{frame.line}, for this loader alone")
-        default = code_of(file.resolve(argument.value, helper)) if argument else _DEFAULTS[name]
-        file.edit(
-            call, lambda node: with_keyword(node, keyword, _POSITIONS.get(keyword) if not depth else None, keyword)
-        )
-        file.add_parameter(helper, keyword, default)
-        return self._set(depth + 1, keyword, None, name, value)
+        link = self._links[depth]
+        default = repr(self._model.constant(given.node, given.frame)) if given else self._default(depth, keyword, name)
+        is_taken = link.scope.binder(keyword) is not None
+        if depth + 1 == len(self._links) or is_taken or default == repr(...):
+            raise _LeftToTheUser(f"pass {keyword}={value} at {self._place(depth)}, for this loader alone: {why}")
+        change = self._set(depth + 1, keyword, None, name, value)
+        self._pass(link, keyword, self._guarded(depth, name, keyword), given)
+        self._file(link.scope).add_parameter(link.scope, keyword, default)
+        return change
 
-    def _name_source(self, file: SourceFile, source: cst.BaseExpression, place: str, value: int | bool) -> str:
-        flags = (self._file(frame).flag_for(source) for frame in users_of(self.made))
-        if flag := next(filter(None, flags), None):
+    def _default(self, depth: int, keyword: str, name: str) -> str:
+        """What the call at that depth gives by leaving the keyword out."""
+        for inner in range(depth - 1, -1, -1):
+            link = self._links[inner]
+            own = self._model.default(link.scope, keyword, self._model.frame(link.scope))
+            own = own or [each for each in self._model.argument(link.call, keyword) if each.node is not UNSEEN]
+            if own:
+                return repr(self._model.constant(own[0].node, own[0].frame))
+        return _DEFAULTS[name]
+
+    def _name_source(self, given: Expression, place: str, value: int | bool) -> str:
+        if flag := sources.flag_behind(self._program, given):
             return f"run with {flag}{'' if value is True else f' {value}'}, which {place} passes on"
-        return f"set `{code_of(source)}` to {value}, which {place} passes on"
+        return f"set `{sources.source_text(given)}` to {value}, which {place} passes on"
+
+
+def _parameter(link: Link, given: Expression) -> Binding | None:
+    """The parameter of the calling function that the argument only passes on."""
+    binding = sources.only_binding(given.frame.scope, given.node)
+    return binding if binding and binding.value is None and binding.scope is link.scope else None
+
+
+def _position_in_loader(name: str) -> int | None:
+    return knowledge.LOADER_PARAMETERS.index(name) if name in knowledge.LOADER_PARAMETERS else None
 
 
 def _in_library(frame: Frame, name: str, value: int | bool) -> str:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from loadaudit.auditor.system.machine import available_memory
 from loadaudit.auditor.tune.subject import THREADS, Settings, Subject
 from loadaudit.auditor.tune.trials import Measured, Trials
 from loadaudit.auditor.verify.advice import workers_to_hide
-from loadaudit.auditor.verify.safety import shards_dealt
+from loadaudit.auditor.verify.safety import Move, shards_dealt
 
 WORTH_IT = 1.05
 _NEAR_CEILING, _STILL_RISING = 0.93, 1.1
+_SPARE_DEPTH = 1.25
 _MOST_WORKERS, _WAITING_WORKERS_PER_CORE = 64, 16
 
 
@@ -23,7 +24,7 @@ class Limits:
     """They tighten when a setting turns out to change the data, or to leave workers idle."""
 
     workers: int
-    may_persist: bool = True
+    barred: set[Move] = field(default_factory=set)
 
 
 def limits_for(subject: Subject) -> Limits:
@@ -47,6 +48,8 @@ class Search:
     def __init__(self, subject: Subject, trials: Trials, limits: Limits, oversubscribed: bool) -> None:
         self._subject, self._trials, self.limits, self._oversubscribed = subject, trials, limits, oversubscribed
         self._timing = subject.summary.timing
+        self._hidden_by_queue = 1.0
+        """The gain of a deeper queue, which the first run may have been too short to show."""
 
     @property
     def ceiling(self) -> float:
@@ -55,16 +58,20 @@ class Search:
         if not (timing.log_ms and timing.replay_ms):
             return math.inf
         start = self._epoch_start / length if length else 0
-        return max((timing.log_ms + start) / timing.replay_ms, 1)
+        return max((timing.log_ms + start) / timing.replay_ms, self._hidden_by_queue)
 
     @property
     def _epoch_start(self) -> float:
-        repeats = self._subject.started.loop.epochs != 1
-        return (self._timing.epoch_start_ms or 0) if repeats else 0
+        return (self._timing.epoch_start_ms or 0) if self._subject.repeats else 0
+
+    def bar(self, move: Move) -> None:
+        self.limits.barred.add(move)
+        if move is Move.OTHER_READERS:
+            self.limits.workers = min(self.limits.workers, max(self._workers({}), 1))
 
     def is_allowed(self, settings: Settings) -> bool:
-        keeps = settings.get("persistent_workers") and not self.limits.may_persist
-        return not keeps and settings.get("num_workers", 0) <= self.limits.workers
+        is_barred = not self.limits.barred.isdisjoint(self._subject.moves(settings))
+        return not is_barred and settings.get("num_workers", 0) <= self.limits.workers
 
     def best(self) -> Measured | None:
         """The cheapest that is within noise of the fastest."""
@@ -81,8 +88,11 @@ class Search:
 
     def run(self) -> None:
         """Settings that have been measured cost nothing, so it can be run again under tighter limits."""
-        if self.ceiling <= WORTH_IT:
-            return
+        own = self._hide_steady_waits() if self.ceiling > WORTH_IT else {}
+        if self._workers(own) and Move.FURTHER_AHEAD not in self.limits.barred:
+            self._hide_stalls(own)
+
+    def _hide_steady_waits(self) -> Settings:
         own: Settings = {}
         starts_slowly = self._epoch_start > 0.03 * (self._subject.length or 0) * (self._timing.replay_ms or 0) > 0
         if starts_slowly and self._workers({}):
@@ -93,14 +103,23 @@ class Search:
         is_short = (self._subject.length or math.inf) * (self._timing.replay_ms or 0) < 20 * (
             self._timing.first_batch_ms or 0
         ) + 2000
-        if self._workers(own) and is_short and self._subject.started.loop.epochs != 1:
+        if self._workers(own) and is_short and self._subject.repeats:
             own = self._try(own, persistent_workers=True)
         if self._subject.uses_gpu:
             own = self._try(own, pin_memory=True)
-        wait, factor = self._timing.wait_ms, 4 * self._subject.current["prefetch_factor"]
-        stalls_rarely = wait is not None and wait.max > 3 * max(wait.p50, wait.mean)
-        if stalls_rarely and 0 < self._workers(own) * factor <= _queued_batches(self._subject):
-            self._try(own, prefetch_factor=factor)
+        return own
+
+    def _hide_stalls(self, own: Settings) -> None:
+        """The queue must hold as many batches as the loop takes during the longest stall."""
+        stalls, workers = self._trials.stalls_under(own), self._workers(own)
+        if stalls is None:
+            return
+        present = self._subject.current["prefetch_factor"]
+        needed = math.ceil(present + _SPARE_DEPTH * stalls.longest / workers)
+        factor = min(needed, _queued_batches(self._subject) // workers)
+        if factor > present:
+            gain = self._gain(own | {"prefetch_factor": factor})
+            self._hidden_by_queue = max(self._hidden_by_queue, gain)
 
     def _workers(self, settings: Settings) -> int:
         return (self._subject.current | settings)["num_workers"]

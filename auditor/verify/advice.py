@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from loadaudit.auditor.report.model import Loader, Timing
 from loadaudit.auditor.report.phrases import milliseconds
+from loadaudit.auditor.verify.safety import Move, Obstacle, moves_of
+from loadaudit.auditor.verify.stage_times import Saving
 from loadaudit.runtime.events.run import LoaderFacts
 from loadaudit.runtime.families.accelerate import Accelerate
 from loadaudit.runtime.origins import installed_package
 from loadaudit.runtime.timing.stages import SENDING
 
 _FULL = 0.85
+_BUSY = 0.25
+"""From this share of the cores in other programs' hands, the report calls the machine busy."""
+_FEW_TENSORS = 4
+_DOMINATES = 0.5
 MOSTLY_COPYING = 0.5
 """From this share of the wait, the copy to the device is the thing to mend."""
 
@@ -26,19 +33,24 @@ class Situation:
     """For this rank."""
     main_cpu: float
     """The main process's CPU time for each second of real steps."""
-    before_more_workers: str = ""
-    """What must change first, unless the run showed it to be safe."""
-    before_persistent_workers: str = ""
+    obstacle_to: Callable[[set[Move]], Obstacle | None] = lambda moves: None
+    """What must change first. It is asked only where the advice depends on it, since it reads the source."""
     replays: bool = True
     tune_command: str = ""
     shards: int = 0
     """That a stream deals out to its workers, where that is known."""
     copy_share: float = 0.0
     """The share of the wait that is a copy to the device."""
+    busy_share: float = 0.0
+    """Of the cores, that other programs used."""
+    batch_tensors: int | None = None
+    savings: tuple[Saving, ...] = ()
+    is_tuned: bool = False
+    """`tune` has tried the settings, and offers none."""
 
-    @property
-    def measure_it(self) -> str:
-        return f"; `{self.tune_command}` measures it" if self.tune_command else ""
+    def measure_it(self, any_order: bool = False) -> str:
+        command = self.tune_command.replace(" tune ", " tune --any-order ", 1) if any_order else self.tune_command
+        return f"; `{command}` measures it" if command else ""
 
 
 def next_step(loader: Loader, situation: Situation) -> str:
@@ -51,9 +63,11 @@ def next_step(loader: Loader, situation: Situation) -> str:
     stalls = stall > max(0.2 * epoch, lost_to_steps, 2 * workers * timing.log_ms)
     if has_step and workers and not facts.persistent and stalls:
         why = f"each epoch start stalls for {milliseconds(stall)}, and its batches take {milliseconds(epoch)}"
-        if first := situation.before_persistent_workers:
-            return f"{why}; before you set `persistent_workers`, {first}"
-        return f"set `persistent_workers=True`: {why}{situation.measure_it}"
+        if first := situation.obstacle_to({Move.PERSISTENCE}):
+            return f"{why}; before you set `persistent_workers`, {first.words}"
+        if situation.is_tuned:
+            return f"make the workers start faster: {why}"
+        return f"set `persistent_workers=True`: {why}{situation.measure_it()}"
     if timing.verdict == "not-input-bound":
         return "leave the loader as it is: the step sets the pace"
     if timing.verdict == "inconclusive":
@@ -88,6 +102,18 @@ def _costliest(loader: Loader) -> str:
     return f" (the costliest stage is {stage.name}{place}: {stage.share:.0%})"
 
 
+def _saving(loader: Loader, situation: Situation) -> str:
+    """What it would gain to do less of the stage that dominates. The step cannot get faster than its replay."""
+    timing = loader.timing
+    best = max(situation.savings, key=lambda each: each.share, default=None)
+    if best is None or best.share < _DOMINATES or not (timing.log_ms and timing.replay_ms):
+        return ""
+    # Workers set the pace of the whole step. Without them, only the wait is loading.
+    loading = timing.log_ms if loader.workers or not timing.wait_ms else min(timing.wait_ms.mean, timing.log_ms)
+    gain = timing.log_ms / max(timing.log_ms - best.saved_share * loading, timing.replay_ms)
+    return f"{best.action} would make training up to {gain:.1f}x faster ({best.share:.0%} of the loading time)"
+
+
 def _cheaper(loader: Loader) -> str:
     """An installed package is not the user's to edit."""
     top = next(iter(loader.hot_lines), None)
@@ -101,24 +127,43 @@ def _cheaper(loader: Loader) -> str:
     return f"speed up {top.path}:{top.line}, which takes {top.share:.0%} of the loading time{_costliest(loader)}"
 
 
-def _for_input_bound(loader: Loader, situation: Situation) -> str:
-    workers, cores, cheaper = loader.workers or 0, situation.cores, _cheaper(loader)
-    if situation.copy_share >= MOSTLY_COPYING:
-        return _for_blocking_copy(situation)
-    if loader.workers is None:
-        return cheaper
-    if (stage := next(iter(loader.stages), None)) and stage.name == SENDING.name and stage.share >= 0.5:
+def _for_sending(loader: Loader, situation: Situation) -> str:
+    if situation.batch_tensors is not None and situation.batch_tensors > _FEW_TENSORS:
         why = "the main process receives each one by itself, however many workers there are"
         return f"put fewer, larger tensors in a batch: {why}{_costliest(loader)}"
+    return f"send smaller batches from the workers, as with a smaller dtype that the loop converts{_costliest(loader)}"
+
+
+def _for_input_bound(loader: Loader, situation: Situation) -> str:
+    if situation.copy_share >= MOSTLY_COPYING:
+        return _for_blocking_copy(situation)
+    stage = next(iter(loader.stages), None)
+    if loader.workers is not None and stage and stage.name == SENDING.name and stage.share >= _DOMINATES:
+        return _for_sending(loader, situation)
+    advice = _cheaper(loader) if loader.workers is None else _for_workers(loader, situation)
+    saving = _saving(loader, situation)
+    return f"{advice}; {saving}" if saving else advice
+
+
+def _for_workers(loader: Loader, situation: Situation) -> str:
+    workers, cheaper = loader.workers or 0, _cheaper(loader)
+    is_busy = situation.busy_share > _BUSY
     on_cpu = sum(hot.cpu_share for hot in loader.hot_lines) / (sum(hot.share for hot in loader.hot_lines) or 1)
-    if on_cpu > 0.5 and situation.main_cpu + workers * on_cpu >= _FULL * cores:
+    if on_cpu > 0.5 and situation.main_cpu + workers * on_cpu >= _FULL * situation.cores:
         return f"not more workers, since the CPUs are full: {cheaper}"
-    if first := situation.before_more_workers:
-        return f"{cheaper}; before you add workers, {first}"
     needed = math.ceil(workers_to_hide(loader.timing, workers, situation.copy_share))
-    room = max(int(cores / on_cpu), workers + 1) if on_cpu > 0.25 else max(int(4 * cores), 8, workers + 1)
-    if needed > 2 * room and loader.hot_lines and loader.hot_lines[0].share >= 0.5:
-        return f"{cheaper}; it would take about {needed} workers to hide it{situation.measure_it}"
-    why = "loading mostly waits" if on_cpu <= 0.5 else "CPUs are idle"
-    count = min(max(needed, workers + 1), room, max(situation.shards, workers + 1) if situation.shards else room)
-    return f"use more workers, about {count} instead of {workers}: {why}{_costliest(loader)}{situation.measure_it}"
+    room = int(situation.cores / on_cpu) if on_cpu > 0.25 else max(int(4 * situation.cores), 8)
+    count = max(min(needed, room, situation.shards or room), workers + 1)
+    first = situation.obstacle_to(moves_of(workers, count))
+    if first and (situation.is_tuned or not first.needs_consent):
+        return f"{cheaper}; before you add workers, {first.words}"
+    if situation.is_tuned:
+        return cheaper
+    measure_it = situation.measure_it(any_order=first is not None)
+    if needed > 2 * max(room, workers + 1) and loader.hot_lines and loader.hot_lines[0].share >= 0.5:
+        return f"{cheaper}; it would take about {needed} workers to hide it{measure_it}"
+    why = "loading mostly waits"
+    if on_cpu > 0.5:
+        why = "this program leaves CPUs unused, though others were using them" if is_busy else "CPUs are idle"
+    condition = ", if the samples may come in another order" if first else ""
+    return f"use more workers, about {count} instead of {workers}{condition}: {why}{_costliest(loader)}{measure_it}"

@@ -9,40 +9,110 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from loadaudit.auditor.report.model import StageShare
 from loadaudit.auditor.system.paths import shown
+from loadaudit.auditor.verify.accounts.loader_accounts import accounts_of
 from loadaudit.auditor.verify.hot_lines import FEWEST_SECONDS, samples_of
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.auditor.verify.timing import rounded
+from loadaudit.runtime.events.state import Border
 from loadaudit.runtime.events.timing import PipelineStage, Window
 from loadaudit.runtime.origins import USER, users_of
-from loadaudit.runtime.timing.stages import COPYING
+from loadaudit.runtime.timing.stages import COPYING, DECODING
 
 _SMALLEST_SHARE = 0.005
+_SAVED_AT_HALF_THE_SIZE = 0.75
+
+
+class Saving(NamedTuple):
+    """A way to do less of some stages."""
+
+    action: str
+    share: float
+    """Theirs, of the loading time."""
+    saved_share: float
+
+
+class _Total(NamedTuple):
+    stage: PipelineStage
+    share: float
+    is_cpu: bool
+    can_be_cached: bool
 
 
 def stage_times(loader: LoaderRecord) -> list[StageShare]:
-    events = samples_of(loader)
-    times = [each for event in events for each in event.stages]
-    seconds, all_ticks = sum(each.seconds for each in times), sum(each.ticks for each in times)
-    windows = loader.of(Window, loader.recording.timed)
-    samples = sum(each.samples for each in events) or sum(each.batches * (each.batch_size or 1) for each in windows)
-    if seconds < FEWEST_SECONDS or not samples:
+    seconds = sum(each.seconds for event in samples_of(loader) for each in event.stages)
+    rows = _rows_timed(loader)
+    found = []
+    for total in loader.derived(_totals) if rows else ():
+        path, line = _place(total.stage, loader)
+        milliseconds, kind = rounded(total.share * seconds * 1000 / rows), "cpu" if total.is_cpu else "wait"
+        found.append(StageShare(total.stage.name, milliseconds, round(total.share, 3), kind, path, line))
+    return found
+
+
+def savings(loader: LoaderRecord) -> tuple[Saving, ...]:
+    found = []
+    totals = loader.derived(_totals)
+    for total in (each for each in totals if each.stage == DECODING):
+        action = "decoding half as wide and high, or a quarter as much,"
+        found.append(Saving(action, total.share, _SAVED_AT_HALF_THE_SIZE * total.share))
+    if cacheable := [each for each in totals if each.can_be_cached]:
+        share = sum(each.share for each in cacheable)
+        before = " and the other deterministic steps" if cacheable[1:] else ""
+        found.append(Saving(f"caching the result of {cacheable[0].stage.name}{before}", share, share))
+    return tuple(found)
+
+
+def _totals(loader: LoaderRecord) -> list[_Total]:
+    """Costliest first."""
+    times = [each for event in samples_of(loader) for each in event.stages]
+    if sum(each.seconds for each in times) < FEWEST_SECONDS:
         return []
     # Each look at a stack is worth as much as another, however far apart they were taken.
     ticks: dict[PipelineStage, list[int]] = defaultdict(lambda: [0, 0])
+    follows_chance = set()
     for each in times:
-        ticks[each.stage][each.on_cpu] += each.ticks
-    found = []
-    for stage, (waiting, working) in sorted(ticks.items(), key=lambda pair: -sum(pair[1])):
-        if (share := (waiting + working) / all_ticks) >= _SMALLEST_SHARE:
-            path, line = _place(stage, loader)
-            kind = "cpu" if working >= waiting else "wait"
-            found.append(
-                StageShare(stage.name, rounded(share * seconds * 1000 / samples), round(share, 3), kind, path, line)
-            )
-    return found
+        nesting = _as_written((*each.around, each.stage), loader)
+        ticks[nesting[-1]][each.on_cpu] += each.ticks
+        steps = [step for step in nesting if step.pipeline]
+        if not steps or not all(step.is_deterministic for step in steps):
+            follows_chance.add(nesting[-1])
+    all_ticks = sum(each.ticks for each in times)
+    totals = [
+        _Total(stage, (waiting + working) / all_ticks, working >= waiting, stage not in follows_chance)
+        for stage, (waiting, working) in ticks.items()
+    ]
+    return sorted((each for each in totals if each.share >= _SMALLEST_SHARE), key=lambda each: -each.share)
+
+
+def _as_written(nesting: tuple[PipelineStage, ...], loader: LoaderRecord) -> tuple[PipelineStage, ...]:
+    """Up to the innermost step that the user's source defines or lists. What lies inside that is its machinery."""
+    for depth in range(len(nesting), 0, -1) if nesting[1:] else ():
+        step = nesting[depth - 1]
+        is_users = step.defined is not None and step.defined.origin == USER
+        files = loader.recording.sources.user_files
+        if is_users or (step.pipeline and any(any(_mentions(step, path)) for path in files)):
+            return nesting[:depth]
+    return nesting
+
+
+def _rows_timed(loader: LoaderRecord) -> float:
+    """Where the stream makes its own batches, what was counted is batches. The ledger knows their rows."""
+    counted = sum(each.samples for each in samples_of(loader))
+    if counted:
+        borders = loader.of(Border)
+        are_rows = all(each.is_batched for each in borders) if borders else loader.facts.batch_size is not None
+    else:
+        windows = loader.of(Window, loader.recording.timed)
+        counted = sum(each.batches * (each.batch_size or 1) for each in windows)
+        are_rows = any(each.batch_size for each in windows)
+    if are_rows:
+        return counted
+    epoch = accounts_of(loader).alone.epoch.selection
+    return counted * epoch.rows / epoch.batches if epoch.rows else counted
 
 
 def copy_share(loader: LoaderRecord) -> float:

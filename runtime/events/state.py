@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from ..origins import Frame, Stack
 from .base import Event
@@ -80,10 +80,6 @@ class StateUsed(Event):
 
     read: list[str]
     changed: list[str]
-    settable: list[str]
-    """Those that it reads, and that other code can assign."""
-    counted: list[str] = field(default_factory=list)
-    """The numbers among those that it has changed."""
 
 
 @dataclass
@@ -93,3 +89,74 @@ class CacheFilled(Event):
     attribute: Attribute
     entries: int
     samples: int
+
+
+class Piece(NamedTuple):
+    """An attribute or a variable that the code of a fetch, or of the sampler, names."""
+
+    path: str
+    name: str
+    holds: Literal["value", "container", "shared", "generator", "iterator", "handle"]
+    of_sampler: bool
+    classes: list[str]
+    """Those of the object that has the attribute. Empty for a variable."""
+    seen_from: Frame | None
+    """For a variable: a function that uses it, or the start of its module."""
+    aliases: list[str]
+    """The loop's own names for the container: `function:variable`, or `.attribute`."""
+    keys: list[str]
+    """Of a dictionary: those that the code spells out."""
+    setters: list[str]
+    getters: list[str]
+    """A library's other methods that assign it, and that read it."""
+
+
+@dataclass
+class Border(Event):
+    """What a DataLoader's workers get a copy of, and what its sampler runs ahead with."""
+
+    pieces: list[Piece]
+    functions: list[Frame]
+    """The user's that a fetch, the sampler or `worker_init_fn` can run."""
+    is_whole: bool
+    is_batched: bool
+    """The DataLoader itself makes the batches."""
+    forks: bool
+    """Its workers start as forks, and so do not import the script again."""
+
+
+@dataclass
+class LoopEntered(Event):
+    """The user's lines that began an epoch of a DataLoader."""
+
+    stack: Stack
+
+
+@dataclass
+class PiecesChanged(Event):
+    """The paths of the pieces that were seen to change, by when they did."""
+
+    in_fetches: list[str]
+    between_fetches: list[str]
+    between_epochs: list[str]
+    counters: list[str]
+    """Numbers that every fetch has moved on by the same step."""
+
+
+@dataclass
+class Inherited(Event):
+    """The paths of what a worker still has as the main process left it."""
+
+    generators: list[str]
+    """After `worker_init_fn`."""
+    handles: list[str]
+    """After its first fetch."""
+
+
+@dataclass
+class LoaderConfigured(Event):
+    """A DataLoader's constructor has ended, with these of the settings that `tune` may change."""
+
+    made: Stack
+    dataset_id: int
+    settings: dict[str, int | bool]

@@ -40,6 +40,8 @@ class Window(Event):
     """The seconds spent in `next()`, also for batches that are in no step."""
     backlogs: list[float] = field(default_factory=list)
     """For each epoch that ran out, the seconds of work that were still queued on the devices."""
+    batch_tensors: int | None = None
+    """The most that a batch held."""
 
 
 @dataclass
@@ -76,6 +78,8 @@ class PipelineStage(NamedTuple):
     """The names in the list of callables that it is a step of."""
     position: int = 0
     defined: Frame | None = None
+    is_deterministic: bool = False
+    """Neither its code nor that of a step before it can draw a random number."""
 
 
 class StageTime(NamedTuple):
@@ -83,6 +87,8 @@ class StageTime(NamedTuple):
     on_cpu: bool
     ticks: int
     seconds: float
+    around: tuple[PipelineStage, ...] = ()
+    """The steps that it runs inside, outermost first."""
 
 
 @dataclass

@@ -54,6 +54,7 @@ class TimedPass:
         self._window = _Window("log")
         self._step_batches = self._group = self._batch_bytes = 0
         self._arrives_on_gpu = False
+        self._batch_tensors: int | None = None
         self._batch_size = facts.batch_size
         session.log.write(Activity("timing"))
 
@@ -163,6 +164,7 @@ class TimedPass:
         try:
             if not epoch.ahead.is_full:
                 epoch.ahead.add(batch)
+                self._batch_tensors = max(self._batch_tensors or 0, epoch.ahead.most_tensors)
         except Exception as error:
             self._session.log.write(ReplayImpossible(f"a batch cannot be copied: {message_of(error)}"))
             epoch.ahead.serve_all(epoch.owed - 1, then=batch)
@@ -188,7 +190,7 @@ class TimedPass:
             figures = len(stopwatch.waits), stopwatch.steps, stopwatch.early_steps, cpu / wall, starved / wall
             event = Window(window.mode, self.cycle, *figures, self._batch_size or None, uses_gpu(), self._batch_bytes)
             event.arrives_on_gpu, event.backlogs = self._arrives_on_gpu, window.backlogs
-            event.all_waits = sum(stopwatch.waits)
+            event.all_waits, event.batch_tensors = sum(stopwatch.waits), self._batch_tensors
             event.reader = window.epoch.reader if window.epoch else event.reader
             self._session.log.write(event)
         self._window = _Window(then)

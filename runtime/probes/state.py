@@ -10,9 +10,10 @@ from ..events.state import Attribute, CacheFilled, StateChanged, StateUsed
 from ..families.fetching import Fetch, Reading
 from ..inspection.bytecode import lines_using, methods_of
 from ..inspection.description import length_of
-from ..inspection.reach import Held, is_users, reachable
+from ..inspection.reach import Held, reachable
 from ..origins import USER, Stack
-from ..state.attributes import Value, current_values, read_by, snapshot
+from ..state.attributes import Value, read_by, snapshot
+from .border import BorderWatch
 from .probe import Probe
 
 _COMPARED_EPOCHS = 4
@@ -22,19 +23,23 @@ _LOOKS = (2, 8, 64)
 class State(Probe):
     def install(self) -> None:
         self._at_last_start: weakref.WeakKeyDictionary[Any, dict[str, str]] = weakref.WeakKeyDictionary()
-        self.forked()
+        self._border = BorderWatch(self.session)
+        self._forget_reading()
 
     def forked(self) -> None:
+        self._border.forked()
+        self._forget_reading()
+
+    def _forget_reading(self) -> None:
         self._reading: Reading | None = None
         self._first: dict[str, Value] = {}
         self._indices: list[Any] = []
         self._empty_slots: list[Held] = []
-        self._used = StateUsed([], [], [])
+        self._used = StateUsed([], [])
         self._filled: dict[str, CacheFilled] = {}
-        self._numbers: list[Held] = []
-        self._before_fetch: list[object] = []
 
     def iteration_starts(self, loader: Any) -> None:
+        self._border.iteration_starts(loader)
         if not loader.num_workers or self.session.reader.epoch > _COMPARED_EPOCHS:
             return
         now, before = _snapshot(loader), self._at_last_start.get(loader, {})
@@ -61,10 +66,10 @@ class State(Probe):
 
     def reading_starts(self, reading: Reading, held: list[Held]) -> None:
         self.flush()
-        self.forked()
+        self._forget_reading()
+        self._border.reading_starts(reading)
         if not reading.reader.worker and reading.reader.epoch == 1:
             self._reading, self._first = reading, snapshot(held)
-            self._numbers = [each.held for each in self._first.values() if type(each.held.value) in (int, float)]
             size = None if reading.is_stream else length_of(reading.dataset)
             self._empty_slots = [
                 each for each in held if type(each.value) is list and size and len(each.value) == size
@@ -73,20 +78,17 @@ class State(Probe):
 
     def epoch_ended(self, complete: bool) -> None:
         self.flush()
-        self.forked()  # Lets go of the dataset.
+        self._forget_reading()  # Lets go of the dataset.
+        self._border.epoch_ended()
 
     def fetch_starts(self, reading: Reading) -> None:
-        if reading is self._reading:
-            self._before_fetch = current_values(self._numbers) if reading.fetches <= _LOOKS[-1] else []
+        self._border.fetch_starts(reading)
+
+    def collated(self, reading: Reading, batch: Any) -> None:
+        self._border.fetch_ended(reading)
 
     def fetched(self, fetch: Fetch) -> None:
         if fetch.reading is self._reading:
-            # Only across a fetch: without workers, the training loop changes numbers in this process too.
-            now = current_values(self._numbers) if self._before_fetch else []
-            moved = zip(self._numbers, self._before_fetch, now, strict=False)
-            self._used.counted = sorted(
-                {*self._used.counted, *(held.path for held, old, new in moved if _differ(old, new))}
-            )
             self._indices += fetch.indices if len(self._indices) < 256 else ()
             if fetch.reading.fetches in _LOOKS or not fetch.samples:
                 self.flush()
@@ -98,12 +100,6 @@ class State(Probe):
         read = read_by([value.held for value in now.values()], codes)
         changed = {path for path, value in now.items() if self._first.get(path, value).summary != value.summary}
         used.read, used.changed = [held.path for held in read], sorted({*used.changed, *changed})
-        used.settable = [
-            held.path
-            for held in read
-            if held.path not in used.changed and not isinstance(held.owner, ModuleType) and is_users(held.owner)
-            and self._writers(held)
-        ]  # fmt: skip
         self.log.revise(used)
         for path in changed:
             if (entries := now[path].entries) and (first := self._first[path].entries) is not None:
@@ -119,10 +115,6 @@ class State(Probe):
         filled = self._filled[held.path]
         filled.entries, filled.samples = entries, samples
         self.log.revise(filled)
-
-
-def _differ(old: object, new: object) -> bool:
-    return old is not new and type(new) in (int, float) and old != new
 
 
 def _snapshot(holder: Any) -> dict[str, Value]:

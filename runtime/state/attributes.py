@@ -30,14 +30,8 @@ def snapshot(reached: Iterable[Held]) -> dict[str, Value]:
     return {
         held.path: Value(held, summary, dict.__len__(held.value) if issubclass(type(held.value), dict) else None)
         for held in attributes
-        if (summary := _summary(held.value)) is not None
+        if (summary := summary_of(held.value)) is not None
     }
-
-
-def current_values(attributes: list[Held]) -> list[object]:
-    owners = {id(held.owner): held.owner for held in attributes}
-    own = {key: attributes_of(owner) for key, owner in owners.items()}
-    return [own[id(held.owner)].get(held.attribute, held.value) for held in attributes]
 
 
 def _attributes(reached: Iterable[Held]) -> Iterator[Held]:
@@ -63,7 +57,8 @@ def _attributes(reached: Iterable[Held]) -> Iterator[Held]:
         yield from (Held(name, each, module, name) for name, each in list(vars(module).items()) if name[:2] != "__")
 
 
-def _summary(value: Any, depth: int = 0) -> str | None:
+def summary_of(value: Any, depth: int = 0) -> str | None:
+    """A few words that change when the value does, or the start of a container. None for shared memory."""
     if isinstance(value, _SCALARS):
         return repr(value[:60] if isinstance(value, (str, bytes)) else value)
     if is_array(value):
@@ -72,7 +67,7 @@ def _summary(value: Any, depth: int = 0) -> str | None:
     if issubclass(type(value), CONTAINERS) and not depth:
         base: Any = next(each for each in CONTAINERS if issubclass(type(value), each))
         items = itertools.islice(dict.values(value) if base is dict else base.__iter__(value), _ITEMS)
-        content = short_digest([_summary(each, 1) for each in items])
+        content = short_digest([summary_of(each, 1) for each in items])
         return f"a {base.__name__} of {base.__len__(value)} {content[:6]}".strip()
     return f"a {type(value).__name__} at {id(value):#x}"
 

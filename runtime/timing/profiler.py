@@ -14,10 +14,10 @@ from types import FrameType
 
 from .. import shared_flags
 from ..events.base import Reader
-from ..events.timing import PipelineStage, ProfileTicks, Spot, StageTime
+from ..events.timing import ProfileTicks, Spot, StageTime
 from ..origins import LIBRARY, OURS, STDLIB, TORCH, USER, Frame, outward
 from ..session import PROFILER, Session, worker_info
-from .stages import COPYING, Stages, transfer_stage
+from .stages import COPYING, Nesting, Stages, transfer_stage
 
 _INTERVALS = {shared_flags.MEASURING: 0.01, shared_flags.PROFILING: 0.002}
 # Each tick takes the GIL from the training step, so a process that is seldom loading is sampled less often.
@@ -44,7 +44,7 @@ _IDLE_FILES = (
 class _Totals:
     def __init__(self) -> None:
         self.spots: dict[Spot, float] = defaultdict(float)
-        self.stages: dict[tuple[PipelineStage, bool], list[float]] = defaultdict(lambda: [0.0, 0.0])
+        self.stages: dict[tuple[Nesting, bool], list[float]] = defaultdict(lambda: [0.0, 0.0])
 
 
 class StackProfiler:
@@ -80,7 +80,8 @@ class StackProfiler:
         for reader in {*list(totals), *list(session.measured_samples)}:
             own, in_helper = totals[reader], session.is_helper and worker_info() is None
             stages = [
-                StageTime(*key, ticks=int(ticks), seconds=spent) for key, (ticks, spent) in list(own.stages.items())
+                StageTime(nesting[-1], on_cpu, int(ticks), spent, nesting[:-1])
+                for (nesting, on_cpu), (ticks, spent) in list(own.stages.items())
             ]
             samples = session.measured_samples.pop(reader, 0)
             session.log.write(ProfileTicks(list(own.spots.items()), stages, samples, in_helper, reader=reader))
@@ -127,8 +128,8 @@ class StackProfiler:
         chains = {thread: _frames_of(frames[thread], len(stack)) for thread, stack in loading.items()}
         stages = {thread: self._stages.stages_of(chain) for thread, chain in chains.items()}
         del frames, chains
-        found = [
-            (stage, not _is_idle(stacks[thread]))
+        found: list[tuple[Nesting, bool]] = [
+            ((stage,), not _is_idle(stacks[thread]))
             for thread in stacks.keys() - loading.keys()
             if (stage := transfer_stage(stacks[thread]))
         ]
@@ -139,7 +140,7 @@ class StackProfiler:
             position = _blamed(stack) or _called_by_fetch(stack)
             if position and stack[position - 1].origin != OURS:
                 on_cpu = held_gil or self._is_running(thread, alone=len(loading) == 1)
-                if stages[thread][on_cpu] == COPYING:
+                if stages[thread][on_cpu] == (COPYING,):
                     on_cpu = False  # The driver spins while it waits for the device.
                 totals.spots[Spot(stack[position - 1], _beneath(stack[: position - 1]), on_cpu, held_gil)] += seconds
                 found.append((stages[thread][on_cpu], on_cpu))

@@ -42,7 +42,7 @@ class ReplayCache:
         self.batches: list[_Kept] = []
         self.is_full = False
         self._max_batches, self._max_bytes = max_batches, max_bytes
-        self._bytes = self.largest = self._served = 0
+        self._bytes = self.largest = self.most_tensors = self._served = 0
         self.largest_on_gpu = 0
         """The most bytes that a batch had on a GPU when it came."""
         self._largest_besides_tensors = 0
@@ -57,6 +57,7 @@ class ReplayCache:
             return
         self.batches.append(_keep(batch))
         self._bytes, self.largest = self._bytes + size, max(self.largest, size)
+        self.most_tensors = max(self.most_tensors, len(tensors))
         self.largest_on_gpu = max(self.largest_on_gpu, sum(map(_size, filter(is_on_gpu, tensors))))
         self._largest_besides_tensors = max(self._largest_besides_tensors, size - sum(map(_size, tensors)))
         self.is_full = len(self.batches) >= self._max_batches

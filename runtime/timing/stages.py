@@ -10,8 +10,9 @@ from typing import Any
 
 from ..events.timing import PipelineStage
 from ..inspection.bytecode import definition_of, lines_of
-from ..inspection.reach import Held, attributes_of, is_a, reachable
+from ..inspection.reach import Held, attributes_of, is_a, is_generator, reachable
 from ..origins import LIBRARY, OURS, TORCH, USER, Frame, frame_at, locate
+from ..state.footprint import Footprint
 from ..tracing.tracer import address
 from .device_copies import is_copying_to_device
 from .devices import uses_gpu
@@ -30,8 +31,15 @@ _DECODES_IN = re.compile(
 _READING_CALLS = {"open", "read", "readinto", "readline", "pread", "fromfile", "read_bytes", "read_text", "read_file"}
 _DECODING_CALLS = {"imread", "imdecode", "decode_image", "decode_jpeg", "decode_png", "loads"}
 _ENTRIES = ("__getitem__", "__getitems__", "__iter__", "__next__", "<listcomp>", "<genexpr>", "fetch")
+_DRAWS = re.compile(
+    r"(^|_)rand|^(uniform|normal|gauss|bernoulli|poisson|multinomial|beta|choices?|sample|shuffle|permutation)_?$|dropout",
+    re.IGNORECASE,
+)
 _MAX_STEPS = 64
 _GENERATOR = 0x20  # inspect.CO_GENERATOR; that module is slow to import.
+
+Nesting = tuple[PipelineStage, ...]
+"""A stage, after the steps that it runs inside. Only the source can show which of them the user wrote."""
 
 
 class Stages:
@@ -40,25 +48,30 @@ class Stages:
         self._functions: dict[int, PipelineStage] = {}
         self._explored: set[int] = set()
 
-    def stages_of(self, frames: Sequence[FrameType]) -> tuple[PipelineStage, PipelineStage]:
+    def stages_of(self, frames: Sequence[FrameType]) -> tuple[Nesting, Nesting]:
         """If the thread waits, and if it works. `frames` are outermost first."""
         if frames and uses_gpu() and is_copying_to_device(frames[-1]):
-            return COPYING, COPYING
+            return (COPYING,), (COPYING,)
         frames = [each for each in frames if locate(each.f_code.co_filename)[1] != OURS]
         # What lies above the fetch, such as a wrapper of the worker's loop, is on every stack.
         frames = frames[next((position for position, each in enumerate(frames) if _is_fetch(each)), 0) :]
         self._explore(frames)
-        step, depth, collates = None, 0, False
+        steps: list[PipelineStage] = []
+        depth, collates = 0, False
         for position, frame in enumerate(frames):
-            if found := self._step_in(frame):
-                step, depth = found, position
+            found = self._step_in(frame)
+            if found and not _is_machinery(found, steps):
+                steps, depth = list(dict.fromkeys([*steps, found])), position
             if _is_fetch(frame) and "collate_fn" in _names_on_line(frame):
                 collates, depth = True, position
             elif frame.f_code.co_name == "pin_memory" and locate(frame.f_code.co_filename)[1] == TORCH:
-                return PINNING, PINNING
-        if not (step and step.pipeline):
-            step = COLLATING if collates else _input_stage(frames[depth:]) or step
-        return (step, step) if step else (_own_code(frames, on_cpu=False), _own_code(frames, on_cpu=True))
+                return (PINNING,), (PINNING,)
+        if not any(each.pipeline for each in steps):
+            step = COLLATING if collates else _input_stage(frames[depth:])
+            steps = [step] if step else steps
+        if steps:
+            return tuple(steps), tuple(steps)
+        return (_own_code(frames, on_cpu=False),), (_own_code(frames, on_cpu=True),)
 
     def _explore(self, frames: Sequence[FrameType]) -> None:
         fetch = next((each for each in frames if _is_fetch(each)), None)
@@ -86,14 +99,28 @@ class Stages:
         return next(filter(None, steps), None) or self._functions.get(address(code))
 
 
+def _is_machinery(step: PipelineStage, around: list[PipelineStage]) -> bool:
+    """Whether it is only what a library's step keeps in an attribute to do its work."""
+    is_users = step.defined is not None and step.defined.origin == USER
+    return not step.pipeline and not is_users and any(each.pipeline for each in around)
+
+
+def _may_draw(step: Any) -> bool:
+    footprint = Footprint({"step": step})
+    has_generator = any(is_generator(slot.read()) for slot in footprint.slots.values())
+    return has_generator or not footprint.is_whole or any(map(_DRAWS.search, (_name_of(step), *footprint.names)))
+
+
 def _steps_of(held: Held) -> Iterator[tuple[Any, PipelineStage]]:
     value = held.value
     if is_a(value, "torch.nn", "Sequential") or is_a(value, "torch.nn", "ModuleList"):
         value = list(attributes_of(value)["_modules"].values())
     if type(value) in (list, tuple) and 0 < len(value) <= _MAX_STEPS and all(map(_is_step, value)):
         names = tuple(map(_name_of, value))
+        is_deterministic = True
         for position, each in enumerate(value):
-            yield each, PipelineStage(names[position], names, position, definition_of(each))
+            is_deterministic = is_deterministic and not _may_draw(each)
+            yield each, PipelineStage(names[position], names, position, definition_of(each), is_deterministic)
     elif _is_step(value) and held.path.endswith(f".{held.attribute}") and not hasattr(type(value), "__getitem__"):
         yield value, PipelineStage(_name_of(value), (), 0, definition_of(value))
 
