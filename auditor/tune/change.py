@@ -48,10 +48,11 @@ class Change:
                 for edit in edits:
                     edit.save()
         except (Refusal, NotRewritable, OSError) as error:
-            if writes:
-                report.failure = f"the change was not written: {error}"
+            # An edit that fails its test is an answer. A file that cannot be written is a failure.
+            if writes and not isinstance(error, Refusal):
+                report.failure = f"the change could not be written: {error}"
             else:
-                report.messages.append(f"`--apply` would refuse the change: {error}.")
+                report.messages.append(f"{'Nothing was written' if writes else '`--apply` would refuse'}: {error}.")
             return ""
         rest = "" if editor.written == self.offered else " The other changes are yours to make."
         if edits and writes:

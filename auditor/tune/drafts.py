@@ -14,6 +14,7 @@ from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.system.paths import shown
 from loadaudit.auditor.tune.subject import Settings
 from loadaudit.auditor.verify.run import Run
+from loadaudit.rules.engine.rewrite import NotRewritable
 from loadaudit.rules.model.files import Files
 from loadaudit.rules.model.project import Options, Project
 from loadaudit.runtime.events.run import LoaderStarted
@@ -27,7 +28,7 @@ def require_unchanged(paths: Sequence[str], since: float) -> None:
     """`since` is by the wall clock. What was measured is the program as it was then."""
     for path in paths:
         if not os.path.exists(path) or os.stat(path).st_ctime > since:
-            raise Refusal(f"{shown(path)} has changed since the first run began")
+            raise NotRewritable(f"{shown(path)} has changed since the first run began")
 
 
 def require_no_new_finding(edits: Sequence[Fixed], paths: Sequence[str], settings: SettingsFinder) -> None:

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from loadaudit.auditor.errors import Refusal
 from loadaudit.auditor.system.paths import shown
+from loadaudit.rules.engine.rewrite import NotRewritable
 from loadaudit.rules.syntax.scope import Scope, end_of
 from loadaudit.rules.syntax.source import Source
 
@@ -26,9 +26,9 @@ class SourceFile:
         try:
             wrapper = MetadataWrapper(cst.parse_module(self.before))
         except (cst.ParserSyntaxError, SyntaxError, ValueError) as error:
-            raise Refusal(f"cannot edit {shown(self.path)}: {error}") from error
+            raise NotRewritable(f"libcst cannot parse {shown(self.path)}") from error
         if wrapper.module.bytes != self.before:
-            raise Refusal(f"cannot edit {shown(self.path)} without changing other bytes of it")
+            raise NotRewritable(f"libcst would change other bytes of {shown(self.path)}")
         self._module, self._positions = wrapper.module, wrapper.resolve(PositionProvider)
         self._edits: dict[cst.CSTNode, list[Callable[[Any], cst.CSTNode]]] = defaultdict(list)
 
@@ -86,7 +86,7 @@ class SourceFile:
         for node, position in self._positions.items():
             if isinstance(node, kind) and (position.end.line, position.end.column) == (line, column):
                 return node
-        raise Refusal(f"cannot edit {shown(self.path)}: libcst reads line {line} in another way than Python does")
+        raise NotRewritable(f"libcst reads {shown(self.path)}:{line} in another way than Python does")
 
 
 def _in_place_of(old: cst.BaseExpression, text: str) -> cst.BaseExpression:

@@ -77,16 +77,16 @@ def _find(loader: LoaderRecord) -> Crossings:
 class _Finder:
     def __init__(self, loader: LoaderRecord, program: Program) -> None:
         borders = loader.of(Border)
-        self._pieces = {_state_of(piece): piece for border in borders for piece in border.pieces}
+        self._pieces = [(_state_of(piece), piece) for border in borders for piece in border.pieces]
         self._changes = loader.of(PiecesChanged)
         self._is_stream, self._is_resumable = loader.facts.is_stream, loader.is_resumable
         starts = dict.fromkeys(tuple(map(line_of, each.stack)) for each in loader.of(LoopEntered))
         inside = {line_of(function) for border in borders for function in border.functions}
         self._timeline = Timeline(program, starts, inside, map(line_of, users_of(loader.made)))
-        self._accesses = Accesses(program, list(self._pieces))
+        self._accesses = Accesses(program, list(dict.fromkeys(state for state, _ in self._pieces)))
 
     def crossings(self) -> Iterator[Crossing]:
-        for state, piece in self._pieces.items():
+        for state, piece in self._pieces:
             writes = [each for each in self._accesses.writes if each.state == state]
             own = [each for each in writes if self._timeline.is_loading(each.spot)]
             yield from self._coming_in(piece, writes)
@@ -100,7 +100,7 @@ class _Finder:
 
     def first_assignments(self) -> dict[str, str]:
         found = {}
-        for state, piece in self._pieces.items():
+        for state, piece in self._pieces:
             if piece.holds in ("generator", "handle") and (line := self._accesses.first_assignment(state)):
                 found[piece.path] = f"{shown(line.path)}:{line.line}"
         return found

@@ -17,7 +17,7 @@ from ..session import Session
 from ..state.attributes import summary_of
 from ..state.footprint import Footprint, Slot
 from ..state.generators import state_digest
-from ..state.pieces import kind_of, pieces_of
+from ..state.pieces import kind_of, named_keys, pieces_of
 
 _WATCHED_EPOCHS = 3
 _WATCHED_FETCHES = frozenset({1, 2, 3, 4, 16, 17, 64, 65})
@@ -35,6 +35,8 @@ class _Watch:
     changed: PiecesChanged = field(default_factory=lambda: PiecesChanged([], [], [], []))
     slots: list[Slot] = field(default_factory=list)
     """Held only during an epoch."""
+    words: set[str] = field(default_factory=set)
+    """That the code spells out."""
     last: Summaries = field(default_factory=dict)
     steps: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
     """By how much each fetch has moved each number."""
@@ -58,11 +60,12 @@ class BorderWatch:
             return
         self._session.log.write(LoopEntered(users_of(tuple(outward(frame)))))
         fetching = _footprint_of(loader)
-        sampling = Footprint({"sampler": loader.sampler, "batch_sampler": loader.batch_sampler})
+        sampling = Footprint({"sampler": loader.sampler, "batch_sampler": loader.batch_sampler}, loader.dataset)
         if reader.data_loader not in self._watches:
             self._describe(loader, fetching, sampling)
         watch = self._watches.setdefault(reader.data_loader, _Watch())
         watch.slots = [*fetching.slots.values(), *sampling.slots.values()]
+        watch.words = fetching.words | sampling.words
         self._look(watch, watch.changed.between_epochs)
         self._generator_states, self._handle_ids = _generator_states(fetching), set(_handles(fetching).values())
         if self._generator_states and loader.worker_init_fn and not loader.num_workers and reader.iteration == 1:
@@ -93,7 +96,7 @@ class BorderWatch:
     def reading_starts(self, reading: Reading) -> None:
         if reading.reader.worker == 0 and reading.reader.epoch == 1:
             own = _footprint_of(reading)
-            self._watches[reading.reader.data_loader] = _Watch(slots=list(own.slots.values()))
+            self._watches[reading.reader.data_loader] = _Watch(slots=list(own.slots.values()), words=own.words)
             self._inherited = Inherited(self._copied_generators(own), [])
 
     def fetch_starts(self, reading: Reading) -> None:
@@ -128,14 +131,14 @@ class BorderWatch:
         reader = self._session.reader
         for key, watch in self._watches.items():
             if key == reader.data_loader and watch.slots and not reader.workers:
-                watch.last = _summaries(watch.slots)
+                watch.last = _summaries(watch)
             elif watch.slots and key != reader.data_loader:
                 watch.last = {}
             watch.slots = []
 
     def _look(self, watch: _Watch, changed: list[str]) -> None:
         """Adds to `changed` what differs from the last look."""
-        before, watch.last = watch.last, _summaries(watch.slots)
+        before, watch.last = watch.last, _summaries(watch)
         new = [path for path, now in watch.last.items() if before.get(path, now) != now and path not in changed]
         if new:
             changed += new
@@ -146,19 +149,21 @@ def _footprint_of(holder: Any) -> Footprint:
     return Footprint({"dataset": holder.dataset, "collate_fn": holder.collate_fn})
 
 
-def _summaries(slots: list[Slot]) -> Summaries:
-    found: Summaries = {}
-    for slot in slots:
-        value = slot.read()
-        if is_generator(value):
-            found[slot.path] = state_digest(value)
-        else:
-            found[slot.path] = value if type(value) is int else summary_of(value)
-    return found
+def _summaries(watch: _Watch) -> Summaries:
+    return {slot.path: _summary(slot.read(), watch.words) for slot in watch.slots}
+
+
+def _summary(value: Any, words: set[str]) -> object:
+    if is_generator(value):
+        return state_digest(value)
+    if keys := named_keys(value, words):
+        return [summary_of(dict.get(value, key)) for key in keys]
+    return value if type(value) is int else summary_of(value)
 
 
 def _generator_states(footprint: Footprint) -> Summaries:
-    return _summaries([slot for slot in footprint.slots.values() if is_generator(slot.read())])
+    values = {path: slot.read() for path, slot in footprint.slots.items()}
+    return {path: state_digest(value) for path, value in values.items() if is_generator(value)}
 
 
 def _handles(footprint: Footprint) -> dict[str, int]:

@@ -10,7 +10,16 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any, NamedTuple
 
 from ..inspection.bytecode import lines_of
@@ -20,6 +29,7 @@ from ..origins import OURS, STDLIB, USER, locate
 _IMPLICIT = frozenset({"__call__", "forward", "__getitem__", "__getitems__", "__iter__", "__next__", "__getattr__"})
 """Methods that run without being named."""
 _PLAIN = (str, bytes, bytearray, int, float, complex, type(None), CodeType)
+_NATIVE_METHODS = (MethodDescriptorType, WrapperDescriptorType, GetSetDescriptorType)
 _MAX_OBJECTS, _MAX_ITEMS, _MAX_DEPTH = 2000, 32, 12
 
 
@@ -42,7 +52,9 @@ class _Object(NamedTuple):
 
 
 class Footprint:
-    def __init__(self, roots: dict[str, object]) -> None:
+    def __init__(self, roots: dict[str, object], not_run: object = None) -> None:
+        """The code may hold the object `not_run` and use what it names of it, but does not index or iterate it."""
+        self._not_run = not_run
         self.slots: dict[str, Slot] = {}
         self.codes: set[CodeType] = set()
         self.words: set[str] = set(_IMPLICIT)
@@ -100,7 +112,10 @@ class Footprint:
         elif issubclass(kind, CONTAINERS):
             self._visit_items(path, value, depth, slot)
         if _has_members(value):
-            self._objects.append(_Object(path, value, depth, _members(value)))
+            members = _members(value)
+            for name in _IMPLICIT if value is self._not_run else ():
+                members.pop(name, None)
+            self._objects.append(_Object(path, value, depth, members))
 
     def _visit_items(self, path: str, container: Any, depth: int, slot: Slot | None) -> None:
         base: Any = next(each for each in CONTAINERS if issubclass(type(container), each))
@@ -183,7 +198,8 @@ def _members(value: Any) -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = {}
     for table in tables if is_class else [*tables, attributes_of(value)]:
         for name, member in table.items():
-            found.setdefault(name, []).append(member)
+            if type(member) not in _NATIVE_METHODS:
+                found.setdefault(name, []).append(member)
     return found
 
 

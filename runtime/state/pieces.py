@@ -39,7 +39,7 @@ def pieces_of(footprint: Footprint, of_sampler: bool, frame: FrameType | None) -
             classes=[] if seen_from else _class_names(slot.owner),
             seen_from=seen_from,
             aliases=aliases[path],
-            keys=_named_keys(value, footprint),
+            keys=named_keys(value, footprint.words),
             setters=setters,
             getters=getters,
         )
@@ -90,11 +90,12 @@ def _class_names(owner: Any) -> list[str]:
     return [each.__name__ for each in cls.__mro__[:-1]]
 
 
-def _named_keys(value: Any, footprint: Footprint) -> list[str]:
+def named_keys(value: Any, words: set[str]) -> list[str]:
+    """Where code spells out some keys of a dictionary, it is taken to read no other."""
     if not issubclass(type(value), dict):
         return []
     keys = itertools.islice(dict.keys(value), _MAX_KEYS)
-    return [key for key in keys if type(key) is str and key in footprint.words]
+    return [key for key in keys if type(key) is str and key in words]
 
 
 def _library_methods(slot: Slot, footprint: Footprint) -> tuple[list[str], list[str]]:

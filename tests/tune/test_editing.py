@@ -1,20 +1,30 @@
 """Where `--apply` writes a setting, and when it only names the place."""
 
-import textwrap
-
 import pytest
 
 from loadaudit.auditor.tune.editing import Editor
+from loadaudit.rules.engine.rewrite import NotRewritable
+from loadaudit.rules.model.model import Model
+from loadaudit.rules.model.project import Options, Project
+from loadaudit.rules.tuning.program import Program
 from loadaudit.runtime.origins import LIBRARY, USER, Frame
 
 WORKERS, KEPT = {"num_workers": 6}, {"persistent_workers": True}
+IMPORT = "\nfrom torch.utils.data import DataLoader\n"
+HELPER = "def make(d):\n    return DataLoader(d, num_workers=1)\n"
 
 
-def edit(work, source, frames, settings):
-    path = str(work.write("train.py", source))
-    editor = Editor(tuple(Frame(path, line, function, USER) for line, function in frames), [])
-    editor.apply(settings)
-    return editor.files[path].after(), editor.changes
+def editor_for(made, is_factory=False):
+    paths = [each.path for each in made]
+    return Editor(Program(Model(Project(), Options()), paths, paths), tuple(made), paths, is_factory)
+
+
+def edit(work, source, frames, settings, is_factory=False):
+    """The import is put first, and taken off again."""
+    path = work.write("train.py", (IMPORT + source).encode())
+    editor = editor_for([Frame(str(path), line + 2, function, USER) for line, function in frames], is_factory)
+    edits = editor.apply(settings)
+    return (edits[0].after if edits else path.read_bytes()).decode().removeprefix(IMPORT), editor.changes
 
 
 @pytest.mark.parametrize(
@@ -77,31 +87,125 @@ def edit(work, source, frames, settings):
             WORKERS,
             'both = dict(num_workers=1)\nDataLoader(a, **{**both, "num_workers": 6})\nDataLoader(b, **both)\n',
         ),
+        (
+            "both = dict(num_workers=0)\nDataLoader(a, **both)\n",
+            [(2, "<module>")],
+            WORKERS | KEPT,
+            'both = dict(num_workers=0)\nDataLoader(a, **{**both, "num_workers": 6, "persistent_workers": True})\n',
+        ),
+        (
+            "N = 0\nDataLoader(d, num_workers=N)\nprint(N)\n",
+            [(2, "<module>")],
+            WORKERS | KEPT,
+            "N = 0\nDataLoader(d, num_workers=6, persistent_workers=True)\nprint(N)\n",
+        ),
+        (
+            "Batches = DataLoader\nlog(ModelLoader(p), Batches(d))\n",
+            [(2, "<module>")],
+            WORKERS,
+            "Batches = DataLoader\nlog(ModelLoader(p), Batches(d, num_workers=6))\n",
+        ),
+        (
+            "def make(d, jobs):\n    d.parts = jobs\n    return DataLoader(d, num_workers=jobs)\nmake(a, 1)\n",
+            [(3, "make"), (4, "<module>")],
+            WORKERS,
+            "def make(d, jobs):\n    d.parts = jobs\n    return DataLoader(d, num_workers=6)\nmake(a, 1)\n",
+        ),
+        (
+            "for epoch in range(9):\n    DataLoader(d)\n",
+            [(2, "<module>")],
+            WORKERS,
+            "for epoch in range(9):\n    DataLoader(d, num_workers=6)\n",
+        ),
     ],
 )
 def test_the_setting_goes_to_the_call_that_decides_it_and_to_no_other_loader(work, before, frames, settings, after):
-    assert edit(work, before, frames, settings)[0].decode() == after
+    assert edit(work, before, frames, settings)[0] == after
 
 
 @pytest.mark.parametrize(
     ("source", "said"),
     [
-        ("parser.add_argument('-j', '--jobs', type=int)\nDataLoader(d, num_workers=args.jobs)\n", "run with --jobs 6"),
+        (
+            "p = parser(); p.add_argument('--jobs'); args = p.parse()\nDataLoader(d, num_workers=args.jobs)\n",
+            "run with --jobs 6",
+        ),
         ("jobs = config['data']['jobs']\nDataLoader(d, num_workers=jobs)\n", "set `config['data']['jobs']` to 6"),
         ("options = load()\nDataLoader(d, **options)\n", "set num_workers to 6 in `options`"),
+        ("o = {'shuffle': True}; o.update(load())\nDataLoader(d, **o)\n", "set num_workers to 6 in `o`"),
+        ("pass\nloaders = {part: DataLoader(sets[part]) for part in sets}\n", "pass num_workers=6 at train.py:4, for"),
+        ("for part in sets:\n    loaders[part] = DataLoader(sets[part])\n", "pass num_workers=6 at train.py:4, for"),
     ],
 )
-def test_a_flag_or_a_configuration_is_named_and_not_hard_coded(work, source, said):
+def test_what_no_edit_can_decide_for_this_loader_alone_is_named_and_left(work, source, said):
     after, changes = edit(work, source, [(2, "<module>")], WORKERS)
-    assert after.decode() == textwrap.dedent(source) and changes[0].startswith(said)
+    assert after == source and changes[0].startswith(said)
+
+
+def test_options_that_a_helper_takes_from_a_configuration_are_not_passed_twice(work):
+    source = "def make(d, **options):\n    return DataLoader(d, **options)\nmake(a, **load()['loader'])\n"
+    after, changes = edit(work, source, [(2, "make"), (3, "<module>")], WORKERS)
+    assert after == source and changes == ["set num_workers to 6 in `load()['loader']`, which train.py:5 passes on"]
+
+
+def test_a_helper_that_another_script_uses_keeps_that_scripts_settings(work):
+    common = work.write("common.py", IMPORT + HELPER)
+    work.write("evaluate.py", "from common import make\nmake(stream)\n")
+    train = work.write("train.py", "import common\ncommon.make(rows)\n")
+    edits = editor_for([Frame(str(common), 3, "make", USER), Frame(str(train), 2, "<module>", USER)]).apply(WORKERS)
+    after = {each.path: each.after.decode() for each in edits}
+    assert after[str(train)].endswith("common.make(rows, num_workers=6)\n")
+    assert after[str(common)].endswith(
+        "def make(d, num_workers=1):\n    return DataLoader(d, num_workers=num_workers)\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "frames", "other", "is_edited"),
+    [
+        ("loader = DataLoader(d)\n", [(1, "<module>")], "from train import loader\n", False),
+        ("if __name__ == '__main__':\n    DataLoader(d)\n", [(2, "<module>")], "import train\n", True),
+        ("class Data:\n    def batches(self):\n        return DataLoader(d)\n", [(3, "batches")], "pass\n", True),
+        (
+            "class Data:\n    def batches(self):\n        return DataLoader(d)\n",
+            [(3, "batches")],
+            "from train import Data\nfit(Data())\n",
+            False,
+        ),
+    ],
+)
+def test_a_call_that_another_script_reaches_is_not_edited(work, source, frames, other, is_edited):
+    work.write("other.py", other)
+    after, changes = edit(work, source, frames, WORKERS)
+    assert (after != source) is is_edited and (is_edited or changes[0].endswith("other.py reaches the same call"))
+
+
+@pytest.mark.parametrize(("call", "default"), [("make()", 6), ("make(split='val')", 1)])
+def test_a_factorys_default_changes_only_where_every_caller_wants_the_tuned_loader(work, call, default):
+    work.write("other.py", f"from train import make\n{call}\n")
+    source = "def make(split='train', jobs={}):\n    return DataLoader(d, num_workers=jobs)\n"
+    assert edit(work, source.format(1), [(2, "make")], WORKERS, is_factory=True)[0] == source.format(default)
 
 
 def test_a_loader_that_a_library_makes_is_named_by_its_option():
-    editor = Editor((Frame("/env/site-packages/transformers/trainer.py", 9, "_get_dataloader", LIBRARY),), [])
-    editor.apply(WORKERS)
-    assert editor.changes == ["set dataloader_num_workers=6 in the TrainingArguments"] and not editor.files
+    editor = editor_for([Frame("/env/site-packages/transformers/trainer.py", 9, "_get_dataloader", LIBRARY)])
+    assert not editor.apply(WORKERS) and editor.changes == ["set dataloader_num_workers=6 in the TrainingArguments"]
 
 
-def test_the_files_own_bytes_stay(work):
-    before = b"\xef\xbb\xbf# caf\xc3\xa9\r\nDataLoader(\r\n\td,\r\n)\r\n"
-    assert edit(work, before, [(2, "<module>")], WORKERS)[0] == before.replace(b"d,\r\n", b"d,\r\n\tnum_workers=6,\r\n")
+@pytest.mark.parametrize(
+    ("start", "word"), [(b"\xef\xbb\xbf# notes", b"caf\xc3\xa9"), (b"# coding: latin-1", b"caf\xe9")]
+)
+def test_the_files_own_bytes_stay(work, start, word):
+    before = (
+        start
+        + b"\r\nfrom torch.utils.data import DataLoader\r\nDataLoader(\r\n\td,\r\n\tName('%s'), num_workers=0)\r\n"
+    )
+    path = work.write("train.py", before % word)
+    (edited,) = editor_for([Frame(str(path), 3, "<module>", USER)]).apply(WORKERS)
+    assert edited.after == (before % word).replace(b"=0", b"=6")
+
+
+def test_a_file_that_libcst_would_change_elsewhere_is_refused(work):
+    path = work.write("train.py", (IMPORT + "DataLoader(d)\ntry:\n    pass\nexcept OSError :\n    pass\n").encode())
+    with pytest.raises(NotRewritable, match="other bytes"):
+        editor_for([Frame(str(path), 3, "<module>", USER)]).apply(WORKERS)

@@ -6,20 +6,30 @@ import pytest
 
 from loadaudit.auditor.report.model import Timing, Wait
 from loadaudit.auditor.tune.search import Limits, Search
-from loadaudit.auditor.tune.trials import Measured, Trials
+from loadaudit.auditor.tune.stalls import stalls_in
+from loadaudit.auditor.tune.subject import Subject
+from loadaudit.auditor.tune.trials import Measured, OutOfTime, Trials
+from loadaudit.auditor.tune.tuning import Tuner
+from loadaudit.runtime.events.timing import Step
 from loadaudit.runtime.timing.speedup import Estimate
 
 
 class Simulated(Trials):
-    def __init__(self, step_ms_with, present):
-        super().__init__(None, None, 0)
-        self.step_ms_with = step_ms_with
-        self.baseline.runs.append(Estimate(step_ms_with(present), 0.01))
+    def __init__(self, subject, step_ms_with, stalls=None, runs_left=99):
+        super().__init__(None, subject, SimpleNamespace(deadline=0))
+        self.step_ms_with, self.stalls, self.runs_left = step_ms_with, stalls, runs_left
+        self.baseline.runs.append(Estimate(step_ms_with(subject.current), 0.01))
 
     def measure(self, settings, again=False):
         if all(each.settings != settings for each in self.tried):
-            self.tried.append(Measured(settings, [Estimate(self.step_ms_with(settings["num_workers"]), 0.01)]))
+            if not self.runs_left:
+                raise OutOfTime
+            self.runs_left -= 1
+            self.tried.append(Measured(settings, [Estimate(self.step_ms_with(self._subject.current | settings), 0.01)]))
         return next(each for each in self.tried if each.settings == settings)
+
+    def stalls_under(self, settings):
+        return self.stalls
 
 
 @pytest.mark.parametrize(
@@ -43,19 +53,58 @@ def test_loading_that_overlaps_the_step_needs_more_workers_than_the_speedup_show
     assert searched(timing, lambda workers: max(16 / max(workers, 1), 10), 0) == ([2], {"num_workers": 2})
 
 
-def searched(timing, step_ms_with, present, cpu_share=0):
-    """The numbers of workers that were tried, and the settings that won."""
+def steps_with_waits(waits):
+    return [Step(0.01 + wait, wait) for wait in waits]
+
+
+def test_a_stall_at_every_40th_batch_gets_a_queue_that_outlasts_it_though_the_first_run_missed_it():
+    stalls = stalls_in(steps_with_waits([0.25 * (place % 40 == 39) for place in range(175)]), workers=2)
+    assert stalls.period == 40 and stalls.step.value == pytest.approx(0.01 + 0.25 / 40)
+
+    def step_ms_with(settings):
+        return 10 + max(290 - 10 * settings["num_workers"] * settings["prefetch_factor"], 0) / 40
+
+    subject = simulated_subject(Timing(log_ms=10, replay_ms=10, speedup=1), 2)
+    search = Search(subject, Simulated(subject, step_ms_with, stalls), Limits(workers=32), oversubscribed=False)
+    search.run()
+    assert step_ms_with(subject.current | search.best().settings) == 10 and search.ceiling > 1.6
+
+
+@pytest.mark.parametrize("workers", [1, 4, 12])
+def test_the_one_wait_in_each_round_of_slow_workers_is_no_stall(workers):
+    assert stalls_in(steps_with_waits([0.2 * (place % workers == 0) for place in range(240)]), workers) is None
+
+
+@pytest.mark.parametrize("runs_left", [0, 1])
+def test_a_search_that_the_budget_ends_never_says_that_nothing_is_faster(runs_left):
+    subject = simulated_subject(Timing(log_ms=40, replay_ms=10, speedup=4), 1, cpu_share=0.3)
+    trials = Simulated(subject, lambda settings: 40, runs_left=runs_left)
+    search = Search(subject, trials, Limits(workers=32), oversubscribed=False)
+    tuning = Tuner(subject, trials, search, SimpleNamespace(batches=24)).run()
+    assert tuning.conclusion == "the search stopped since the budget ran out, so other settings may be faster"
+
+
+def simulated_subject(timing, present, cpu_share=0):
     subject = SimpleNamespace(
         summary=SimpleNamespace(timing=timing),
-        started=SimpleNamespace(loop=SimpleNamespace(epochs=1)),
-        record=SimpleNamespace(recording=SimpleNamespace(cores=2)),
+        record=SimpleNamespace(recording=SimpleNamespace(cores=2, timed=SimpleNamespace(consumers={1}))),
         current={"num_workers": present, "prefetch_factor": 2},
         length=1000,
+        batch_bytes=1,
         cpu_share=cpu_share,
         copy_share=0,
         uses_gpu=False,
+        repeats=False,
+        missing_guard=lambda: None,
     )
-    trials = Simulated(step_ms_with, present)
+    subject.moves = lambda changes: Subject.moves(subject, changes)
+    return subject
+
+
+def searched(timing, step_ms_with, present, cpu_share=0):
+    """The numbers of workers that were tried, and the settings that won."""
+    subject = simulated_subject(timing, present, cpu_share)
+    trials = Simulated(subject, lambda settings: step_ms_with(settings["num_workers"]))
     search = Search(subject, trials, Limits(workers=32), oversubscribed=False)
     search.run()
     return [each.settings["num_workers"] for each in trials.tried], search.best().settings
