@@ -105,6 +105,7 @@ class StackProfiler:
                 self.on_tick()
                 if ticks and (mode in _INTERVALS or session.is_fetch_measured):
                     misses = 0 if self._sample(ticks, seconds, now - first_due) else misses + 1
+                self._stages.variables.forget_ended()
             self._tick_cost += 0.1 * (min(time.thread_time() - began, _LONGEST_TICK) - self._tick_cost)
             if now - flushed > _FLUSH_EVERY:
                 flushed = now

@@ -16,6 +16,7 @@ from ..state.footprint import Footprint
 from ..tracing.tracer import address
 from .device_copies import is_copying_to_device
 from .devices import uses_gpu
+from .frame_variables import FrameVariables
 
 READING, DECODING, COLLATING = (PipelineStage(name) for name in ("reading", "decoding", "collating"))
 SENDING, PINNING = PipelineStage("sending between processes"), PipelineStage("pinning")
@@ -47,6 +48,7 @@ class Stages:
         self._steps: dict[int, PipelineStage] = {}
         self._functions: dict[int, PipelineStage] = {}
         self._explored: set[int] = set()
+        self.variables = FrameVariables()
 
     def stages_of(self, frames: Sequence[FrameType]) -> tuple[Nesting, Nesting]:
         """If the thread waits, and if it works. `frames` are outermost first."""
@@ -76,7 +78,7 @@ class Stages:
     def _explore(self, frames: Sequence[FrameType]) -> None:
         fetch = next((each for each in frames if _is_fetch(each)), None)
         for frame in [fetch] if fetch else frames[:2]:
-            own = frame.f_locals
+            own = self.variables.of(frame)
             if (key := address(own["self"].dataset) if fetch else address(frame.f_code)) not in self._explored:
                 self._explored.add(key)
                 roots = {"dataset": own["self"].dataset, "collate_fn": own["self"].collate_fn} if fetch else dict(own)
@@ -92,7 +94,7 @@ class Stages:
     def _step_in(self, frame: FrameType) -> PipelineStage | None:
         """The step that the frame calls now, or else the one that it is the code of."""
         code, names = frame.f_code, _names_on_line(frame)
-        variables = frame.f_locals if self._steps else {}
+        variables = self.variables.of(frame) if self._steps else {}
         called = (variables.get(name) for name in names if name != "self")
         own = variables.get("self") if code.co_name in ("__call__", "forward", "_call_impl") else None
         steps = (self._steps.get(address(each)) for each in (*called, own))
