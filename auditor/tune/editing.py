@@ -17,7 +17,7 @@ from loadaudit.rules.model.values import Expression
 from loadaudit.rules.syntax.notebook import is_notebook
 from loadaudit.rules.syntax.scope import Binding, Scope, operands
 from loadaudit.rules.tuning import settings as sources
-from loadaudit.rules.tuning.calls import Link, links_of
+from loadaudit.rules.tuning.calls import Link, as_called, links_of
 from loadaudit.rules.tuning.program import Program
 from loadaudit.runtime.origins import USER, Frame, Stack, installed_package, users_of
 
@@ -78,11 +78,12 @@ class Editor:
         if any(each.node is UNSEEN for each in found):
             return self._set_behind_spread(depth, keyword, name, value)
         given = found[0] if found else None
-        if given and (parameter := _parameter(link, given)) and self._is_decided_by_caller(parameter, given):
+        if given and (parameter := _parameter(link, given)) and self._is_decided_by_caller(depth, parameter, given):
             return self._set_parameter(depth, parameter, name, value)
         for each in found:
-            if not sources.is_codes_own_choice(self._model, each):
-                raise _LeftToTheUser(self._name_source(each, place, value))
+            if not self._is_own_choice(depth, each):
+                source = as_called(self._program, self._links[depth:], each)
+                raise _LeftToTheUser(self._name_source(source, place, value))
         if why := self._sharing.why_it_repeats(depth):
             raise _LeftToTheUser(f"pass {keyword}={value} at {place}, for this loader alone: {why}")
         if why := self._sharing.why_shared(depth):
@@ -100,13 +101,17 @@ class Editor:
         if given and given.node in operands(link.node):
             file.set_argument(link.node, keyword, text, given.node)
         elif spreads:
-            file.set_in_spread(link.node, spreads[-1], keyword, text)
+            holders = [each for each in spreads if sources.may_hold(self._model, link.scope, each, keyword)]
+            file.set_in_spread(link.node, (holders or spreads)[-1], keyword, text)
         else:
             file.set_argument(link.node, keyword, text, None)
 
-    def _is_decided_by_caller(self, parameter: Binding, given: Expression) -> bool:
+    def _is_decided_by_caller(self, depth: int, parameter: Binding, given: Expression) -> bool:
         """A number that the helper also uses for something else is not changed for the loader's sake."""
-        return sources.count_reads(parameter) == 1 or not sources.is_codes_own_choice(self._model, given)
+        return sources.count_reads(parameter) == 1 or not self._is_own_choice(depth, given)
+
+    def _is_own_choice(self, depth: int, given: Expression) -> bool:
+        return sources.is_codes_own_choice(self._model, as_called(self._program, self._links[depth:], given))
 
     def _set_parameter(self, depth: int, parameter: Binding, name: str, value: int | bool) -> str:
         function, keyword = parameter.scope, parameter.name
@@ -140,7 +145,7 @@ class Editor:
         counts = self._model.argument(link.call, "num_workers", _position_in_loader("num_workers"))
         if len(counts) != 1 or counts[0].node is UNSEEN or counts[0].frame.scope is not link.scope:
             return text
-        if sources.is_codes_own_choice(self._model, counts[0]):
+        if self._is_own_choice(0, counts[0]):
             return text
         count = ast.unparse(counts[0].node)
         if not isinstance(counts[0].node, (ast.Name, ast.Attribute, ast.Subscript, ast.Call)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -62,10 +62,11 @@ class SourceFile:
 
         def added(parameters: cst.Parameters) -> cst.Parameters:
             group = "params" if parameters.star_arg is cst.MaybeSentinel.DEFAULT else "kwonly_params"
-            return parameters.with_changes(**{group: [*getattr(parameters, group), parameter]})
+            return parameters.with_changes(**{group: _with_parameter(getattr(parameters, group), parameter, gap)})
 
         definitions = (each for each in self._positions if isinstance(each, cst.FunctionDef))
         own = next(each for each in definitions if self._positions[each].start.line == function.line)
+        gap = own.whitespace_before_params
         self._edits[own.params].append(added)
 
     def after(self) -> bytes:
@@ -87,6 +88,21 @@ class SourceFile:
             if isinstance(node, kind) and (position.end.line, position.end.column) == (line, column):
                 return node
         raise NotRewritable(f"libcst reads {shown(self.path)}:{line} in another way than Python does")
+
+
+def _with_parameter(
+    others: Sequence[cst.Param], new: cst.Param, gap: cst.BaseParenthesizableWhitespace
+) -> list[cst.Param]:
+    """Where the parameters start on a line of their own and end in a comma, the new one gets its own line too."""
+    comma = others[-1].comma if others else None
+    ending = comma.whitespace_after if isinstance(comma, cst.Comma) else None
+    if not (isinstance(gap, cst.ParenthesizedWhitespace) and isinstance(ending, cst.ParenthesizedWhitespace)):
+        return [*others, new]
+    # A comment stays on its own parameter's line.
+    before = cst.ParenthesizedWhitespace(ending.first_line, indent=gap.indent, last_line=gap.last_line)
+    after = ending.with_changes(first_line=cst.TrailingWhitespace())
+    last = others[-1].with_changes(comma=cst.Comma(whitespace_after=before))
+    return [*others[:-1], last, new.with_changes(comma=cst.Comma(whitespace_after=after))]
 
 
 def _in_place_of(old: cst.BaseExpression, text: str) -> cst.BaseExpression:

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from loadaudit.rules import knowledge
-from loadaudit.rules.model.callers import direct_callers
 from loadaudit.rules.model.classes import CONSTRUCTORS
 from loadaudit.rules.model.values import Package
 from loadaudit.rules.syntax.scope import Scope, constant, last_word, walk
@@ -60,7 +59,7 @@ class Accesses:
         """For a line that may write one of the states from outside its object."""
         names = "|".join(map(re.escape, self._by_name)) or "(?!)"
         changes = "|".join(sorted(_CHANGES))
-        return rf"\.(?<!self\.)({names})\b(\[[^\n]*\])?\s*([-+*/|&]?=(?!=)|\.({changes})\()|setattr\("
+        return rf"\.(?<!self\.)({names})\b(\[[^\n]*\])?\s*([-+*/|&]?=(?!=)|\.({changes})\()|setattr\(.*['\"]({names})\b"
 
     def reads(self, state: State) -> Iterator[Spot]:
         """Without those that are only part of a write."""
@@ -102,8 +101,12 @@ class Accesses:
         word, spot = last_word(call.func), Spot(scope, call)
         if word == "setattr" and call.args[1:] and not _is_being_built(scope, call.args[0]):
             name = constant(call.args[1])
-            for own in [name] if isinstance(name, str) else list(self._by_name):
-                yield from (Write(state, spot, True) for state in self._attribute(scope, call.args[0], own))
+            if isinstance(name, str):
+                states = list(self._attribute(scope, call.args[0], name))
+            else:  # With neither the name nor the object known, every helper for a model's layers would count.
+                every = (state for own in self._by_name.values() for state in own)
+                states = [each for each in every if self._program.is_one_of(scope, call.args[0], each.classes)]
+            yield from (Write(state, spot, True) for state in states)
         elif word in _CHANGE_THEIR_ARGUMENT and call.args:
             yield from self._changes(spot, call.args[0], [...], builds_on_it=word in ("next", "heappop"))
         elif isinstance(call.func, ast.Attribute) and (word in _CHANGES or re.fullmatch("[a-z][a-z_]*_", word)):
@@ -148,7 +151,7 @@ class Accesses:
         return list(dict.fromkeys(found))
 
     def _passed_as(self, function: Scope, parameter: str, hops: int) -> Iterator[State]:
-        for frame in direct_callers(self._model, function):
+        for frame in self._program.runs_of(function):
             for given in self._model.passed(frame, parameter):
                 yield from self._held_by(given.frame.scope, given.node, hops)
 

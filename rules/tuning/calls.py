@@ -11,7 +11,7 @@ from typing import NamedTuple
 from loadaudit.rules.loading.loaders import loaders_at
 from loadaudit.rules.model.classes import CONSTRUCTORS
 from loadaudit.rules.model.usage import users
-from loadaudit.rules.model.values import Call, Function, Instance, Member, Parameter, Value
+from loadaudit.rules.model.values import Call, Expression
 from loadaudit.rules.syntax.scope import Scope, constant, end_of, last_word
 from loadaudit.rules.tuning.program import Line, Program, Spot
 
@@ -57,6 +57,15 @@ def _links_at(program: Program, scope: Scope, line: int, callee: Scope | None) -
     return list(found.values())
 
 
+def as_called(program: Program, links: Sequence[Link], given: Expression) -> Expression:
+    """An expression in the scope of the first link, with its parameters bound by the links after it."""
+    model = program.model
+    frame = model.frame(links[-1].scope)
+    for link in reversed(links[1:]):
+        frame = next((each for each in model.callees(link.node, frame) if each.scope is link.callee), frame)
+    return given._replace(frame=frame) if given.frame.scope is frame.scope else given
+
+
 def _scopes_run_by(program: Program, call: Call) -> list[Scope]:
     return [frame.scope for frame in program.model.frames_of(call)]
 
@@ -84,19 +93,12 @@ def uses_of(program: Program, function: Scope) -> Iterator[Spot]:
     named = function.parent if function.name in CONSTRUCTORS and function.parent else function
     places = [Spot(scope, node) for scope, words in users(model, named) for node in _spelled(scope, words)]
     for spot in dict.fromkeys([*places, *program.mentions(named.name)]):
-        if any(_may_be(each, named) for each in model.values(spot.node, model.frame(spot.scope))):
+        if program.may_name(spot, named):
             yield spot
 
 
 def _spelled(scope: Scope, words: set[str]) -> list[ast.expr]:
     return [each for each in scope.find(ast.Name, ast.Attribute) if last_word(each) in words]
-
-
-def _may_be(value: Value, definition: Scope) -> bool:
-    if isinstance(value, Function):
-        return value.scope is definition
-    is_unknown_method = isinstance(value, Member) and isinstance(value.owner, (Parameter, Member, Call, Instance))
-    return value is definition or (is_unknown_method and definition.is_method)
 
 
 def scripts_that_share(program: Program, scope: Scope, line: int, ran: Sequence[str]) -> Iterator[str]:

@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from loadaudit.rules.model.callers import origins
+from loadaudit.rules.model.classes import CONSTRUCTORS
 from loadaudit.rules.model.model import Model
-from loadaudit.rules.model.values import Call, Instance, Package, Value, constant_of
+from loadaudit.rules.model.values import Call, Frame, Function, Instance, Member, Package, Value, constant_of
 from loadaudit.rules.syntax.limits import NotAnalysable
 from loadaudit.rules.syntax.scope import Scope, last_word
 
@@ -70,12 +71,39 @@ class Program:
                 found += [Spot(scope, node) for node in nodes if last_word(node) in words]
         return self._mentions[word]
 
+    def may_name(self, spot: Spot, definition: Scope) -> bool:
+        """Whether a mention of a function's or a class's name may mean that one."""
+        for value in self.model.values(spot.node, self.model.frame(spot.scope)):
+            if value is definition or (isinstance(value, Function) and value.scope is definition):
+                return True
+            is_unresolved_import = isinstance(value, str) and value.endswith(f".{definition.name}")
+            if is_unresolved_import or (isinstance(value, Member) and definition.is_method):
+                return True
+        return False
+
+    def is_one_of(self, scope: Scope, node: ast.expr, classes: Collection[str]) -> bool:
+        """Whether the model shows that the expression can be an object of one of the classes."""
+        values = self.model.values(node, self.model.frame(scope))
+        return any(isinstance(each, Instance) and each.cls.name in classes for each in values)
+
     def may_be_one_of(self, scope: Scope, node: ast.expr, classes: Collection[str]) -> bool:
         """False only where the model shows that the expression is an object of another class."""
         if scope.is_receiver(node) and scope.owner:
             return scope.owner.name in classes
         values = origins(self.model, self.model.values(node, self.model.frame(scope)))
-        return not values or any(_may_be_one_of(value, classes) for value in values)
+        # A default of None says nothing about what unseen callers pass.
+        objects = [each for each in values if constant_of(each) is ...]
+        return not objects or any(_may_be_one_of(each, classes) for each in objects)
+
+    def runs_of(self, function: Scope) -> Iterator[Frame]:
+        """One frame of the function for each call that names it, or for a constructor its class."""
+        named = function.parent if function.name in CONSTRUCTORS and function.parent else function
+        for scope, node in self.mentions(named.name):
+            call = scope.parents.get(node)
+            if isinstance(call, ast.Call) and call.func is node:
+                yield from (
+                    each for each in self.model.callees(call, self.model.frame(scope)) if each.scope is function
+                )
 
 
 def _may_be_one_of(value: Value, classes: Collection[str]) -> bool:
@@ -88,4 +116,4 @@ def _may_be_one_of(value: Value, classes: Collection[str]) -> bool:
         word = value.callee.rpartition(".")[2]
         is_class = word[:1].isupper()
         return word in classes or not is_class
-    return not isinstance(value, (Package, str)) and constant_of(value) is ...
+    return not isinstance(value, (Package, str))

@@ -18,7 +18,7 @@ _FORMULAS = {"min", "max", "int", "len"}
 
 def is_codes_own_choice(model: Model, given: Expression) -> bool:
     """Whether it is a constant, or a formula of the number of cores, and so no flag or configuration."""
-    values = origins(model, model.values(given.node, given.frame))
+    values = model.values(given.node, given.frame)
     return bool(values) and all(_is_own_choice(model, each) for each in values)
 
 
@@ -31,6 +31,11 @@ def _is_own_choice(model: Model, value: Value) -> bool:
         sides = value.node.left, value.node.right
         return all(is_codes_own_choice(model, Expression(each, value.frame)) for each in sides)
     return isinstance(value, Call) and last_word(value.node.func) in _CORE_COUNTS
+
+
+def may_hold(model: Model, scope: Scope, mapping: ast.expr, key: str) -> bool:
+    frame = model.frame(scope)
+    return any(model.entry(each, key, frame) for each in model.values(mapping, frame))
 
 
 def only_binding(scope: Scope, node: ast.expr) -> Binding | None:

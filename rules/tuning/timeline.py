@@ -17,7 +17,8 @@ _PLAIN_DECORATORS = {"staticmethod", "classmethod", "property", "setter", "no_gr
 # Methods that trainers call by these names, with no line of the user's to show it.
 _BEFORE_TRAINING = ("setup", "prepare_data", "load_state_dict", "on_load_checkpoint", "_dataloader")
 _AT_AN_EPOCHS_EDGE = ("set_epoch", "_epoch_start", "_epoch_begin", "_epoch_end")
-_AT_ANY_STEP = ("state_dict", "__call__", "forward")
+_AT_ANY_STEP = ("state_dict",)
+_IMPLICIT = ("__call__", "forward")
 
 
 class When(enum.IntEnum):
@@ -90,20 +91,32 @@ class Timeline:
             return When.BEFORE
         if function not in self._when_called:
             self._when_called[function] = When.BEFORE  # A recursive call adds nothing.
-            uses = self._uses_of(function)
-            times = [self._when_used(function, spot) for spot in uses if spot.scope is not function]
-            self._when_called[function] = max([*times, self._by_a_library(function, bool(uses))])
+            self._when_called[function] = self._find_when_called(function)
         return self._when_called[function]
 
+    def _find_when_called(self, function: Scope) -> When:
+        if function.name in _IMPLICIT and function not in self.inside and function not in self._have_run:
+            return When.WITHIN_AN_EPOCH
+        uses = self._uses_of(function)
+        found = self._by_a_library(function, bool(uses))
+        for spot in uses:
+            if found < When.WITHIN_AN_EPOCH and spot.scope is not function:
+                found = max(found, self._when_used(function, spot))
+        return found
+
     def _uses_of(self, function: Scope) -> list[Spot]:
-        cls = function.parent if function.is_method else None
+        program, cls = self._program, function.parent if function.is_method else None
         if cls is None:
-            return self._program.mentions(function.name)
+            return [each for each in program.mentions(function.name) if program.may_name(each, function)]
         if function.name in CONSTRUCTORS:
-            return [each for each in self._program.mentions(cls.name) if _is_called(each)]
-        model = self._program.model
-        relatives = {each.name for heir in family(model, cls) for each in model.own_ancestors(heir)}
-        return self.calls_of(function.name, relatives)
+            return [each for each in program.mentions(cls.name) if _is_called(each) and program.may_name(each, cls)]
+        if function.name in _IMPLICIT or function.name.endswith("__"):
+            return []
+        relatives = {each.name for heir in family(program.model, cls) for each in program.model.own_ancestors(heir)}
+        is_setter = "setter" in map(last_word, function.decorators)
+        return [
+            each for each in self.calls_of(function.name, relatives) if (each.node in each.scope.stores) == is_setter
+        ]
 
     def _when_used(self, function: Scope, spot: Spot) -> When:
         is_property = any(last_word(each) in ("property", "setter") for each in function.decorators)

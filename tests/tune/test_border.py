@@ -51,6 +51,10 @@ CASES = {
         },
         set(),
     ),
+    "a helper that sets any attribute of anything": (
+        LEVEL | {"top": "def put(layer, name):\n    setattr(layer, name, 1)", "each_step": "put(loader.sampler, 'x')"},
+        set(),
+    ),
     "a dictionary under another name": (
         {
             "top": "def load():\n    return eval('dict(mosaic=1, best=0)')\nconfig = load()",

@@ -112,6 +112,19 @@ def edit(work, source, frames, settings, is_factory=False):
             "def make(d, jobs):\n    d.parts = jobs\n    return DataLoader(d, num_workers=6)\nmake(a, 1)\n",
         ),
         (
+            "def make(\n    d,  # rows\n):\n    return DataLoader(d)\nmake(a)\nmake(b)\n",
+            [(4, "make"), (5, "<module>")],
+            WORKERS,
+            "def make(\n    d,  # rows\n    num_workers=0,\n):\n    return DataLoader(d, num_workers=num_workers)\n"
+            "make(a, num_workers=6)\nmake(b)\n",
+        ),
+        (
+            "def make(d, jobs=1):\n    d.parts = jobs\n    return DataLoader(d, num_workers=jobs)\nmake(a, args.j)\n",
+            [(3, "make"), (4, "<module>")],
+            WORKERS,
+            "def make(d, jobs=1):\n    d.parts = jobs\n    return DataLoader(d, num_workers=jobs)\nmake(a, args.j)\n",
+        ),
+        (
             "for epoch in range(9):\n    DataLoader(d)\n",
             [(2, "<module>")],
             WORKERS,
