@@ -16,6 +16,8 @@ from loadaudit.auditor.verify.safety import Move, shards_dealt
 WORTH_IT = 1.05
 _NEAR_CEILING, _STILL_RISING = 0.93, 1.1
 _SPARE_DEPTH = 1.25
+_RARE = 5
+"""A wait that is so many times as long as nearly all others is a stall."""
 _MOST_WORKERS, _WAITING_WORKERS_PER_CORE = 64, 16
 
 
@@ -88,12 +90,15 @@ class Search:
 
     def run(self) -> None:
         """Settings that have been measured cost nothing, so it can be run again under tighter limits."""
-        own = self._hide_steady_waits() if self.ceiling > WORTH_IT else {}
-        if self._workers(own) and Move.FURTHER_AHEAD not in self.limits.barred:
+        wait = self._timing.wait_ms
+        # More workers would hide rare stalls too, by their longer queue, but at a far higher price.
+        own = self._hide_stalls({}) if wait and wait.max > _RARE * max(wait.p95, self._timing.replay_ms or 0) else {}
+        if self.ceiling > WORTH_IT:
+            own = self._hide_steady_waits(own)
+        if "prefetch_factor" not in own:
             self._hide_stalls(own)
 
-    def _hide_steady_waits(self) -> Settings:
-        own: Settings = {}
+    def _hide_steady_waits(self, own: Settings) -> Settings:
         starts_slowly = self._epoch_start > 0.03 * (self._subject.length or 0) * (self._timing.replay_ms or 0) > 0
         if starts_slowly and self._workers({}):
             own = self._try(own, persistent_workers=True)
@@ -109,17 +114,19 @@ class Search:
             own = self._try(own, pin_memory=True)
         return own
 
-    def _hide_stalls(self, own: Settings) -> None:
+    def _hide_stalls(self, own: Settings) -> Settings:
         """The queue must hold as many batches as the loop takes during the longest stall."""
-        stalls, workers = self._trials.stalls_under(own), self._workers(own)
+        workers, present = self._workers(own), self._subject.current["prefetch_factor"]
+        may_deepen = workers and Move.FURTHER_AHEAD not in self.limits.barred
+        stalls = self._trials.stalls_under(own) if may_deepen else None
         if stalls is None:
-            return
-        present = self._subject.current["prefetch_factor"]
+            return own
         needed = math.ceil(present + _SPARE_DEPTH * stalls.longest / workers)
-        factor = min(needed, _queued_batches(self._subject) // workers)
-        if factor > present:
-            gain = self._gain(own | {"prefetch_factor": factor})
-            self._hidden_by_queue = max(self._hidden_by_queue, gain)
+        deeper = own | {"prefetch_factor": min(needed, _queued_batches(self._subject) // workers)}
+        if deeper["prefetch_factor"] <= present or self._gain(deeper) <= WORTH_IT * self._gain(own):
+            return own
+        self._hidden_by_queue = max(self._hidden_by_queue, self._gain(deeper))
+        return deeper
 
     def _workers(self, settings: Settings) -> int:
         return (self._subject.current | settings)["num_workers"]
