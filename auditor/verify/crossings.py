@@ -108,7 +108,7 @@ class _Finder:
     def _changes_in_loading(self, piece: Piece) -> bool:
         """A sampler runs between the fetches."""
         if piece.of_sampler:
-            return any(piece.path in (*each.between_fetches, *each.between_epochs) for each in self._changes)
+            return any(piece.path in each.between_fetches for each in self._changes)
         return any(piece.path in each.in_fetches for each in self._changes)
 
     def _coming_in(self, piece: Piece, writes: list[Write]) -> Iterator[Crossing]:

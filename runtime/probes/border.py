@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import sys
+import weakref
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from .. import shared_flags
 from ..dry_run import forks
-from ..events.state import Border, Inherited, LoopEntered, PiecesChanged
+from ..events.state import Border, Inherited, LoopEntered, Piece, PiecesChanged
 from ..families.fetching import Reading
 from ..inspection.reach import is_generator
 from ..origins import USER, frame_at, outward, users_of
@@ -30,29 +32,36 @@ Summaries = dict[str, object]
 
 @dataclass
 class _Watch:
-    """One DataLoader, in one process."""
+    """The state of one epoch."""
 
-    changed: PiecesChanged = field(default_factory=lambda: PiecesChanged([], [], [], []))
-    slots: list[Slot] = field(default_factory=list)
-    """Held only during an epoch."""
-    words: set[str] = field(default_factory=set)
+    slots: list[Slot]
+    words: set[str]
     """That the code spells out."""
     last: Summaries = field(default_factory=dict)
     steps: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
     """By how much each fetch has moved each number."""
 
+    def look(self) -> list[str]:
+        """Returns the paths that differ from the last look."""
+        before, self.last = self.last, {slot.path: _summary(slot.read(), self.words) for slot in self.slots}
+        return [path for path, now in self.last.items() if before.get(path, now) != now]
+
 
 class BorderWatch:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._watches: dict[str, _Watch] = {}
+        self._at_last_start: dict[str, Summaries] = {}
         # A forked worker compares its own with these.
         self._generator_states: Summaries = {}
         self._handle_ids: set[int] = set()
-        self._inherited = Inherited([], [])
+        self.forked()
 
     def forked(self) -> None:
-        self._watches = {}
+        # A watch holds the dataset, and so must not outlive its reading.
+        self._watches: weakref.WeakKeyDictionary[Reading, _Watch] = weakref.WeakKeyDictionary()
+        self._awaiting_its_reading: _Watch | None = None
+        self._changed: dict[str, PiecesChanged] = defaultdict(lambda: PiecesChanged([], [], [], []))
+        self._inherited = Inherited([], [])
 
     def iteration_starts(self, loader: Any) -> None:
         reader, frame = self._session.reader, sys._getframe()
@@ -61,12 +70,14 @@ class BorderWatch:
         self._session.log.write(LoopEntered(users_of(tuple(outward(frame)))))
         fetching = _footprint_of(loader)
         sampling = Footprint({"sampler": loader.sampler, "batch_sampler": loader.batch_sampler}, loader.dataset)
-        if reader.data_loader not in self._watches:
+        if reader.data_loader not in self._at_last_start:
             self._describe(loader, fetching, sampling)
-        watch = self._watches.setdefault(reader.data_loader, _Watch())
-        watch.slots = [*fetching.slots.values(), *sampling.slots.values()]
-        watch.words = fetching.words | sampling.words
-        self._look(watch, watch.changed.between_epochs)
+        watch = _Watch([*fetching.slots.values(), *sampling.slots.values()], fetching.words | sampling.words)
+        watch.last = self._at_last_start.get(reader.data_loader, {})
+        self._note(self._changed[reader.data_loader].between_epochs, watch.look())
+        self._at_last_start[reader.data_loader] = watch.last
+        is_watched = not loader.num_workers and self._session.mode == shared_flags.CHECKING
+        self._awaiting_its_reading = watch if is_watched else None
         self._generator_states, self._handle_ids = _generator_states(fetching), set(_handles(fetching).values())
         if self._generator_states and loader.worker_init_fn and not loader.num_workers and reader.iteration == 1:
             start = functools.partial(self._start_as_a_worker, loader)
@@ -75,6 +86,9 @@ class BorderWatch:
     def _describe(self, loader: Any, fetching: Footprint, sampling: Footprint) -> None:
         frame = sys._getframe()
         pieces = [*pieces_of(fetching, False, frame), *pieces_of(sampling, True, frame)]
+        classes = [each.__name__ for each in type(loader).__mro__]
+        # The loop may also give the loader another `collate_fn`.
+        pieces.append(Piece("loader.collate_fn", "collate_fn", "value", False, classes, None, [], [], [], []))
         codes = fetching.codes | sampling.codes | Footprint({"worker_init_fn": loader.worker_init_fn}).codes
         functions = [frame_at(code.co_filename, code.co_firstlineno, code.co_name) for code in codes]
         own = sorted(each for each in functions if each.origin == USER)
@@ -94,63 +108,49 @@ class BorderWatch:
         return [path for path, state in _generator_states(own).items() if self._generator_states.get(path) == state]
 
     def reading_starts(self, reading: Reading) -> None:
+        watch, self._awaiting_its_reading = self._awaiting_its_reading, None
         if reading.reader.worker == 0 and reading.reader.epoch == 1:
             own = _footprint_of(reading)
-            self._watches[reading.reader.data_loader] = _Watch(slots=list(own.slots.values()), words=own.words)
+            watch = _Watch(list(own.slots.values()), own.words)
             self._inherited = Inherited(self._copied_generators(own), [])
+        if watch:
+            self._watches[reading] = watch
 
     def fetch_starts(self, reading: Reading) -> None:
-        if watch := self._watch_of(reading):
-            if reading.fetches - 1 not in _WATCHED_FETCHES:
-                watch.last = {}
-            self._look(watch, watch.changed.between_fetches)
+        if reading.fetches in _WATCHED_FETCHES and (watch := self._watches.get(reading)):
+            changed = watch.look()
+            if reading.fetches - 1 in _WATCHED_FETCHES:
+                self._note(self._changed[reading.reader.data_loader].between_fetches, changed)
+            elif reading.fetches == 1:  # A stream's `__iter__` has run since the last look.
+                self._note(self._changed[reading.reader.data_loader].in_fetches, changed)
 
     def fetch_ended(self, reading: Reading) -> None:
-        watch = self._watch_of(reading)
+        watch = self._watches.get(reading) if reading.fetches in _WATCHED_FETCHES else None
         if watch is None:
             return
-        before = watch.last
-        self._look(watch, watch.changed.in_fetches)
+        before, changed = watch.last, self._changed[reading.reader.data_loader]
+        self._note(changed.in_fetches, watch.look())
         for path, now in watch.last.items():
             if type(now) is int and type(earlier := before.get(path)) is int:
                 watch.steps[path].append(now - earlier)
-        if reading.fetches == _STEPS_OF_A_COUNTER and reading.reader.epoch == 1:
-            watch.changed.counters = [path for path, steps in watch.steps.items() if steps[0] and len({*steps}) == 1]
-            self._session.log.revise(watch.changed)
-        if reading.fetches == 1 and reading.reader.worker == 0 and reading.reader.epoch == 1:
+        if reading.fetches == _STEPS_OF_A_COUNTER:
+            self._note(
+                changed.counters, [path for path, steps in watch.steps.items() if steps[0] and len({*steps}) == 1]
+            )
+        if reading.fetches == 1 and reading.reader.worker == 0:
             handles = _handles(_footprint_of(reading))
             self._inherited.handles = [path for path, address in handles.items() if address in self._handle_ids]
             self._session.log.write(self._inherited)
 
-    def _watch_of(self, reading: Reading) -> _Watch | None:
-        watch = self._watches.get(reading.reader.data_loader)
-        return watch if watch and watch.slots and reading.fetches in _WATCHED_FETCHES else None
-
-    def epoch_ended(self) -> None:
-        """Lets go of every dataset. Without workers, the fetches have changed some of it since the last look."""
-        reader = self._session.reader
-        for key, watch in self._watches.items():
-            if key == reader.data_loader and watch.slots and not reader.workers:
-                watch.last = _summaries(watch)
-            elif watch.slots and key != reader.data_loader:
-                watch.last = {}
-            watch.slots = []
-
-    def _look(self, watch: _Watch, changed: list[str]) -> None:
-        """Adds to `changed` what differs from the last look."""
-        before, watch.last = watch.last, _summaries(watch)
-        new = [path for path, now in watch.last.items() if before.get(path, now) != now and path not in changed]
-        if new:
-            changed += new
-            self._session.log.revise(watch.changed)
+    def _note(self, known: list[str], paths: list[str]) -> None:
+        """`known` is one of the lists of the present DataLoader's event."""
+        if new := [path for path in paths if path not in known]:
+            known += new
+            self._session.log.revise(self._changed[self._session.reader.data_loader])
 
 
 def _footprint_of(holder: Any) -> Footprint:
     return Footprint({"dataset": holder.dataset, "collate_fn": holder.collate_fn})
-
-
-def _summaries(watch: _Watch) -> Summaries:
-    return {slot.path: _summary(slot.read(), watch.words) for slot in watch.slots}
 
 
 def _summary(value: Any, words: set[str]) -> object:

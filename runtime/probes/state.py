@@ -79,7 +79,6 @@ class State(Probe):
     def epoch_ended(self, complete: bool) -> None:
         self.flush()
         self._forget_reading()  # Lets go of the dataset.
-        self._border.epoch_ended()
 
     def fetch_starts(self, reading: Reading) -> None:
         self._border.fetch_starts(reading)

@@ -74,6 +74,7 @@ CASES = {
         },
         {INTO, KEPT},
     ),
+    "another collate_fn": ({"each_epoch": "if epoch == 20: loader.collate_fn = list  # here"}, {KEPT}),
     "a transform's attribute": (
         {
             "top": "class Noise:\n    scale = 1\n    def __call__(self, x): return x * self.scale\nnoise = Noise()",
