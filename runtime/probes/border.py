@@ -100,7 +100,7 @@ class BorderWatch:
         """In a throwaway fork: shows which generators `worker_init_fn` would seed."""
         try:
             forks.become_worker(loader, 0, 2)
-        except Exception:  # loadaudit: ignore[LA202] the program never runs it, and no event means that none is seeded
+        except Exception:  # The program itself never runs it. With no event, no generator counts as seeded.
             return
         self._session.log.write(Inherited(self._copied_generators(_footprint_of(loader)), []))
 

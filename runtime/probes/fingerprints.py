@@ -33,7 +33,7 @@ class Fingerprints(Probe):
         self._loader_generators: dict[str, Any] = {}
         imports = self.session.imports
         if not self.session.is_child:  # A script that sets no seed may split its data at random.
-            random.seed(0)  # loadaudit: ignore[LA103] this run is only compared with another
+            random.seed(0)
             imports.hook("numpy.random", lambda module: module.seed(0))
             imports.hook("torch", lambda torch: torch.default_generator.manual_seed(0))
         imports.hook("torch.utils.data.dataloader", self._hook)

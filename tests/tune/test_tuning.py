@@ -83,7 +83,8 @@ def test_the_ledger_must_say_the_same(work, parts, settings, rejection):
     assert isinstance(verdict, Accepted) if rejection is None else rejection in verdict.reason, verdict
 
 
-@pytest.mark.parametrize(("stream", "rejection"), [pytest.param(SERIES, None, marks=exhaustive), (MIXTURE, "mixture")])
+@exhaustive
+@pytest.mark.parametrize(("stream", "rejection"), [(SERIES, None), (MIXTURE, "mixture")])
 def test_any_order_accepts_another_order_and_no_other_mixture(work, stream, rejection):
     verdict = Tuned(work, script(stream=stream, epochs=1), any_order=True).vetting.verdict(THREE)
     assert verdict.agreement.is_reordered if rejection is None else rejection in verdict.reason, verdict

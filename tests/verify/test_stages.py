@@ -4,8 +4,13 @@ import sys
 
 import pytest
 
+from loadaudit.auditor.config.settings import SettingsFinder
+from loadaudit.auditor.report.model import Report
+from loadaudit.auditor.verify.runner import Runner
+from loadaudit.auditor.verify.stage_times import savings, stage_times
+from loadaudit.auditor.verify.supervisor import Watch
 from loadaudit.runtime.timing.frame_variables import FrameVariables
-from tests.verify.forked import verify_factory
+from tests.verify.forked import script_request, verify_factory
 
 LIBRARY = """
     import random, time
@@ -48,20 +53,24 @@ ROWS = """
             kit.{step}(),
         ])
         return torch.utils.data.DataLoader(rows, batch_size=4)
-    def step(batch):
-        pass
+    weight = torch.zeros(1, requires_grad=True)
+    for batch in make():
+        weight.sum().backward()
     """
 
 
-@pytest.mark.parametrize(("step", "can_be_cached"), [("SmoothKey", True), ("Policy", False)])
+@pytest.mark.parametrize(
+    ("step", "can_be_cached"), [("SmoothKey", True), pytest.param("Policy", False, marks=pytest.mark.exhaustive)]
+)
 def test_a_librarys_transform_includes_those_that_it_wraps(work, step, can_be_cached):
     work.write("site-packages/kit.py", LIBRARY)
     work.write("rows.py", ROWS.format(step=step))
-    (loader,) = verify_factory("rows.py:make", "rows.py:step", batches=20).report["loaders"]
-    first = loader["stages"][0]
-    assert (first["name"], first["path"], first["line"]) == (step, "rows.py", 14) and first["share"] > 0.5
-    if loader["timing"]["verdict"] == "input-bound":
-        assert (f"caching the result of {step}" in loader["next_step"]) is can_be_cached
+    request = script_request("rows.py", batches=30, audits_every_loader=False)
+    runner = Runner(request, Watch(30), SettingsFinder())
+    (record,) = runner.judge([runner.supervise(runner.plans.command()._replace(tasks=()))], Report()).loaders
+    first = stage_times(record)[0]
+    assert (first.name, first.path, first.line) == (step, "rows.py", 14) and first.share > 0.5
+    assert any(f"caching the result of {step}" in each.action for each in savings(record)) is can_be_cached
 
 
 def test_a_stream_that_batches_itself_is_timed_by_the_row(work):
