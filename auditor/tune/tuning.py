@@ -24,6 +24,7 @@ from loadaudit.auditor.verify.safety import Move, Obstacle
 from loadaudit.auditor.verify.situations import situation_of
 from loadaudit.auditor.verify.supervisor import Watch
 
+_FEWEST_BATCHES = 20
 _COMPARING_SHARE = 0.15
 """Of the budget, for the steps of a whole epoch. Where that is too little, the epoch is cut short."""
 
@@ -43,6 +44,10 @@ def tune(
         report.failure = report.failure or "the loader does not run to its end as it is; fix that first"
         return report, None
     first = report.loaders[0]
+    if not first.timing.log_ms and request.batches > _FEWEST_BATCHES:
+        # A short program has ended during the checks.
+        left = watch.deadline - time.monotonic()
+        return tune(replace(request, batches=_FEWEST_BATCHES), watch, settings, left, any_order)
     if not first.timing.log_ms:
         raise Refusal("the loader gave too few batches to time")
     subject = Subject.of(recording, first)
