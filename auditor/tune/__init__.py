@@ -1,1 +1,1 @@
-"""`loadaudit tune`: find faster loader settings, prove that the data stays the same, and write them."""
+"""`loadaudit tune`: find faster loader settings, compare the data that they give, and write them."""
