@@ -20,7 +20,7 @@ demo: .venv/installed
 	@echo
 	$(BIN)/loadaudit verify --resume -- $(BIN)/python examples/resume.py; test $$? -eq 1
 	@echo
-	$(BIN)/loadaudit tune examples/shards.py:make_loader --step examples/shards.py:train_step
+	$(BIN)/loadaudit tune --any-order examples/shards.py:make_loader --step examples/shards.py:train_step
 
 test: compiled
 	$(PYTEST) -m "not slow and not exhaustive"

@@ -71,6 +71,8 @@ class Plan(NamedTuple):
     tuned: tuple[tuple[str, int], ...] = ()
     """The user's lines that make the loader to tune, innermost first."""
     settings: dict[str, Any] | None = None
+    drafts: dict[str, str] | None = None
+    """Edited files to run in place of those on disk, as `serve_drafts` takes them."""
     trains: bool = True
     """False if an earlier run has shown that no training is to be waited for."""
     shows_samples: bool = False

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import notebooks
+from .drafts import serve_drafts
 from .drivers.command import Command
 from .drivers.command_scan import CommandScan
 from .drivers.factory import Factory
@@ -30,6 +31,8 @@ def start() -> None:
     isolation.install(session.imports.when_imported, session.on_audit)
     creations = Creations(session)
     plan = session.plan
+    if plan.drafts:
+        serve_drafts(plan.drafts)
     if plan.notebooks:
         notebooks.register(plan.notebooks)
         session.imports.hook("IPython.core.compilerop", notebooks.hook_kernel)

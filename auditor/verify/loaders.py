@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from loadaudit.auditor.report.model import Loader, Series, Usage
 from loadaudit.auditor.system.paths import shown
-from loadaudit.auditor.verify import safety
-from loadaudit.auditor.verify.advice import Situation, next_step
+from loadaudit.auditor.verify.advice import next_step
 from loadaudit.auditor.verify.hot_lines import hot_lines, spots_of
 from loadaudit.auditor.verify.places import place_name, users_first
 from loadaudit.auditor.verify.recording import LoaderRecord
 from loadaudit.auditor.verify.scans import scan_of
-from loadaudit.auditor.verify.stage_times import copy_share, stage_times
+from loadaudit.auditor.verify.situations import situation_of
+from loadaudit.auditor.verify.stage_times import stage_times
 from loadaudit.auditor.verify.timing import RankTiming, explain_gain, rounded
 from loadaudit.runtime.events.resources import ResourceSnapshot
 from loadaudit.runtime.events.run import LoaderStarted
@@ -73,19 +73,7 @@ def _summarise(loader: LoaderRecord) -> Loader:
         scan=scan_of(loader),
     )
     if recording.timed.ran_to_its_end and loader.leads and not recording.is_rehearsal:
-        situation = Situation(
-            facts,
-            recording.is_command,
-            recording.cores,
-            slowest.mean_of("log", "cpu"),
-            safety.before_more_workers(loader),
-            safety.before_persistent_workers(loader),
-            recording.replays,
-            recording.tune_command,
-            safety.shards_dealt(loader),
-            copy_share(loader),
-        )
-        summary.next_step = next_step(summary, situation)
+        summary.next_step = next_step(summary, situation_of(loader))
     return summary
 
 

@@ -202,7 +202,7 @@ def test_one_seed_for_every_sample(constant, count, fires):
 
 @pytest.mark.parametrize(("read", "changed", "fires"), [(1, 0, True), (0, 0, False), (1, 1, False)])
 def test_a_change_is_stale_only_if_workers_read_it_and_do_not_make_it_themselves(read, changed, fires):
-    used = by(worker(0), StateUsed(["dataset.level"] * read, ["dataset.level"] * changed, []))
+    used = by(worker(0), StateUsed(["dataset.level"] * read, ["dataset.level"] * changed))
     change = by(MAIN._replace(epoch=2), StateChanged(Attribute("dataset.level", (line(4),)), "0", "1"))
     assert fired(judged(a_run(2, persistent=True), used, change)) == ({"stale-worker-state"} if fires else set())
 
