@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from loadaudit.auditor.system.machine import available_memory
 from loadaudit.auditor.tune.subject import THREADS, Settings, Subject
 from loadaudit.auditor.tune.trials import Measured, Trials
 from loadaudit.auditor.verify.advice import workers_to_hide
-from loadaudit.auditor.verify.safety import shards_dealt
+from loadaudit.auditor.verify.safety import Move, shards_dealt
 
 WORTH_IT = 1.05
 _NEAR_CEILING, _STILL_RISING = 0.93, 1.1
+_SPARE_DEPTH = 1.25
+_RARE = 5
+"""A wait that is so many times as long as nearly all others is a stall."""
 _MOST_WORKERS, _WAITING_WORKERS_PER_CORE = 64, 16
 
 
@@ -23,7 +26,7 @@ class Limits:
     """They tighten when a setting turns out to change the data, or to leave workers idle."""
 
     workers: int
-    may_persist: bool = True
+    barred: set[Move] = field(default_factory=set)
 
 
 def limits_for(subject: Subject) -> Limits:
@@ -47,6 +50,8 @@ class Search:
     def __init__(self, subject: Subject, trials: Trials, limits: Limits, oversubscribed: bool) -> None:
         self._subject, self._trials, self.limits, self._oversubscribed = subject, trials, limits, oversubscribed
         self._timing = subject.summary.timing
+        self._hidden_by_queue = 1.0
+        """The gain of a deeper queue, which the first run may have been too short to show."""
 
     @property
     def ceiling(self) -> float:
@@ -55,16 +60,20 @@ class Search:
         if not (timing.log_ms and timing.replay_ms):
             return math.inf
         start = self._epoch_start / length if length else 0
-        return max((timing.log_ms + start) / timing.replay_ms, 1)
+        return max((timing.log_ms + start) / timing.replay_ms, self._hidden_by_queue)
 
     @property
     def _epoch_start(self) -> float:
-        repeats = self._subject.started.loop.epochs != 1
-        return (self._timing.epoch_start_ms or 0) if repeats else 0
+        return (self._timing.epoch_start_ms or 0) if self._subject.repeats else 0
+
+    def bar(self, move: Move) -> None:
+        self.limits.barred.add(move)
+        if move is Move.OTHER_READERS:
+            self.limits.workers = min(self.limits.workers, max(self._workers({}), 1))
 
     def is_allowed(self, settings: Settings) -> bool:
-        keeps = settings.get("persistent_workers") and not self.limits.may_persist
-        return not keeps and settings.get("num_workers", 0) <= self.limits.workers
+        is_barred = not self.limits.barred.isdisjoint(self._subject.moves(settings))
+        return not is_barred and settings.get("num_workers", 0) <= self.limits.workers
 
     def best(self) -> Measured | None:
         """The cheapest that is within noise of the fastest."""
@@ -81,9 +90,15 @@ class Search:
 
     def run(self) -> None:
         """Settings that have been measured cost nothing, so it can be run again under tighter limits."""
-        if self.ceiling <= WORTH_IT:
-            return
-        own: Settings = {}
+        wait = self._timing.wait_ms
+        # More workers would hide rare stalls too, by their longer queue, but at a far higher price.
+        own = self._hide_stalls({}) if wait and wait.max > _RARE * max(wait.p95, self._timing.replay_ms or 0) else {}
+        if self.ceiling > WORTH_IT:
+            own = self._hide_steady_waits(own)
+        if "prefetch_factor" not in own:
+            self._hide_stalls(own)
+
+    def _hide_steady_waits(self, own: Settings) -> Settings:
         starts_slowly = self._epoch_start > 0.03 * (self._subject.length or 0) * (self._timing.replay_ms or 0) > 0
         if starts_slowly and self._workers({}):
             own = self._try(own, persistent_workers=True)
@@ -93,14 +108,25 @@ class Search:
         is_short = (self._subject.length or math.inf) * (self._timing.replay_ms or 0) < 20 * (
             self._timing.first_batch_ms or 0
         ) + 2000
-        if self._workers(own) and is_short and self._subject.started.loop.epochs != 1:
+        if self._workers(own) and is_short and self._subject.repeats:
             own = self._try(own, persistent_workers=True)
         if self._subject.uses_gpu:
             own = self._try(own, pin_memory=True)
-        wait, factor = self._timing.wait_ms, 4 * self._subject.current["prefetch_factor"]
-        stalls_rarely = wait is not None and wait.max > 3 * max(wait.p50, wait.mean)
-        if stalls_rarely and 0 < self._workers(own) * factor <= _queued_batches(self._subject):
-            self._try(own, prefetch_factor=factor)
+        return own
+
+    def _hide_stalls(self, own: Settings) -> Settings:
+        """The queue must hold as many batches as the loop takes during the longest stall."""
+        workers, present = self._workers(own), self._subject.current["prefetch_factor"]
+        may_deepen = workers and Move.FURTHER_AHEAD not in self.limits.barred
+        stalls = self._trials.stalls_under(own) if may_deepen else None
+        if stalls is None:
+            return own
+        needed = math.ceil(present + _SPARE_DEPTH * stalls.longest / workers)
+        deeper = own | {"prefetch_factor": min(needed, _queued_batches(self._subject) // workers)}
+        if deeper["prefetch_factor"] <= present or self._gain(deeper) <= WORTH_IT * self._gain(own):
+            return own
+        self._hidden_by_queue = max(self._hidden_by_queue, self._gain(deeper))
+        return deeper
 
     def _workers(self, settings: Settings) -> int:
         return (self._subject.current | settings)["num_workers"]
