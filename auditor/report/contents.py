@@ -118,7 +118,7 @@ class Feed:
 
     samples: int | None = None
     """How many it draws from."""
-    delivered: int | None = None
+    in_epoch: int | None = None
     """How many of them an epoch has."""
     compared: int = 0
     """How many the digests are of."""

@@ -110,7 +110,7 @@ class _Comparison:
         has_other_steps = has_other_ranks or (before.batch_size != after.batch_size and self._new.training)
         for what, old, new, may_be_chance in (
             ("it draws from", before.samples, after.samples, self._chance_in_data or has_other_ranks),
-            ("an epoch has", before.delivered, after.delivered, self._chance_in_order or has_other_steps),
+            ("an epoch has", before.in_epoch, after.in_epoch, self._chance_in_order or has_other_steps),
         ):
             allowed = _SIGMAS * math.sqrt(old or 0) if may_be_chance else 0
             if old is not None and new is not None and abs(new - old) > allowed:

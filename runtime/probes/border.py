@@ -64,10 +64,11 @@ class BorderWatch:
         self._inherited = Inherited([], [])
 
     def iteration_starts(self, loader: Any) -> None:
-        reader, frame = self._session.reader, sys._getframe()
+        reader = self._session.reader
         if reader.epoch > _WATCHED_EPOCHS:
             return
-        self._session.log.write(LoopEntered(users_of(tuple(outward(frame)))))
+        # In a variable, the frame would hold itself and so the iterator, whose workers would then not end with the loop.
+        self._session.log.write(LoopEntered(users_of(tuple(outward(sys._getframe())))))
         fetching = _footprint_of(loader)
         sampling = Footprint({"sampler": loader.sampler, "batch_sampler": loader.batch_sampler}, loader.dataset)
         if reader.data_loader not in self._at_last_start:
@@ -84,8 +85,7 @@ class BorderWatch:
             forks.wait_for(self._session, [forks.fork(self._session, start)], _INIT_SECONDS)
 
     def _describe(self, loader: Any, fetching: Footprint, sampling: Footprint) -> None:
-        frame = sys._getframe()
-        pieces = [*pieces_of(fetching, False, frame), *pieces_of(sampling, True, frame)]
+        pieces = [*pieces_of(fetching, False, sys._getframe()), *pieces_of(sampling, True, sys._getframe())]
         classes = [each.__name__ for each in type(loader).__mro__]
         # The loop may also give the loader another `collate_fn`.
         pieces.append(Piece("loader.collate_fn", "collate_fn", "value", False, classes, None, [], [], [], []))

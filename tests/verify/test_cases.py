@@ -60,7 +60,9 @@ def assert_fires_as_expected(case, outcome):
         assert low <= outcome.report["loaders"][0]["timing"]["speedup"] <= high, outcome.text
 
 
-@pytest.mark.parametrize("case", by_tier(FACTORIES), ids=lambda case: f"{case['file'][:-3]}-{case['target']}")
+@pytest.mark.parametrize(
+    "case", by_tier(FACTORIES, slow_every=8), ids=lambda case: f"{case['file'][:-3]}-{case['target']}"
+)
 def test_factory(work, case):
     work.copy_case(CASES / case["folder"] / case["file"])
     if case.get("package"):
@@ -110,7 +112,9 @@ def test_some_case_confirms_each_rule():
     assert {case["confirms"] for case in FACTORIES if "confirms" in case} == {rule.code for rule in RULES}
 
 
-@pytest.mark.parametrize("case", by_tier(COMMANDS), ids=lambda case: " ".join([case["file"], *case.get("args", [])]))
+@pytest.mark.parametrize(
+    "case", by_tier(COMMANDS, slow_every=8), ids=lambda case: " ".join([case["file"], *case.get("args", [])])
+)
 def test_command(work, case):
     markers = work.copy_case(CASES / case["folder"] / case["file"])
     marked = {

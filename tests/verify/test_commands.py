@@ -312,3 +312,21 @@ def test_only_what_a_fetch_counts_stands_in_the_way_of_workers(work, statement, 
         """
     work.write("train.py", source)
     assert advice in verify_script("train.py", replay=True, batches=40).report["loaders"][0]["next_step"]
+
+
+def test_an_iterator_ends_when_the_loop_lets_go_of_it(work):
+    """In a reference cycle it would wait for the garbage collector, and then for 5 s on each worker."""
+    source = """
+        import gc, weakref, torch
+        gc.disable()
+        loader = torch.utils.data.DataLoader(torch.arange(64.0), batch_size=4, num_workers=1)
+        for epoch in range(2):
+            batches = iter(loader)
+            next(batches)
+            reference = weakref.ref(batches)
+            del batches
+            assert reference() is None, "the iterator is still held"
+        """
+    work.write("train.py", source)
+    outcome = verify_script("train.py")
+    assert outcome.report["failure"] is None and outcome.report["loaders"][0]["batches_delivered"] == 2, outcome.text

@@ -19,6 +19,7 @@ def make():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "draw", "lines"),
     [
@@ -64,6 +65,7 @@ def test_failed_futures_that_are_passed_over(work, use, fires):
     assert verify_factory("rows.py:make").fired == ({"swallowed-exception"} if fires else set())
 
 
+@pytest.mark.slow
 def test_a_loader_that_asks_for_its_rank_is_run_as_three(work):
     work.copy_case(CASES / "samples" / "ranks_sampler_seed.py")
     outcome = work.verify("ranks_sampler_seed.py:make_loader")

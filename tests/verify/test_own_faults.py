@@ -78,6 +78,7 @@ def assert_is_ours(outcome, part, check=None):
         assert outcome.report["loaders"][0]["outcomes"][check]["outcome"] == "undecided", outcome.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("part", "owner", "name", "target", "check"), FAULTS, ids=[each[0] for each in FAULTS])
 def test_each_part(monkeypatch, part, owner, name, target, check):
     monkeypatch.setattr(owner, name, fail)

@@ -6,6 +6,7 @@ def _no_cache_beside_the_tests(monkeypatch):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:cacheprovider -p no:xdist")
 
 
+@pytest.mark.slow
 def test_the_fixture_fails_with_the_findings(pytester):
     pytester.makepyfile(
         """
@@ -36,6 +37,7 @@ def test_the_fixture_fails_with_the_findings(pytester):
     result.stdout.fnmatch_lines(["*.py:10:9: LA905*", "*open files*1, 2, 3*", "*LA910*", "*64 of 128 samples*"])
 
 
+@pytest.mark.slow
 def test_the_fixture_works_once_a_fork_cannot_use_the_gpu(pytester):
     pytester.makepyfile(
         """

@@ -58,7 +58,7 @@ def resume_outcome(outcome):
 
 @pytest.mark.parametrize(
     "case",
-    by_tier(SHARED, slow_every=2),
+    by_tier(SHARED, slow_every=4),
     ids=lambda case: " ".join([case["file"], *case.get("args", [])]),
 )
 def test_a_commands_own_resume(work, case):

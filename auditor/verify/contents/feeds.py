@@ -47,10 +47,10 @@ def feed_of(loader: LoaderRecord) -> Feed | None:
         return None
     survey, profiles = survey_of(loader), profiles_of(loader)
     record = survey.records[0]
-    feed = Feed(samples=survey.size, delivered=_delivered(survey), batch_size=loader.facts.batch_size or None)
+    feed = Feed(samples=survey.size, in_epoch=_rows_in_epoch(survey), batch_size=loader.facts.batch_size or None)
     _add_chances(feed, loader)
     seen = max((each.rows for each in profiles.values()), default=0)
-    has_seen_all = feed.delivered is not None and seen >= tolerances.EXACT * feed.delivered
+    has_seen_all = feed.in_epoch is not None and seen >= tolerances.EXACT * feed.in_epoch
     feed.is_fair_sample = record.sampler.shuffles or loader.facts.draws or has_seen_all
     # A path differs between two checkouts.
     _add_samples(feed, survey, left_out={path for path, each in profiles.items() if each.form is Form.PATH})
@@ -89,7 +89,7 @@ def _batches(profile: Profile, loader: LoaderRecord) -> list[str]:
     return [field.digest for event in events for field in event.fields if field.name == profile.path]
 
 
-def _delivered(survey: Survey) -> int | None:
+def _rows_in_epoch(survey: Survey) -> int | None:
     epochs = [each.keys if each.keys and each.keys.is_whole else each.epoch.selection for each in survey.records]
     return sum(each.rows for each in epochs) if all(each.is_whole for each in epochs) else None
 
