@@ -67,7 +67,7 @@ class BorderWatch:
         reader = self._session.reader
         if reader.epoch > _WATCHED_EPOCHS:
             return
-        # In a variable, the frame would hold itself and so the iterator, whose workers would then not end with the loop.
+        # In a variable, the frame would hold itself and so the iterator, whose workers would outlive the loop.
         self._session.log.write(LoopEntered(users_of(tuple(outward(sys._getframe())))))
         fetching = _footprint_of(loader)
         sampling = Footprint({"sampler": loader.sampler, "batch_sampler": loader.batch_sampler}, loader.dataset)
