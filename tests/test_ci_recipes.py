@@ -11,6 +11,8 @@ import yaml
 
 from tests.support import CASES, HELD, PATCH, ROOT
 
+pytestmark = pytest.mark.slow
+
 BIN = Path(sys.executable).parent
 
 
@@ -30,7 +32,7 @@ def run_action(tmp_path, **inputs):
     return bash(step["run"], RUNNER_TEMP=str(tmp_path), **files, **variables), files
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_github_action_rehearses_a_restart(work, tmp_path):
     work.copy_case(CASES / "restarts" / "random_offsets_reseeded_at_start.py")
     command = "python random_offsets_reseeded_at_start.py"
@@ -52,7 +54,6 @@ def test_the_github_action(work, tmp_path):
     assert len(json.loads((reports / "loadaudit.sarif").read_text())["runs"][0]["results"]) == 1
 
 
-@pytest.mark.slow
 def test_the_github_action_says_that_the_data_has_changed(work, tmp_path):
     source = "def train():\n    return [[n, n + 1] for n in range(0, {}, 2)]\ndef valid():\n    return [[100, 101]]\n"
     work.write("rows.py", source.format(60))

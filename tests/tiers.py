@@ -3,9 +3,11 @@
 import pytest
 
 
-def by_tier(cases, slow_every=4):
-    """The first file that shows each check is quick. A healthy twin is in the tier of its faulty one."""
-    quick = {name: case["file"] for case in reversed(cases) for name in case.get("expect", ())}.values()
-    others = list(dict.fromkeys(case["file"] for case in cases if case["file"] not in quick))
-    marks = dict.fromkeys(others, pytest.mark.exhaustive) | dict.fromkeys(others[::slow_every], pytest.mark.slow)
-    return [pytest.param(case, marks=marks.get(case["file"], ())) for case in cases]
+def by_tier(cases, slow_every=4, shown_elsewhere=()):
+    """The first file that shows each check gets no mark. A healthy twin is in the tier of its faulty one."""
+    firsts = {name: case["file"] for case in reversed(cases) for name in case.get("expect", ())}
+    others = list(dict.fromkeys(case["file"] for case in cases if case["file"] not in firsts.values()))
+    marks = dict.fromkeys([*firsts.values(), *others], pytest.mark.exhaustive)
+    marks |= dict.fromkeys(others[::slow_every], pytest.mark.slow)
+    marks |= {file: () for name, file in firsts.items() if name not in shown_elsewhere}
+    return [pytest.param(case, marks=marks[case["file"]]) for case in cases]

@@ -5,9 +5,12 @@ import signal
 import sys
 
 import psutil
+import pytest
 
 from loadaudit.auditor.verify.isolation import seatbelt
 from tests.isolation.support import BROKER, FENCE, OVERLAY, USER_OVERLAY, WITHOUT, modes, snapshot, wait_until
+
+pytestmark = pytest.mark.slow
 
 WAITS = """
     Path("last.pt").write_text("mine")

@@ -6,6 +6,8 @@ from loadaudit.runtime.isolation.http_reads import is_aws_read, only_reads
 from tests.isolation import servers
 from tests.isolation.support import FENCE, OVERLAY, TRACED, USER_OVERLAY, modes
 
+pytestmark = pytest.mark.slow
+
 # Each defines `send`. All but the first keep their connection from one request to the next.
 CLIENTS = {
     "urllib": """

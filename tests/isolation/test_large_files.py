@@ -9,6 +9,8 @@ import pytest
 
 from tests.isolation.support import FENCE, USER_OVERLAY, has_namespaces, modes
 
+pytestmark = pytest.mark.slow
+
 
 @contextlib.contextmanager
 def enlarged(path):

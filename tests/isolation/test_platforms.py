@@ -14,6 +14,8 @@ from loadaudit.auditor.verify.isolation import linux, scratch
 from tests.isolation import servers
 from tests.isolation.support import BROKER, FENCE, MOUNTS, OVERLAY, USER_OVERLAY, WITHOUT, modes, slow
 
+pytestmark = pytest.mark.slow
+
 # A file system that is two overlays deep cannot be a lower layer, just as Lustre and GPFS cannot.
 PARALLEL = """
 mount -t tmpfs layers {layers} && cd {layers} && mkdir upper1 work1 middle upper2 work2
@@ -150,7 +152,6 @@ Scratch(sys.argv[1]).remove()  # This also clears what seems abandoned.
     assert (machine.outside / "last.pt").read_text() == "the original"
 
 
-@pytest.mark.slow
 @modes(OVERLAY)
 def test_gvisor(machine):
     """Its writes never reach the host, so the files are compared inside it."""
@@ -217,8 +218,8 @@ for batch in DataLoader(rows, batch_size=4, sampler=Slow(rows)):
 """
 
 
-@pytest.mark.slow
 @modes(USER_OVERLAY)
+@pytest.mark.exhaustive
 def test_two_machines_of_which_the_first_is_done_first(machine):
     """Their ranks need no option, and yet a server on the other machine is refused."""
     servers.program("ip"), servers.program("redis-server")

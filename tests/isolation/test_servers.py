@@ -7,6 +7,8 @@ import pytest
 from tests.isolation import servers
 from tests.isolation.support import BROKER, FENCE, OVERLAY, TRACED, USER_OVERLAY, modes, slow
 
+pytestmark = pytest.mark.slow
+
 # Speaks the protocol itself, which spares each run the import of a client.
 QUEUE = """
 import socket
@@ -84,7 +86,6 @@ def test_other_programs_are_refused_and_listed_even_with_no_environment(machine,
     assert redis.client.llen("jobs") == count_rows() == 1000
 
 
-@pytest.mark.slow
 @modes(FENCE)
 def test_workers_with_the_real_client(machine, redis):
     text = machine.stops(
@@ -215,7 +216,6 @@ def test_the_fixture_cuts_what_the_test_has_connected(machine, redis):
     )
 
 
-@pytest.mark.slow
 @modes(USER_OVERLAY)
 def test_a_rank_reaches_its_jobs_store_but_no_other_server(machine, redis):
     """The two are told apart by the stack, on which torch has just left its own addresses."""
@@ -236,7 +236,6 @@ def test_a_rank_reaches_its_jobs_store_but_no_other_server(machine, redis):
     assert store.check(["rank"])
 
 
-@pytest.mark.slow
 @modes(USER_OVERLAY)
 def test_another_jobs_store_is_not_joined(machine):
     """torchrun's usual port may be taken by the real job, whose store would then get this run's keys."""

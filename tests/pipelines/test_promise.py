@@ -26,11 +26,11 @@ def test_a_rare_pipeline_gets_no_false_answer(tmp_path, pipeline):
     assert not Tally(scores).has_wrong_marks, disagreements(pipeline, scores)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_rehearsed_restart_gives_no_false_answer_and_decides_nearly_all():
-    command = [sys.executable, "-m", "tests.pipelines", "--restarts", "--count", "4"]
+    command = [sys.executable, "-m", "tests.pipelines", "--restarts", "--count", "20"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert done.returncode == 0 and "4  pipelines" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "20  pipelines" in done.stdout, done.stdout + done.stderr
 
 
 @pytest.mark.slow

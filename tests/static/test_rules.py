@@ -51,6 +51,7 @@ def test_the_gate_hides_nothing_in_the_cases(work, folder):
     assert gated == ungated != []
 
 
+@pytest.mark.slow
 def test_the_gate_hides_nothing_in_a_real_package():
     package = Path(importlib.util.find_spec("torch").origin).parent / "utils" / "data"
     gated, ungated = gated_and_not(sorted(package.rglob("*.py")))

@@ -142,6 +142,7 @@ def faster_with_workers(monkeypatch):
     monkeypatch.setattr(search.Search, "ceiling", 99)
 
 
+@pytest.mark.slow
 def test_a_stream_that_does_not_shard_gets_one_worker_and_the_reason_for_no_more(work, faster_with_workers):
     path = work.write("train.py", script(stream="yield from range(96)"))
     report, change = tune(script_request("train.py", replay=True, batches=20), Watch(30), SettingsFinder(), 600)

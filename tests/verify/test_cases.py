@@ -23,6 +23,7 @@ def cases_in(*folders):
 
 EVERY = cases_in("runtime", "reported", "samples", "ledger", "command", "training", "contents")
 FACTORIES, COMMANDS = ([case for case in EVERY if ("target" in case) is is_factory] for is_factory in (True, False))
+SHOWN_BY_FACTORIES = {name for case in FACTORIES for name in case.get("expect", ())} - {"duplicate-samples"}
 OF_EVALUATION = {"split-mismatch", "random-evaluation", "inexact-evaluation"}
 CORE = {"duplicate-samples", "swallowed-exception", "crash"}
 
@@ -61,7 +62,7 @@ def assert_fires_as_expected(case, outcome):
 
 
 @pytest.mark.parametrize(
-    "case", by_tier(FACTORIES, slow_every=8), ids=lambda case: f"{case['file'][:-3]}-{case['target']}"
+    "case", by_tier(FACTORIES, slow_every=16), ids=lambda case: f"{case['file'][:-3]}-{case['target']}"
 )
 def test_factory(work, case):
     work.copy_case(CASES / case["folder"] / case["file"])
@@ -86,8 +87,8 @@ def test_factory(work, case):
     assert not work.processes()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("target", ["spawned", "served"])
+@pytest.mark.exhaustive
 def test_the_probes_reach_workers_that_are_not_forked(work, target):
     work.copy_case(CASES / "runtime" / "workers_by_start_method.py")
     outcome = work.verify(f"workers_by_start_method.py:{target}")
@@ -113,8 +114,9 @@ def test_some_case_confirms_each_rule():
 
 
 @pytest.mark.parametrize(
-    "case", by_tier(COMMANDS, slow_every=8), ids=lambda case: " ".join([case["file"], *case.get("args", [])])
+    "case", by_tier(COMMANDS, 8, SHOWN_BY_FACTORIES), ids=lambda case: " ".join([case["file"], *case.get("args", [])])
 )
+@pytest.mark.slow
 def test_command(work, case):
     markers = work.copy_case(CASES / case["folder"] / case["file"])
     marked = {

@@ -70,6 +70,7 @@ def test_source_covers_an_imported_generator(work):
     assert (outcome.code, outcome.report["loaders"][0]["batches"]) == (0, 20), outcome.text
 
 
+@pytest.mark.slow
 def test_a_native_operator_that_holds_the_gil_is_blamed_and_not_the_next_call(work):
     source = """
         def get_batch(base):

@@ -19,7 +19,6 @@ def make():
 """
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "draw", "lines"),
     [
@@ -29,6 +28,7 @@ def make():
         ("self.dice.seed(index)", "self.dice.random()", []),
     ],
 )
+@pytest.mark.exhaustive
 def test_only_a_call_seeds_and_only_a_seed_that_varies_is_an_excuse(work, statement, draw, lines):
     work.write("rows.py", HEADER + ROWS.format(statement, draw))
     outcome = verify_factory("rows.py:make")
@@ -65,7 +65,7 @@ def test_failed_futures_that_are_passed_over(work, use, fires):
     assert verify_factory("rows.py:make").fired == ({"swallowed-exception"} if fires else set())
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_loader_that_asks_for_its_rank_is_run_as_three(work):
     work.copy_case(CASES / "samples" / "ranks_sampler_seed.py")
     outcome = work.verify("ranks_sampler_seed.py:make_loader")
@@ -131,6 +131,7 @@ def test_each_transform_is_named_with_its_line_and_its_share(work):
     assert {each["kind"] for each in stages} == {"wait"}
 
 
+@pytest.mark.slow
 def test_the_demo_blames_the_function_that_waits_and_asks_for_no_more_workers_than_shards(work):
     work.copy_case(ROOT / "examples" / "shards.py")
     (loader,) = verify_factory("shards.py:make_loader", "shards.py:train_step", batches=60).report["loaders"]

@@ -204,6 +204,7 @@ def make():
 """
 
 
+@pytest.mark.slow
 def test_ranks_see_the_gpu_and_get_gloo_where_they_ask_for_nccl(work):
     work.write("data.py", RANKS)
     outcome = work.verify("data.py:make", "--ranks", "2", CUDA_VISIBLE_DEVICES="3")

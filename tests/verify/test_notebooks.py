@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 CELLS = [
     "import time, torch\n%load_ext autoreload",
     "\n\nclass Rows(torch.utils.data.Dataset):\n    def __len__(self):\n        return COUNT\n"
@@ -65,7 +67,7 @@ PACKAGE = """
     """
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_trainer_that_is_an_installed_package_is_audited_and_tuned(work):
     work.write("../site-packages/trainer/__init__.py", "")
     installed = work.write("../site-packages/trainer/__main__.py", PACKAGE)

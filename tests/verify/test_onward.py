@@ -5,6 +5,8 @@ import pytest
 from loadaudit.auditor.verify.isolation.views import IsolationOptions
 from tests.verify.forked import verify_script
 
+pytestmark = pytest.mark.slow
+
 DATA = """
     import sys, time, torch
     from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, TensorDataset
@@ -47,7 +49,6 @@ def test_set_epoch_is_judged_on_a_second_epoch(work, statement, fired):
     assert outcome.fired == fired and "repeated-randomness" in outcome.report["checks"], outcome.text
 
 
-@pytest.mark.slow
 def test_persistent_workers_are_judged_on_a_second_epoch(work):
     loop = """
     class Scaled(torch.utils.data.Dataset):
@@ -82,7 +83,6 @@ def test_a_loop_that_works_its_epoch_out_from_the_step_is_not_blamed_for_our_cut
     assert not outcome.fired and "order changes" not in outcome.text, outcome.text
 
 
-@pytest.mark.slow
 def test_a_sampler_that_counts_its_own_epochs_gets_to_its_end(work):
     loop = """
     class Order(torch.utils.data.Sampler):
@@ -101,7 +101,6 @@ def test_a_sampler_that_counts_its_own_epochs_gets_to_its_end(work):
     assert not outcome.fired and "the order changes over 2 epochs" in outcome.text, outcome.text
 
 
-@pytest.mark.slow
 def test_an_evaluation_by_steps_is_read_without_the_command(work):
     loop = """
     held_out = DataLoader(HeldOut(), 4, num_workers=2)
@@ -149,7 +148,6 @@ def test_without_isolation_no_epoch_is_cut(work):
     assert outcome.code == 0 and not (work.folder / "last.pt").exists(), outcome.text
 
 
-@pytest.mark.slow
 def test_an_error_in_the_evaluation_loader_is_a_crash(work):
     loop = """
     for epoch in range(3):
@@ -160,7 +158,6 @@ def test_an_error_in_the_evaluation_loader_is_a_crash(work):
     assert audit(work, loop).fired == {"crash"}
 
 
-@pytest.mark.slow
 def test_loader_reaches_an_evaluation_behind_a_long_epoch(work):
     loop = """
     for epoch in range(3):
@@ -172,7 +169,6 @@ def test_loader_reaches_an_evaluation_behind_a_long_epoch(work):
     assert outcome.fired == {"duplicate-samples"} and roles(outcome) == ["evaluation"], outcome.text
 
 
-@pytest.mark.slow
 def test_lightning_validates_and_goes_on_though_it_stops_early_by_a_metric(work):
     loop = """
     import lightning
@@ -195,7 +191,6 @@ def test_lightning_validates_and_goes_on_though_it_stops_early_by_a_metric(work)
     assert "32 of 64 samples in an epoch" in outcome.text and "the order changes over 2 epochs" in outcome.text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("schedule", ["eval_strategy='epoch'", "eval_strategy='steps', eval_steps=5000"])
 def test_trainer_evaluates_by_epochs_or_by_steps(work, schedule):
     loop = f"""
@@ -218,7 +213,6 @@ def test_trainer_evaluates_by_epochs_or_by_steps(work, schedule):
     assert "the order changes over 2 epochs" in outcome.text
 
 
-@pytest.mark.slow
 def test_fifty_loaders_that_are_alike_give_a_short_report(work):
     loop = """
     tests = [DataLoader(torch.utils.data.StackDataset(rows=rows[: 8 + 4 * n]), 4) for n in range(50)]

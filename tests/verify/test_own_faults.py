@@ -25,6 +25,8 @@ from loadaudit.runtime.timing.profiler import StackProfiler
 from tests.support import ROOT
 from tests.verify.forked import verify_factory
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
     import torch
     from torch.utils.data import DataLoader, IterableDataset, get_worker_info
@@ -78,8 +80,8 @@ def assert_is_ours(outcome, part, check=None):
         assert outcome.report["loaders"][0]["outcomes"][check]["outcome"] == "undecided", outcome.text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("part", "owner", "name", "target", "check"), FAULTS, ids=[each[0] for each in FAULTS])
+@pytest.mark.exhaustive
 def test_each_part(monkeypatch, part, owner, name, target, check):
     monkeypatch.setattr(owner, name, fail)
     assert_is_ours(verify_factory(f"rows.py:{target}", expects_faults=True), part, check)

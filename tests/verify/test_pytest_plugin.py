@@ -37,7 +37,7 @@ def test_the_fixture_fails_with_the_findings(pytester):
     result.stdout.fnmatch_lines(["*.py:10:9: LA905*", "*open files*1, 2, 3*", "*LA910*", "*64 of 128 samples*"])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_fixture_works_once_a_fork_cannot_use_the_gpu(pytester):
     pytester.makepyfile(
         """
@@ -74,6 +74,7 @@ def test_the_fixture_works_once_a_fork_cannot_use_the_gpu(pytester):
     pytester.runpytest_subprocess().assert_outcomes(passed=3)
 
 
+@pytest.mark.slow
 def test_the_flag_fails_only_the_test_that_leaves_torch_patched(pytester):
     pytester.makepyfile(
         """

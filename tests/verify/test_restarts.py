@@ -58,9 +58,10 @@ def resume_outcome(outcome):
 
 @pytest.mark.parametrize(
     "case",
-    by_tier(SHARED, slow_every=4),
+    by_tier(SHARED, slow_every=8),
     ids=lambda case: " ".join([case["file"], *case.get("args", [])]),
 )
+@pytest.mark.slow
 def test_a_commands_own_resume(work, case):
     work.copy_case(CASES / "restarts" / case["file"])
     words, options, batches = [case["file"], *case.get("args", [])], case["options"], case.get("batches", 60)

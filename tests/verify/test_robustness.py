@@ -14,6 +14,8 @@ import pytest
 from tests.support import CASES, HELD
 from tests.verify.forked import verify_factory, verify_script
 
+pytestmark = pytest.mark.slow
+
 FAULTS = """
     import contextlib, multiprocessing, threading, time
     KEPT = []
@@ -94,7 +96,6 @@ def test_work_that_is_queued_on_a_second_gpu_counts(work):
     assert outcome.report["loaders"][0]["timing"]["speedup"] < 1.2, outcome.text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "version", ["3.10", *(pytest.param(each, marks=pytest.mark.exhaustive) for each in BETWEEN), "3.15"]
 )
@@ -232,6 +233,7 @@ def test_a_hang_that_only_a_break_shows(work):
     assert finding["line"] == 6 and "early break" in finding["evidence"][0]
 
 
+@pytest.mark.exhaustive
 def test_a_flood_of_output_and_an_endless_loader(work):
     work.write(
         "rows.py", "def make():\n    while True:\n        print('\\x1b[2J::error::' * 50_000)\n        yield 1\n"
@@ -272,6 +274,7 @@ def test_losing_the_tracer_is_reported(work):
     assert "swallowed-exception" in outcome.skipped - set(outcome.report["checks"])
 
 
+@pytest.mark.exhaustive
 def test_a_line_that_fires_a_million_times_is_counted_not_logged(work):
     source = """
         import glob, os
@@ -319,7 +322,6 @@ def test_nothing_outlives_an_interrupted_run(work, number):
     assert set(os.listdir()) >= {".git", "rows.py", "started"}
 
 
-@pytest.mark.slow
 def test_probes_do_not_change_what_a_seeded_loader_yields(work):
     source = """
         import json, os, random, numpy, torch

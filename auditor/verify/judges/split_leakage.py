@@ -46,7 +46,7 @@ def _outcome(loader: LoaderRecord, overlap: Overlap) -> Outcome:
         return Outcome(Status.UNDECIDED, f"{name_of(loader)}: {why}")
     if not isinstance(answer, Same):
         why = answer.why if isinstance(answer, Unknown) else _describe(loader, overlap)
-        return Outcome(Status.UNDECIDED, f"{name_of(loader)} and training: {why}")
+        return Outcome(Status.UNDECIDED, f"evaluation against training: {why}")
     counts, missed = answer.counts, overlap.not_ruled_out
     evaluated, trained = (
         counted(counts.delivered, "evaluation sample"),

@@ -16,7 +16,7 @@ class Points(Dataset):
 
     def __getitem__(self, index):
         time.sleep(0.02)  # hot
-        return torch.full((4,), index / self.count), torch.tensor([index % 2.0])
+        return torch.full((4,), (index + 0.1) / self.count), torch.tensor([index % 2.0])
 
 
 class Data(L.LightningDataModule):
