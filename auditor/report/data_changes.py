@@ -24,7 +24,8 @@ def data_change(old: Loader, new: Loader) -> DataChange:
     if changes := comparison.changes():
         kinds = list(dict.fromkeys(kind for kind, _ in changes))
         return DataChange(new.name, CHANGED, kinds, [text for _, text in changes])
-    return DataChange(new.name, SAME if comparison.has_same_samples else UNDECIDED, details=comparison.remarks)
+    is_same = comparison.has_same_samples and not comparison.is_order_unknown
+    return DataChange(new.name, SAME if is_same else UNDECIDED, details=comparison.remarks)
 
 
 def _agree(old: list[str], new: list[str]) -> bool | None:
@@ -77,7 +78,7 @@ class _Comparison:
         self._fields = [self._pair(*each) for each in paired(*fields)]
         origins = {each.name: each for each in before.fields if each.is_origin}
         self._origins = [self._pair(origins[each.name], each) for each in after.fields if each.name in origins]
-        self.has_same_samples = False
+        self.has_same_samples = self.is_order_unknown = False
         self.remarks: list[str] = []
 
     def _pair(self, old: FieldDigest, new: FieldDigest) -> _Pair:
@@ -189,6 +190,7 @@ class _Comparison:
         elif self._chance_in_order and self.has_same_samples:
             self.remarks.append(f"its order is left to chance: {self._chance_in_order}")
         elif self.has_same_samples:
+            self.is_order_unknown = True
             self.remarks.append("its order could not be compared")
         return "", is_same
 

@@ -161,6 +161,12 @@ def _renumbered(loader: LoaderRecord) -> Iterator[Observation]:
             return
 
 
+def _agree(ours: dict[str, int], theirs: dict[str, int]) -> bool:
+    """Tables with no name in common have not been compared."""
+    common = ours.keys() & theirs.keys()
+    return bool(common) and all(ours[name] == theirs[name] for name in common)
+
+
 def _concluded(loader: LoaderRecord) -> Outcome:
     if why := splits.unread(loader):
         return Outcome(Status.UNDECIDED, why)
@@ -168,7 +174,10 @@ def _concluded(loader: LoaderRecord) -> Outcome:
     if pairs := _inputs(loader).pairs:
         ratio = pairs[0].evaluated.deviation / (pairs[0].trained.deviation or 1)
         return Outcome(Status.PASSED, f"{pairs[0].name} has {ratio:.2f} of training's deviation")
-    if _class_tables(loader).keys() & _class_tables(training).keys():
+    ours, theirs = _class_tables(loader), _class_tables(training)
+    if holders := ours.keys() & theirs.keys():
+        if not all(_agree(ours[holder].numbers, theirs[holder].numbers) for holder in holders):
+            return Outcome(Status.UNDECIDED, "too few of its classes have the names of training's to be compared")
         return Outcome(Status.PASSED, "its names have the numbers that they have in training")
     has_input = [
         any(
