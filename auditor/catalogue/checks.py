@@ -282,7 +282,7 @@ RUNTIME_CHECKS = (
         """Native thread pools in the workers exceed the cores.
 
         Cores are counted by the affinity mask and the container's quota, and shared between the ranks of a machine. A
-        pool that does no work is healthy.
+        pool is healthy unless it works beside the worker in most fetches, so one that only reads files is.
         """,
     ),
     Described(

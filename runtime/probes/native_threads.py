@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+import statistics
 import threading
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..events.resources import NativeThreads
 from ..families.fetching import Reading
@@ -14,6 +15,18 @@ from .probe import Probe
 
 _WATCHED_FETCHES = 16
 _BUSY_SHARE = 0.1
+_SIDE_BY_SIDE = 1.25
+"""Threads that want a core, on average. A thread that works while the worker waits for it competes with nothing."""
+
+
+class _Times(NamedTuple):
+    """Of one thread, in nanoseconds."""
+
+    running: int = 0
+    queued: int = 0
+
+    def since(self, earlier: _Times) -> _Times:
+        return _Times(self.running - earlier.running, self.queued - earlier.queued)
 
 
 class NativePools(Probe):
@@ -21,10 +34,10 @@ class NativePools(Probe):
         self.forked()
 
     def forked(self) -> None:
-        self._before: dict[int, int] = {}
-        self._used: dict[int, int] = {}
+        self._before: dict[int, _Times] = {}
         self._was_there: set[int] = set()
-        self._own = self._started = 0
+        self._own, self._started = _Times(), 0
+        self._busy: list[int] = []
         self._event = NativeThreads(0)
 
     def _is_watched(self, reading: Reading) -> bool:
@@ -32,28 +45,40 @@ class NativePools(Probe):
 
     def fetch_starts(self, reading: Reading) -> None:
         if self._is_watched(reading):
-            self._before, self._started = native_threads(), time.thread_time_ns()
+            self._before, self._own, self._started = native_threads(), _own_times(), time.perf_counter_ns()
             if reading.fetches == 1:
+                # A pool that `worker_init_fn` brought up, only to limit it, spins for a moment and does no work.
                 self._was_there = set(self._before)
 
     def collated(self, reading: Reading, batch: Any) -> None:
-        """A pool that `worker_init_fn` brought up, only to limit it, spins for a moment and does no work."""
         if not self._is_watched(reading):
             return
-        self._own += time.thread_time_ns() - self._started
-        for thread, used in native_threads().items():
-            if thread not in self._was_there:
-                self._used[thread] = self._used.get(thread, 0) + used - self._before.get(thread, 0)
-        self._event.busy = sum(used > _BUSY_SHARE * self._own for used in self._used.values())
+        wall, own = time.perf_counter_ns() - self._started, _own_times().since(self._own)
+        pool = [
+            times.since(self._before.get(thread, _Times()))
+            for thread, times in native_threads().items()
+            if thread not in self._was_there
+        ]
+        competes = sum(map(sum, (own, *pool))) > _SIDE_BY_SIDE * wall
+        self._busy.append(sum(each.running > _BUSY_SHARE * own.running for each in pool) if competes else 0)
+        # In the usual fetch: a reader's pool that works only when a file is opened costs nothing.
+        self._event.busy = statistics.median_low(self._busy)
         self.log.revise(self._event)
 
 
-def native_threads() -> dict[int, int]:
-    """Their CPU time, in nanoseconds."""
+def _own_times() -> _Times:
+    """The kernel's figure for a thread that is running lags, and its clock does not."""
+    return _times_of(threading.get_native_id())._replace(running=time.thread_time_ns())
+
+
+def native_threads() -> dict[int, _Times]:
     pythons = {os.getpid(), *(each.native_id for each in threading.enumerate())}
-    found = {}
     with contextlib.suppress(OSError):
-        for thread in set(map(int, os.listdir("/proc/self/task"))) - pythons:
-            with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/schedstat", "rb") as file:
-                found[thread] = int(file.read().split()[0])
-    return found
+        return {each: _times_of(each) for each in set(map(int, os.listdir("/proc/self/task"))) - pythons}
+    return {}
+
+
+def _times_of(thread: int) -> _Times:
+    with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/schedstat", "rb") as file:
+        return _Times(*map(int, file.read().split()[:2]))
+    return _Times()

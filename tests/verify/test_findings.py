@@ -136,3 +136,25 @@ def test_the_demo_blames_the_function_that_waits_and_asks_for_no_more_workers_th
     work.copy_case(ROOT / "examples" / "shards.py")
     (loader,) = verify_factory("shards.py:make_loader", "shards.py:train_step", batches=60).report["loaders"]
     assert loader["stages"][0]["name"] == "fetch_image" and "about 4 instead of 2" in loader["next_step"]
+
+
+POOLED = """import io, itertools, pyarrow.csv
+from torch.utils.data import DataLoader, Dataset
+TABLE = b"1.5,2.5\\n" * 1_000_000
+class Rows(Dataset):
+    fetches = itertools.count()
+    def __len__(self):
+        return 32
+    def __getitem__(self, index):
+        if next(self.fetches) % 8 == 0:
+            pyarrow.csv.read_csv(io.BytesIO(TABLE))
+        return index
+def make():
+    return DataLoader(Rows(), num_workers=2)
+"""
+
+
+@pytest.mark.slow
+def test_a_pool_that_works_only_when_a_file_is_read_does_not_compete(work):
+    work.write("rows.py", POOLED)
+    assert verify_factory("rows.py:make").measured == []
