@@ -155,6 +155,20 @@ def test_a_report_of_an_earlier_release_compares_as_undecided(work, old):
     assert report["passed"] is not bool(report["failure"])
 
 
+@pytest.mark.slow
+def test_the_same_samples_in_an_order_that_was_not_recorded_are_undecided(work):
+    assert compared(work, SEEDED, SEEDED)["verdict"] == "same"
+    report = json.loads((work.folder / "old.json").read_text())
+    feed = report["loaders"][0]["feed"]
+    feed["index_order"] = []
+    for field in feed["fields"]:
+        field["order"] = []
+    work.write("old.json", json.dumps(report))
+    result = work.run("report", "new.json", "--compare", "old.json", "--format", "json")
+    (change,) = json.loads(result.stdout)["comparison"]["data"]
+    assert change["verdict"] == "undecided" and "its order could not be compared" in change["details"]
+
+
 def test_the_gate_needs_a_report_to_compare_with(work):
     result = work.run("report", str(CASES / "reports" / "version-1.json"), "--fail-on", "data-changed")
     assert result.exit_code == 2 and "needs --compare" in result.output

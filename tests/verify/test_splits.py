@@ -235,6 +235,13 @@ def test_an_evaluation_that_differs_is_named(work, training, evaluation, check, 
     assert outcome.fired & SPLIT_CHECKS == {check} and says in json.dumps(outcome.finding(check)), outcome.text
 
 
+@pytest.mark.slow
+def test_tables_of_classes_with_no_name_in_common_are_not_called_equal(work):
+    training, evaluation = "Named(list(range(180)), list('abc') * 60)", "Named(list(range(180, 300)), list('xyz') * 40)"
+    outcome = verify_splits(work, training, evaluation)
+    assert outcome.report["loaders"][1]["outcomes"]["split-mismatch"]["outcome"] == "undecided", outcome.text
+
+
 @pytest.mark.exhaustive
 def test_sampled_negatives_are_a_note(work):
     outcome = verify_splits(work, "Triplets(PHOTOS[:200], None)", "Triplets(PHOTOS[200:], None)")

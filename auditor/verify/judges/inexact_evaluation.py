@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loadaudit.auditor.ledger.answers import Counts, Same, Unknown
+from loadaudit.auditor.ledger.answers import Counts, Different, Same, Unknown
 from loadaudit.auditor.report.escaping import counted
 from loadaudit.auditor.report.model import Outcome, Status
 from loadaudit.auditor.verify.accounts import wording
@@ -25,15 +25,21 @@ def _is_capped(loader: LoaderRecord) -> bool:
     return not has_ended and not record.of(DrawnOn) and len(record.epochs) > 1
 
 
+def _may_give_one_reader_more(loader: LoaderRecord) -> bool:
+    """The workers of a stream deliver all that its length promises."""
+    accounts = accounts_of(loader)
+    counts, lengths = accounts.losses.counts, [each.length for each in loader.of(DatasetDescribed)]
+    return not accounts.alone.is_indexed and counts is not None and counts.delivered in lengths
+
+
 def _dropped(loader: LoaderRecord) -> tuple[int, int] | None:
     """How many samples are left out, and of how many."""
     accounts = accounts_of(loader)
     counts, record = accounts.losses.counts, accounts.alone
     if isinstance(accounts.losses, Unknown) or counts is None or counts.is_random_subset or _is_capped(loader):
         return None
-    lengths = [each.length for each in loader.of(DatasetDescribed)]
-    if not record.is_indexed and counts.delivered in lengths:
-        return None  # A stream may give a single reader more than it promises.
+    if _may_give_one_reader_more(loader):
+        return None
     if counts.missing and counts.expected and not counts.is_estimate and not _are_repacked(counts):
         return counts.missing, counts.expected
     # A stream's one reader is its own reference, but what `drop_last` takes never reaches a batch.
@@ -58,6 +64,8 @@ def _concluded(loader: LoaderRecord) -> Outcome:
         return Outcome(Status.PASSED, "the program itself limits how much of it is scored")
     if isinstance(losses, Unknown):
         return wording.undecided(losses, how_to_read_further(loader))
+    if isinstance(losses, Different) and losses.counts.is_estimate and not _may_give_one_reader_more(loader):
+        return Outcome(Status.UNDECIDED, wording.describe_losses(losses, "no batch"))
     return Outcome(
         Status.PASSED, f"each of {counted(losses.counts.expected or losses.counts.delivered, 'sample')} is scored"
     )
