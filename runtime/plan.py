@@ -80,6 +80,8 @@ class Plan(NamedTuple):
     trains: bool = True
     """False if an earlier run has shown that no training is to be waited for."""
     shows_samples: bool = False
+    leaves_rest_to_sampler: bool = False
+    """Where a sampler can show the rest of an epoch, that is not drawn, however quickly it could be."""
     scan_from: dict[str, int | None] | None = None
     """For each loader, the position at which to go on with a scan that a sample has ended. None if it is done."""
 

@@ -60,6 +60,8 @@ def compare_runs(
         for epoch in range(min(len(due.epochs), len(given.epochs))):
             answer = sequences.same_sequence(given.epochs[epoch].selection, due.epochs[epoch].selection)
             if not isinstance(answer, Same) and may_reorder:
+                if _is_only_a_glance(due, given, epoch):
+                    break
                 answer = _same_in_any_order(due, given, epoch)
                 agreement = replace(agreement, is_reordered=True)
             elif not isinstance(answer, Same) and (control := again()):
@@ -95,6 +97,14 @@ def _same_but_for_chance(before: RankRecord, after: RankRecord, control: RankRec
     return answer
 
 
+def _is_only_a_glance(before: RankRecord, after: RankRecord, epoch: int) -> bool:
+    """The start of a later epoch, under other readers, is too short to show a mixture. It counts as not compared."""
+    due, given = before.epochs[epoch].selection, after.epochs[epoch].selection
+    if not epoch or due.is_whole or given.is_whole or before.readers == after.readers:
+        return False
+    return 0 < min(due.rows, given.rows) < before.epochs[0].selection.rows
+
+
 def _same_in_any_order(before: RankRecord, after: RankRecord, epoch: int) -> Answer:
     """For a stream."""
     due, given = before.epochs[epoch].selection, after.epochs[epoch].selection
@@ -105,9 +115,6 @@ def _same_in_any_order(before: RankRecord, after: RankRecord, epoch: int) -> Ans
     counts = Counts("the start of the epoch", min(due.rows, given.rows), is_whole=False)
     if any(one.is_whole and one.rows < other.rows for one, other in ((given, due), (due, given))):
         return Different(counts, Pattern.OTHER_SAMPLES)
-    if epoch and before.epochs[0].selection.rows > counts.delivered and before.readers != after.readers:
-        # A glance shows no mixture. How the readers share the stream out was compared in the first epoch.
-        return Same(replace(counts, delivered=0))
     if sequences.mixture_differs(given, due):
         return Unknown("its samples come in another mixture")
     if not isinstance(accounts_of(after.loader).processes[0].repeats, Same):

@@ -156,9 +156,10 @@ class Search:
             count = min(count, cores) if present < cores else cores if present > cores + 1 else count
         while (better := self._try(own, num_workers=count)) != own:
             levels_off = self._workers(own) != present and self._gain(better) < _STILL_RISING * self._gain(own)
+            is_fed = self._trials.measure(better).waiting < 1 - 1 / _STILL_RISING
             fills_cores = count * self._subject.cpu_share > 0.8 * cores
             own, count = better, min(math.ceil(1.5 * count), self.limits.workers)
-            if levels_off or fills_cores:
+            if levels_off or fills_cores or is_fed:
                 break
         fewer = (self._workers(own) + present) // 2 if self._workers(own) > present else (count + present) // 2
         if present < fewer < max(self._workers(own), count) and self._subject.cpu_share > 0.25:

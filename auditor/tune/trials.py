@@ -23,6 +23,9 @@ from loadaudit.runtime.timing import speedup
 _SECONDS, _FEWEST_BATCHES, _MOST_BATCHES = 1.5, 30, 2000
 _SHORT_EPOCH_SECONDS, _EPOCHS = 3.0, 3
 _TRIALS_BETWEEN_BASELINES = 2
+_AGREEMENT = 0.05
+_RECEIVING = 0.001
+"""The seconds that it takes to get a finished batch from a worker, which more workers do not shorten."""
 _BATCHES_FOR_STALLS, _PERIODS = 100, 5
 _STALLS_SHARE = 0.12
 """Of the budget, for one trial that is made longer to see rare stalls."""
@@ -41,6 +44,8 @@ class Measured:
     batches: int = 0
     """That its latest run was asked for."""
     stalls: Stalls | None = None
+    waiting: float = 1.0
+    """The share of its steady steps' time for which the loop waits for a batch that is not ready."""
 
     @property
     def seconds(self) -> speedup.Estimate:
@@ -101,6 +106,7 @@ class Trials:
         self._since_baseline = self._since_baseline + 1 if settings else 0
         if seconds := _epoch_seconds(run, self._subject) if run.ran_to_its_end else None:
             own.runs.append(seconds)
+            own.waiting = max(_waiting(run, pid) for pid in run.consumers)
             own.stalls = max(filter(None, (_stalls(run, pid) for pid in run.consumers)), key=_longest, default=None)
         else:
             own.rejected = failure_of(run)
@@ -144,6 +150,14 @@ class Trials:
             wanted = max(wanted, _EPOCHS * subject.length + 1)
         return min(math.ceil(wanted), _MOST_BATCHES)
 
+    @property
+    def is_baseline_confirmed(self) -> bool:
+        """By a second run of the present settings. The first run of all counts as one, if it agrees."""
+        timing, length = self._subject.summary.timing, self._subject.length
+        step, start = (timing.log_ms or 0) / 1000, (timing.epoch_start_ms or timing.first_batch_ms or 0) / 1000
+        first = step * (length - 1) + start if length else step
+        return len(self.baseline.runs) > 1 or math.isclose(first, self.baseline.seconds.value, rel_tol=_AGREEMENT)
+
     def gain(self, own: Measured) -> speedup.Estimate:
         return speedup.speedup(self.baseline.seconds, own.seconds)
 
@@ -186,6 +200,12 @@ def _stalls(run: Run, pid: int) -> Stalls | None:
     windows = _windows(run, pid)
     workers = windows[0].reader.workers if windows else 0
     return stalls_in([step for window in windows for step in window.steps], workers)
+
+
+def _waiting(run: Run, pid: int) -> float:
+    steps = [step for window in _windows(run, pid) for step in window.steps]
+    waited = sum(max(each.wait - _RECEIVING * each.batches, 0) for each in steps)
+    return waited / sum(each.seconds for each in steps) if steps else 1
 
 
 def _longest(stalls: Stalls) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import time
 from dataclasses import replace
@@ -27,6 +28,8 @@ from loadaudit.auditor.verify.supervisor import Watch
 _FEWEST_BATCHES = 20
 _COMPARING_SHARE = 0.15
 """Of the budget, for the steps of a whole epoch. Where that is too little, the epoch is cut short."""
+_MOST_CONFIRMING_RUNS = 8
+_LARGEST_ERROR, _DOUBT_OF_THE_SAVING = 0.1, 0.25
 
 
 def tune(
@@ -34,7 +37,7 @@ def tune(
 ) -> tuple[Report, Change | None]:
     began, watch.deadline = time.time(), time.monotonic() + budget
     report = Report(command="tune", target=request.label)
-    runner = Runner(replace(request, advises_tune=False, audits_every_loader=False), watch, settings)
+    runner = Runner(replace(request, is_for_tuning=True), watch, settings)
     runs = runner.run()
     if any(each.was_interrupted for each in runs):
         raise Refusal(f"the first run did not fit into {budget:.0f} s; raise --budget, or lower --batches")
@@ -128,10 +131,20 @@ class Tuner:
         return other.settings == without_idle or other.seconds.value <= WORTH_IT * accepted.seconds.value
 
     def _confirm(self) -> None:
-        """The fastest of several was partly lucky, so it is measured again. A last baseline evens out drift."""
+        """The fastest of several was partly lucky, so it takes turns with the baseline until its gain is clear."""
+        if not (accepted := self._accepted):
+            return
         with contextlib.suppress(OutOfTime):
-            for settings in (self._accepted.settings, {}) if self._accepted else ():
+            for settings in itertools.islice(itertools.cycle((accepted.settings, {})), _MOST_CONFIRMING_RUNS):
                 self._trials.measure(settings, again=True)
+                if accepted.rejected or self._is_clear(accepted):
+                    return
+
+    def _is_clear(self, accepted: Measured) -> bool:
+        """A small gain needs a narrower interval than a large one."""
+        gain = self._trials.gain(accepted)
+        is_narrow = gain.error <= min(_LARGEST_ERROR, _DOUBT_OF_THE_SAVING * (1 - 1 / gain.value))
+        return is_narrow and self._trials.is_baseline_confirmed
 
     def _bar(self, rejected: Rejected) -> None:
         self._rejections.append(rejected)

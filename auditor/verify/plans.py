@@ -27,13 +27,15 @@ _AFTER_RESTART: set[Work] = {
 
 
 class Plans:
-    def __init__(self, base: Plan, checks: Iterable[Check], replays: bool) -> None:
+    def __init__(self, base: Plan, checks: Iterable[Check], replays: bool, is_for_tuning: bool = False) -> None:
         self.base = base
         self._work = _ALWAYS | {work for check in checks for work in check.uses}
         if LEDGER in self._work:
             self._work |= _FOR_ADVICE
         if Task.TRIAL in self._work:
             self._work |= _FOR_THE_REPORT
+        if is_for_tuning:
+            self._work -= {Task.SURVEY, Task.TRIAL}
         if base.shows_samples:
             self._work.add("Previews")
         self._timing: set[Work] = {Pass.TIMING, Pass.PROFILE, *([Pass.REPLAY] if replays else [])}
@@ -73,4 +75,5 @@ class Plans:
         return self._of({Pass.TIMING})._replace(epochs=None)
 
     def data_trial(self) -> Plan:
-        return self._of(self._work - _ONLY_FOR_FACTORIES - {STEPS, Task.SURVEY, Task.TRIAL} | {"Fingerprints"})
+        work = self._work - _ONLY_FOR_FACTORIES - {STEPS} | {"Fingerprints"}
+        return self._of(work)._replace(leaves_rest_to_sampler=False)

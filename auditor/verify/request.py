@@ -29,8 +29,8 @@ class Request:
     ranks: int = 0
     scans: bool = False
     shows_samples: bool = False
-    advises_tune: bool = True
-    audits_every_loader: bool = True
+    is_for_tuning: bool = False
+    """Only the loader that trains matters, and a later run compares what it delivers."""
     restart: tuple[str, ...] = ()
     """The command that resumes, where a restart is rehearsed."""
     forked_restart: Callable[[], object] | None = None

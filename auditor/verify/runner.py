@@ -85,11 +85,12 @@ class Runner:
             loader=parse_place(request.loader) if request.loader else None,
             world=1 if request.ranks else 0,
             shows_samples=request.shows_samples,
+            leaves_rest_to_sampler=request.is_for_tuning,
             notebooks=notebooks_among(
                 [*request.command, *request.restart, *(each.rpartition(":")[0] for each in specs)]
             ),
         )
-        self.plans = Plans(base, selected_checks(settings), request.replays)
+        self.plans = Plans(base, selected_checks(settings), request.replays, request.is_for_tuning)
 
     def run(self) -> list[Run]:
         if self._request.scans:
@@ -106,7 +107,7 @@ class Runner:
     def judge(self, runs: list[Run], report: Report) -> Recording:
         request = self._request
         recording = recording_of(runs, self._settings, request.label, request.replays)
-        if request.advises_tune and not request.forked:
+        if not (request.is_for_tuning or request.forked):
             target = ["--", *request.command] if request.command else [request.target, "--step", request.step]
             recording.tune_command = shlex.join(["loadaudit", "tune", *target])
         gc.disable()  # Scanning the linter's syntax trees for cycles would take half of its time.
@@ -182,7 +183,7 @@ class Runner:
         request, plans = self._request, self.plans
         if not request.restart:
             # A program whose epoch is cut saves it as if it were whole, which must not reach a real checkpoint.
-            return [self.supervise(plans.command(request.audits_every_loader and request.isolation.enabled))]
+            return [self.supervise(plans.command(request.isolation.enabled and not request.is_for_tuning))]
         commands = self._program, request.forked_restart or request.restart
         next_plan = partial(restart_plan, plan=plans.after_restart())
         return supervise_restart(self.isolation, commands, plans.until_checkpoint(), next_plan, self._watch)

@@ -54,7 +54,7 @@ def draw_on(session: Session, epoch: Epoch, fetch: Callable[[], Any], facts: Loa
         if not facts.is_stream and epoch.length and epoch.drawn - first >= at_least:
             too_many = epoch.length - first > most
             too_slow = spent > _TRIAL_SECONDS and spent * (epoch.length - first) / (epoch.drawn - first) > seconds
-            if too_many or too_slow:
+            if too_many or too_slow or plan.leaves_rest_to_sampler:
                 session.log.write(DrawnOn("sampler"))
                 return
     session.log.write(DrawnOn("batches"))

@@ -5,11 +5,13 @@ from types import SimpleNamespace
 import pytest
 
 from loadaudit.auditor.report.model import Timing, Wait
+from loadaudit.auditor.tune.comparison import Agreement
 from loadaudit.auditor.tune.search import Limits, Search
 from loadaudit.auditor.tune.stalls import stalls_in
 from loadaudit.auditor.tune.subject import Subject
 from loadaudit.auditor.tune.trials import Measured, OutOfTime, Trials
 from loadaudit.auditor.tune.tuning import Tuner
+from loadaudit.auditor.tune.vetting import Accepted
 from loadaudit.runtime.events.timing import Step
 from loadaudit.runtime.timing.speedup import Estimate
 
@@ -46,6 +48,47 @@ class Simulated(Trials):
 def test_workers_are_added_only_while_that_can_pay(step_ms_with, cpu_share, tried, chosen):
     timing = Timing(log_ms=40, replay_ms=10, speedup=4)
     assert searched(timing, step_ms_with, 1, cpu_share) == (tried, {"num_workers": chosen})
+
+
+def test_no_more_workers_are_tried_once_the_loop_no_longer_waits():
+    subject = simulated_subject(Timing(log_ms=40, replay_ms=10, speedup=4), 1)
+    trials = Simulated(subject, lambda settings: max(40 / settings["num_workers"], 13))
+    trials.measure({"num_workers": 5}).waiting = 0.02
+    Search(subject, trials, Limits(workers=32), oversubscribed=False).run()
+    assert [each.settings for each in trials.tried] == [{"num_workers": 5}]
+
+
+class Scripted(Simulated):
+    """Each further run takes the next of the given times."""
+
+    def __init__(self, subject, tuned, present):
+        self.left = {True: list(tuned), False: list(present)}
+        super().__init__(subject, lambda settings: self.left[settings != subject.current].pop(0))
+
+    def measure(self, settings, again=False):
+        if not again:
+            return super().measure(settings)
+        own = super().measure(settings) if settings else self.baseline
+        own.runs.append(Estimate(self.left[bool(settings)].pop(0), 0.01))
+        return own
+
+
+@pytest.mark.parametrize(
+    ("tuned", "present", "runs", "is_offered"),
+    [
+        ([10, 10], [40], (2, 1), True),
+        # The first run of all took 40, so this baseline needs a second.
+        ([10, 10], [50, 50], (2, 2), True),
+        ([32, 39, 38, 41, 39], [40, 39, 41, 38, 40], (5, 5), False),
+    ],
+)
+def test_a_gain_is_measured_again_for_as_long_as_it_is_in_doubt(tuned, present, runs, is_offered):
+    subject = simulated_subject(Timing(log_ms=40, replay_ms=10, speedup=4), 1, cpu_share=0.9)
+    trials = Scripted(subject, tuned, present)
+    search = Search(subject, trials, Limits(workers=2), oversubscribed=False)
+    vetting = SimpleNamespace(batches=24, verdict=lambda settings: Accepted(Agreement(), idle_workers=0))
+    assert bool(Tuner(subject, trials, search, vetting).run().settings) is is_offered
+    assert (len(trials.tried[0].runs), len(trials.baseline.runs)) == runs
 
 
 def test_loading_that_overlaps_the_step_needs_more_workers_than_the_speedup_shows():

@@ -43,7 +43,7 @@ class Tuned:
     def __init__(self, work, source, any_order=False):
         self.path, watch = work.write("train.py", source), Watch(30)
         self.began, self.settings, self.report = time.time(), SettingsFinder(), Report(command="tune")
-        runner = Runner(script_request("train.py", batches=20, audits_every_loader=False), watch, self.settings)
+        runner = Runner(script_request("train.py", batches=20, is_for_tuning=True), watch, self.settings)
         recording = runner.judge(runner.run(), self.report)
         self.subject = Subject.of(recording, self.report.loaders[0])
         watch.deadline = time.monotonic() + 600
@@ -88,6 +88,14 @@ def test_the_ledger_must_say_the_same(work, parts, settings, rejection):
 def test_any_order_accepts_another_order_and_no_other_mixture(work, stream, rejection):
     verdict = Tuned(work, script(stream=stream, epochs=1), any_order=True).vetting.verdict(THREE)
     assert verdict.agreement.is_reordered if rejection is None else rejection in verdict.reason, verdict
+
+
+@exhaustive
+def test_a_glance_at_a_second_epoch_under_other_workers_is_not_counted_as_compared(work):
+    stream = ME + "yield from range(first, 4000, stride)"
+    vetting = Tuned(work, script(stream=stream, arguments="num_workers=1"), any_order=True).vetting
+    assert vetting.verdict(THREE).agreement.epochs == 1
+    assert "no second epoch was compared" in vetting.verdict(THREE | KEPT).reason
 
 
 @exhaustive

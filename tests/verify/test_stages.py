@@ -65,7 +65,7 @@ ROWS = """
 def test_a_librarys_transform_includes_those_that_it_wraps(work, step, can_be_cached):
     work.write("site-packages/kit.py", LIBRARY)
     work.write("rows.py", ROWS.format(step=step))
-    request = script_request("rows.py", batches=30, audits_every_loader=False)
+    request = script_request("rows.py", batches=30, is_for_tuning=True)
     runner = Runner(request, Watch(30), SettingsFinder())
     (record,) = runner.judge([runner.supervise(runner.plans.command()._replace(tasks=()))], Report()).loaders
     first = stage_times(record)[0]
