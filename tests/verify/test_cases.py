@@ -38,7 +38,8 @@ def checks_at_stake(case):
 def assert_was_checked(case, outcome):
     """Silence proves nothing unless the check ran. A case says where it cannot."""
     first, *others = (loader["outcomes"] for loader in outcome.report["loaders"])
-    outcomes = first | {check: own[check] for own in others[:1] for check in OF_EVALUATION}
+    held_out = [own for own in others if any(own[check]["outcome"] != "not-applicable" for check in OF_EVALUATION)]
+    outcomes = first | {check: own[check] for own in held_out[:1] for check in OF_EVALUATION}
     found = {check: outcomes[check]["outcome"] for check in checks_at_stake(case) - set(case.get("allow", ()))}
     assert found == {check: case.get("outcomes", {}).get(check, "passed") for check in found}, outcome.text
 
