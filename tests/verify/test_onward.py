@@ -225,3 +225,30 @@ def test_fifty_loaders_that_are_alike_give_a_short_report(work):
     outcome = audit(work, loop, batches=60)
     assert roles(outcome) == ["training", *["evaluation"] * 50]
     assert outcome.text.count("Not checked") < 8 and outcome.text.count("\n") < 70, outcome.text
+
+
+@pytest.mark.parametrize(
+    ("in_loop", "otherwise", "answer"),
+    [
+        ("if count % 5000 == 4999: validate()", "pass", "undecided"),
+        pytest.param("pass", "validate()", "not-applicable", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_a_loader_that_would_be_made_later_leaves_the_splits_undecided(work, in_loop, otherwise, answer):
+    loop = f"""
+    def validate():
+        evaluate(DataLoader(HeldOut(), 4))
+    def batches():
+        while True:
+            yield from DataLoader(rows, 4, shuffle=True)
+    if len(rows):
+        for count, batch in enumerate(batches()):
+            step(batch)
+            {in_loop}
+    else:
+        {otherwise}
+    """
+    outcome = audit(work, loop)
+    found = outcome.report["loaders"][0]["outcomes"]["split-leakage"]
+    assert found["outcome"] == answer and not outcome.fired, outcome.text
+    assert ("train.py:24, which makes another loader" in outcome.text) is (answer == "undecided"), outcome.text

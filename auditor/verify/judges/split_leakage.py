@@ -12,6 +12,7 @@ from loadaudit.auditor.verify.contents import splits
 from loadaudit.auditor.verify.contents.places import dataset_places
 from loadaudit.auditor.verify.contents.splits import Overlap
 from loadaudit.auditor.verify.contents.surveys import survey_of
+from loadaudit.auditor.verify.contents.unmade import unmade_loaders
 from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import SPLITS, whole_run
 from loadaudit.auditor.verify.loaders import name_of
@@ -21,8 +22,9 @@ _EXAMPLES = 3
 
 
 def _applies(loader: LoaderRecord) -> bool:
-    recording = loader.recording
-    return splits.may_evaluate(loader) or (loader.trains and bool(splits.evaluation_loaders(recording)))
+    if not loader.trains:
+        return splits.may_evaluate(loader)
+    return bool(splits.evaluation_loaders(loader.recording) or unmade_loaders(loader))
 
 
 def _noun(loader: LoaderRecord) -> str:
@@ -34,6 +36,9 @@ def _concluded(loader: LoaderRecord) -> Outcome:
     others = splits.evaluation_loaders(loader.recording) if loader.trains else [loader]
     held_out = [each for each in others if splits.holds_out(each)]
     outcomes = [_outcome(each, splits.overlap_of(each)) for each in held_out]
+    if not outcomes and loader.trains and (unmade := unmade_loaders(loader)):
+        why = f"the command had not come to {unmade[0]}, which makes another loader"
+        return Outcome(Status.UNDECIDED, f"{why}; evaluate sooner, or raise --batches")
     if not outcomes:
         return Outcome(Status.NOT_APPLICABLE)
     return min(outcomes, key=lambda each: each.outcome is Status.PASSED)
