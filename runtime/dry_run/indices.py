@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..deadlines import TRIAL_SECONDS, is_too_slow
 from ..events.samples import Column, Kind, Samples, Source
 from ..inspection.description import beneath_subsets, epoch_keepers, length_of, takes_one_argument
 from ..inspection.reach import attributes_of
@@ -23,7 +24,6 @@ _KEYS_IN_AN_EVENT = 2**16
 _ENDLESS = 4
 """A sampler with no length that gives this many times the dataset never ends."""
 _MAX_UNSIZED_KEYS = 2**22
-_TRIAL_SECONDS = 1.0
 
 
 def ask_sampler(session: Session, loader: Any, indices: Iterator[Any], seconds: float) -> None:
@@ -36,7 +36,7 @@ def ask_sampler(session: Session, loader: Any, indices: Iterator[Any], seconds: 
         asker.record(Source.SUBSET, 0, _in_chunks(keys_in(listed, is_batched=True)), seconds)
     is_batched = loader.batch_sampler is not None
     has_ended = asker.record(Source.SAMPLER, 0, (keys_in(index, is_batched) for index in indices), seconds)
-    if has_ended and time.monotonic() - began < _TRIAL_SECONDS:
+    if has_ended and time.monotonic() - began < TRIAL_SECONDS:
         _advance_epoch(loader)
         asker.record(Source.SAMPLER, 1, (keys_in(index, is_batched) for index in loader._index_sampler), seconds)
 
@@ -71,7 +71,7 @@ class _Asker:
             pending += batch
             sizes.append(len(batch))
             drawn, total = drawn + 1, total + len(batch)
-            is_over = total > self._most or (drawn % 64 == 0 and self._is_too_slow(began, drawn, seconds))
+            is_over = total > self._most or (drawn % 64 == 0 and is_too_slow(began, drawn, self._length, seconds))
             if is_over or len(pending) >= _KEYS_IN_AN_EVENT:
                 self._write(Samples(source, number, sizes), pending)
                 pending, sizes = [], []
@@ -79,11 +79,6 @@ class _Asker:
                 return False
         self._write(Samples(source, number, sizes, ended=True), pending)
         return True
-
-    def _is_too_slow(self, began: float, drawn: int, seconds: float) -> bool:
-        spent = time.monotonic() - began
-        is_hopeless = spent > _TRIAL_SECONDS and spent * (self._length or 0) / drawn > 3 * seconds
-        return spent > seconds or is_hopeless
 
     def _write(self, event: Samples, keys: list[Any]) -> None:
         if keys:

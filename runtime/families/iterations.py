@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import shared_flags
+from ..deadlines import is_too_slow
 from ..events.base import Reader
 from ..events.log import Tally
 from ..events.samples import Delivery, EmptyEpochs, IterationDropped
@@ -172,13 +173,13 @@ class Iterations:
     def _run_through(self, iterator: Any) -> bool:
         if is_stream(iterator._dataset):
             return not any(changes_itself_at_the_end(held.value) for held in reachable({"dataset": iterator._dataset}))
-        indices, left = iterator._sampler_iter, length_of(iterator._index_sampler) or 0
-        deadline = time.monotonic() + seconds_to_draw(self._session.plan)
-        while left >= 0 and time.monotonic() < deadline:
-            drawn = sum(1 for _ in itertools.islice(indices, _INDICES_AT_ONCE))
-            if drawn < _INDICES_AT_ONCE:
+        indices, length = iterator._sampler_iter, length_of(iterator._index_sampler) or 0
+        began, seconds = time.monotonic(), seconds_to_draw(self._session.plan)
+        for drawn in range(_INDICES_AT_ONCE, length + _INDICES_AT_ONCE + 1, _INDICES_AT_ONCE):
+            if sum(1 for _ in itertools.islice(indices, _INDICES_AT_ONCE)) < _INDICES_AT_ONCE:
                 return True
-            left -= drawn
+            if is_too_slow(began, drawn, length, seconds):
+                break
             self._session.beat()
         return False
 

@@ -252,3 +252,15 @@ def test_a_loader_that_would_be_made_later_leaves_the_splits_undecided(work, in_
     found = outcome.report["loaders"][0]["outcomes"]["split-leakage"]
     assert found["outcome"] == answer and not outcome.fired, outcome.text
     assert ("train.py:24, which makes another loader" in outcome.text) is (answer == "undecided"), outcome.text
+
+
+@pytest.mark.exhaustive
+def test_a_sampler_of_ten_billion_draws_is_not_called_a_part_of_its_dataset(work):
+    loop = """
+    sampler = torch.utils.data.RandomSampler(rows[:50], replacement=True, num_samples=10**10)
+    for epoch in range(2):
+        for batch in DataLoader(rows[:50], 4, sampler=sampler):
+            step(batch)
+    """
+    outcome = audit(work, loop)
+    assert "draws with replacement" in outcome.text and " of 50 samples" not in outcome.text, outcome.text

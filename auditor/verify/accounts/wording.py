@@ -60,11 +60,12 @@ def undecided(answer: Unknown, advice: str = "") -> Outcome:
 
 
 def no_repeats(answer: Same, size: int | None = None) -> Outcome:
-    """`size` is that of the whole epoch, where it is known."""
+    """`size` is that of the dataset, where it is known. An epoch that draws with replacement may be longer."""
     counts = answer.counts
     rows = counted(counts.delivered, "sample")
     if not counts.is_whole:
-        rows = f"the first {counts.delivered:,} of {size:,} samples" if size else f"the first {rows}"
+        is_a_part = size is not None and size >= counts.delivered
+        rows = f"the first {counts.delivered:,} of {size:,} samples" if is_a_part else f"the first {rows}"
     equal = counts.delivered - (counts.distinct or counts.delivered)
     detail = f"no repeat in {rows}" if not equal else f"{rows}, of which {equal:,} repeat in the data or by design"
     if counts.is_random_subset:
