@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from ..inspection.reach import is_a, is_array
+from ..inspection.tensors import can_be_read
 
 MAX_TOKENS = 2**20
 """A longer row of tokens, or a larger batch at the loss, is not looked at."""
@@ -31,9 +32,7 @@ def is_image_object(value: object) -> bool:
 def shape_of(value: Any) -> tuple[int, ...] | None:
     """None for anything but numbers."""
     if is_a(value, "torch", "Tensor"):
-        is_dense = str(value.layout) == "torch.strided" and not (value.is_nested or value.is_meta or value.is_quantized)
-        is_local = not is_a(value, "torch.distributed.tensor", "DTensor")  # Reading one may call on other ranks.
-        return tuple(value.shape) if is_dense and is_local and not value.is_complex() else None
+        return tuple(value.shape) if can_be_read(value) and not value.is_complex() else None
     if is_array(value) or is_a(value, "numpy", "generic"):
         return tuple(value.shape) if value.dtype.kind in "biuf" else None
     if is_image_object(value):

@@ -98,6 +98,11 @@ class TargetCounts(NamedTuple):
 
 
 @dataclass
+class LossHidden(Event):
+    """A loss was given targets that cannot be read, as while it is being compiled."""
+
+
+@dataclass
 class TargetsSeen(Event):
     """What a loss was given. With no `stack`, no loss was seen, and these are `labels` that ignore -100."""
 

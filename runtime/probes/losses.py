@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -19,9 +19,9 @@ from ..contents.causality import is_causal
 from ..contents.forms import IGNORED
 from ..contents.padding import attention_mask_among
 from ..contents.targets import Targets
-from ..events.contents import TargetsSeen
+from ..events.contents import LossHidden, TargetsSeen
 from ..inspection.description import gradients_are_on
-from ..inspection.reach import is_array
+from ..inspection.reach import is_a, is_array
 from ..origins import Stack, stack_of
 from ..samples.spans import is_text
 from ..samples.walk import Rows, fields_of
@@ -35,7 +35,7 @@ _ROWS_TRIED = 8
 
 class _Embedded(NamedTuple):
     tokens: Any
-    output: weakref.ref[Any]
+    output: Callable[[], Any] = lambda: None
 
 
 class Losses(Probe):
@@ -51,25 +51,31 @@ class Losses(Probe):
         self._integers: dict[str, Any] = {}
         """The fields of the latest batch that may be targets, tokens or their mask."""
         self._embedded: list[_Embedded] = []
+        self._given: list[_Embedded] = []
+        """The model's own arguments, which stand in where it is compiled and so no embedding is seen."""
         self._for_causality: list[Any] = []
         self._is_causal: dict[Stack, bool | None] = {}
         self._wants_causality = False
 
     def received(self, batch: Any, rows: Rows) -> None:
-        self._embedded, self._for_causality = [], []
+        self._embedded, self._given, self._for_causality = [], [], []
         self._integers = _integers_among(rows.columns.items())
         plan = self.session.plan
         if not (plan.is_command or plan.step):
             self._follow_convention(self._integers)
 
     def _model_called(self, model: str, inputs: dict[str, Any]) -> None:
-        if self._is_wanted(at_loss=False) and any("labels" in name for name, _ in fields_of(inputs)):
-            with self.session.own_work(type(self).__name__):
-                self._follow_convention(_integers_among(fields_of(inputs)))
+        if not self._is_wanted():
+            return
+        with self.session.own_work(type(self).__name__):
+            integers = _integers_among(fields_of(inputs))
+            tokens = [each for name, each in integers.items() if "labels" not in name and _are_tokens(each)]
+            self._given = list(map(_Embedded, tokens))
+            self._follow_convention(integers)
 
-    def _is_wanted(self, at_loss: bool) -> bool:
+    def _is_wanted(self) -> bool:
         is_step = gradients_are_on() and self.session.has_consumed and not self.context.is_loading
-        return is_step and numpy() is not None and self._calls[self.session.reader.loader, at_loss] < _MAX_CALLS
+        return is_step and numpy() is not None and self._calls[self.session.reader.loader, True] < _MAX_CALLS
 
     def _follow_convention(self, fields: dict[str, Any]) -> None:
         name = next((name for name in fields if name.endswith(("['labels']", ".labels"))), None)
@@ -87,7 +93,7 @@ class Losses(Probe):
 
     def _embedding_called(self, frame: FrameType) -> OnReturn | None:
         shape = shape_of(frame.f_locals["input"])
-        if not (shape and len(shape) == 2 and shape[0] * shape[1] <= MAX_TOKENS and self._is_wanted(at_loss=True)):
+        if not (shape and len(shape) == 2 and shape[0] * shape[1] <= MAX_TOKENS and self._is_wanted()):
             return None
         tokens = as_numpy(frame.f_locals["input"]).copy()
         return functools.partial(self._has_embedded, tokens) if _are_tokens(tokens) else None
@@ -100,15 +106,21 @@ class Losses(Probe):
 
     def _loss_called(self, frame: FrameType) -> OnReturn | None:
         own = frame.f_locals
+        if not is_a(own["target"], "torch", "Tensor"):
+            return None
         shape = shape_of(own["target"])
-        if not shape or 0 in shape or own["target"].is_floating_point() or not self._is_wanted(at_loss=True):
+        if not self._is_wanted() or own["target"].is_floating_point():
             return None
         self._calls[self.session.reader.loader, True] += 1
+        if shape is None:
+            self.log.write(LossHidden())
+        if not shape or 0 in shape:
+            return None
         values = as_numpy(own["target"][: max(MAX_TOKENS * shape[0] // own["target"].numel(), 1)]).copy()
         is_kept = values != own["ignore_index"]
         if own["weight"] is not None:
             is_kept &= as_numpy(own["weight"])[values.clip(0, len(own["weight"]) - 1)] != 0
-        event = _counted(Targets(values, is_kept), self._embedded, self._integers)
+        event = _counted(Targets(values, is_kept), self._embedded or self._given, self._integers)
         event.stack = stack_of(frame)
         self._test_causality(event, own["input"])
         if own["reduction"] == "none" or own["reduce"] is False:
@@ -118,7 +130,7 @@ class Losses(Probe):
 
     def _await_gradient(self, targets: Targets, unmasked: TargetsSeen, frame: FrameType, losses: Any) -> None:
         """The step may mask the losses of single targets afterwards. Those then get no gradient."""
-        embedded, integers = self._embedded, self._integers
+        embedded, integers = self._embedded or self._given, self._integers
 
         def has_gradient(gradient: Any) -> None:
             with self.session.own_work(type(self).__name__):

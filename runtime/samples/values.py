@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from ..inspection.reach import is_a
+from ..inspection.tensors import can_be_read
 from .walk import named_parts
 
 NAN, INFINITY = "NaN", "infinity"
@@ -34,11 +35,7 @@ def non_finite_in(value: Any, depth: int = 0) -> str | None:
 
 
 def _in_tensor(tensor: Any) -> str | None:
-    torch = sys.modules["torch"]
-    is_dense = not is_a(tensor, "torch.distributed.tensor", "DTensor")  # Reading one may call on other ranks.
-    if not (is_dense and tensor.is_floating_point() and tensor.layout is torch.strided) or tensor.is_nested:
-        return None
-    if tensor.is_meta or tensor.element_size() < 2:
+    if not (can_be_read(tensor) and tensor.is_floating_point()) or tensor.element_size() < 2:
         return None
     tensor = tensor.detach()
     # A sum is many times quicker than a test of each element, and is finite unless one is not or it overflows.

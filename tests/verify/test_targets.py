@@ -59,6 +59,36 @@ def test_the_targets_are_judged_at_the_loss(work, loss, says):
     assert answer["outcome"] == ("failed" if says else "passed") and (says or "") in answer["detail"], outcome.text
 
 
+WRAPPED = """
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = embed, head
+    def forward(self, tokens, targets=None):
+        scores = self.head(self.embed(tokens).cumsum(1))
+        return scores if targets is None else entropy(scores, targets)
+model = torch.compile(Model(), backend="aot_eager")
+def by_row(ids):
+    return torch.vmap(lambda own: F.cross_entropy(head(embed(own[:-1])), own[1:]))(ids).sum()
+for ids in"""
+
+
+@pytest.mark.parametrize(
+    ("loss", "answer", "says"),
+    [
+        row("loss inside", "model(ids[:, :-1], ids[:, 1:])", "undecided", "under torch.compile", tier="slow"),
+        row("loss outside", "entropy(model(ids[:, :-1]), ids[:, 1:])", "failed", "are padding", tier="slow"),
+        row("unshifted", "entropy(model(ids), ids, ignore_index=0)", "undecided", "whether the model is causal"),
+        row("vmap", "by_row(ids)", "undecided", "no cross-entropy was seen"),
+    ],
+)
+def test_tensors_that_stand_in_for_real_ones_are_not_read(work, loss, answer, says):
+    work.write("train.py", MODEL.replace("\nfor ids in", WRAPPED).format(loss=loss))
+    outcome = verify_script("train.py", timeout=120)
+    found = outcome.report["loaders"][0]["outcomes"]["bad-labels"]
+    assert not outcome.report["own_faults"] and found["outcome"] == answer and says in found["detail"], outcome.text
+
+
 SORTED = """
 import random, torch
 from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, TensorDataset

@@ -12,7 +12,7 @@ from loadaudit.auditor.verify.contents.targets import PooledTargets, losses_of
 from loadaudit.auditor.verify.judges.check import Observation, check, each_loader
 from loadaudit.auditor.verify.judges.evidence import watched
 from loadaudit.auditor.verify.recording import LoaderRecord
-from loadaudit.runtime.events.contents import DatasetDescribed, Form
+from loadaudit.runtime.events.contents import DatasetDescribed, Form, LossHidden
 from loadaudit.runtime.origins import users_of
 
 _FEWEST_ROWS = 8
@@ -25,7 +25,7 @@ _SCATTERED = 1.5
 
 def _looks_like_targets(loader: LoaderRecord) -> bool:
     sequences = [each for each in profiles_of(loader).values() if each.form in (Form.TOKENS, Form.TARGETS)]
-    return len(sequences) > len({tuple(each.shape) for each in sequences})
+    return len(sequences) > len({tuple(each.shape) for each in sequences}) or bool(sequences and loader.of(LossHidden))
 
 
 def _applies(loader: LoaderRecord) -> bool:
