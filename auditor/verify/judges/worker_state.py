@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadaudit.auditor.report.escaping import counted
+from loadaudit.auditor.report.model import Outcome, Status
 from loadaudit.auditor.verify.judges.check import Observation, check
 from loadaudit.auditor.verify.judges.evidence import dry_run, has_workers, live_tracer, watched
 from loadaudit.auditor.verify.places import users_first
@@ -52,7 +53,13 @@ def mutated_samples(recording: Recording) -> Iterator[Observation]:
         )
 
 
-@check("stale-worker-state", uses=["State"], needs=[watched, live_tracer, _epochs_compared], applies=_keeps_workers)
+@check(
+    "stale-worker-state",
+    uses=["State"],
+    needs=[watched, live_tracer, _epochs_compared],
+    applies=_keeps_workers,
+    concludes=lambda loader: Outcome(Status.PASSED, "its persistent workers missed no change between epochs"),
+)
 def stale_worker_state(recording: Recording) -> Iterator[Observation]:
     for loader in recording.loaders:
         kept = {each.reader.inner for each in loader.of(IterationStarted) if each.persistent}
