@@ -37,7 +37,7 @@ def non_finite_in(value: Any, depth: int = 0) -> str | None:
 def _in_tensor(tensor: Any) -> str | None:
     if not (can_be_read(tensor) and tensor.is_floating_point()) or tensor.element_size() < 2:
         return None
-    tensor = tensor.detach()
+    tensor = tensor.detach() if tensor.requires_grad else tensor
     # A sum is many times quicker than a test of each element, and is finite unless one is not or it overflows.
     if math.isfinite(tensor.sum().item()) or tensor.isfinite().all():
         return None

@@ -10,6 +10,7 @@ from ..dry_run import indices
 from ..inspection.description import as_integer, sample_at
 from ..inspection.samplers import describe_sampler
 from ..session import Session
+from ..survey.files import digest_of_file
 from ..survey.keys import keys_of, reaches_every_index
 from ..survey.origins import FILE, LEARNED_FROM, Fetched, Origins
 from ..survey.reading import StreamOrigins
@@ -17,6 +18,7 @@ from ..survey.recording import SurveyLog
 
 _WHOLE_ROWS = 256
 """After these, a sample that is all of its file is recorded by that file alone."""
+_HASHED_AT_ONCE = 32
 _ENDED = object()
 
 
@@ -37,6 +39,8 @@ class IndexedRecording:
         self._first_keys: list[Any] | None = []
         """The origins are learned from samples that have been read without harm."""
         self._wanted: set[int] | None = None
+        self._needs_only_files = False
+        self._unhashed: list[tuple[Any, str]] = []
         listed = None if reaches_every_index(loader) else keys_of(loader, loader._index_sampler, session.plan.timeout)
         if listed and listed.digest and not describe_sampler(loader).replicas:
             self._wanted = set(listed.chosen)
@@ -50,9 +54,24 @@ class IndexedRecording:
             if len(self._first_keys) == LEARNED_FROM:
                 self._learn()
             return sample
+        if self._needs_only_files:
+            return self._read_for_its_file(key)
         fetched = self._origins.fetch(key)
         self._session.record(self._add, key, fetched)
         return fetched.sample
+
+    def _read_for_its_file(self, key: Any) -> Any:
+        """Several files in a row are hashed much sooner than one between each two fetches."""
+        sample = sample_at(self._dataset, key)
+        self._unhashed.append((key, self._origins.file_among(list(self._session.opened_files or ()))))
+        if len(self._unhashed) == _HASHED_AT_ONCE:
+            self._session.record(self._hash_files)
+        return sample
+
+    def _hash_files(self) -> None:
+        unhashed, self._unhashed = self._unhashed, []
+        for key, file in unhashed:
+            self._log.add_origin(key, file, {FILE: digest_of_file(file)} if file else {})
 
     def _learn(self) -> None:
         keys, files, self._first_keys = self._first_keys or [], self._session.opened_files, None
@@ -63,14 +82,15 @@ class IndexedRecording:
         self._session.opened_files = files
 
     def _add(self, key: Any, fetched: Fetched) -> None:
+        self._log.add(key, fetched)
         if FILE in self._origins.whole:
             self._log.add_origin(key, fetched.file, fetched.origins)
-        if FILE not in self._origins.whole or self._log.rows.rows < _WHOLE_ROWS or self._session.plan.shows_samples:
-            self._log.add(key, fetched)
+            self._needs_only_files = self._log.rows.rows >= _WHOLE_ROWS and not self._session.plan.shows_samples
 
     def end(self) -> None:
         if self._first_keys:
             self._learn()
+        self._session.record(self._hash_files)
         self._session.record(self._log.end, FILE not in self._origins.whole, True)
 
 

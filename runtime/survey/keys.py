@@ -14,6 +14,7 @@ from ..samples.digests import short_digest
 from ..samples.keys import KeyEncoder
 
 MAX_KEYS, _DIGESTED = 2**18, 4096
+_READ_IN_A_SECOND = 10_000
 _REACH_EVERY_INDEX = {"BatchSampler", "SequentialSampler", "RandomSampler", "SeedableRandomSampler"}
 
 
@@ -40,9 +41,12 @@ def keys_of(loader: Any, sampled: Iterable[Any], seconds: float) -> Keys:
     keys: list[Any] = []
     deadline, is_whole = time.monotonic() + seconds, True
     listed = listed_indices(loader)
+    # Walking a long list of indices in a fork copies its pages, so no more are taken than the time could serve.
+    is_too_long = (length_of(loader._index_sampler) or 0) * (loader.batch_size or 1) > 4 * MAX_KEYS
+    most = seconds * _READ_IN_A_SECOND if is_too_long else 4 * MAX_KEYS
     for index in sampled if listed is None else ():
         keys += [index] if loader.batch_sampler is None else index
-        if len(keys) > 4 * MAX_KEYS or time.monotonic() > deadline:
+        if len(keys) > min(most, 4 * MAX_KEYS) or time.monotonic() > deadline:
             is_whole = False
             break
     keys = keys if listed is None else list(listed)

@@ -123,7 +123,7 @@ class Origins:
                     sample = sample_at(dataset, key)
             else:
                 sample = sample_at(dataset, key)
-            file = self._file_among(list(files))
+            file = self.file_among(list(files))
             session.opened_files = None
             return Fetched(sample, file, {FILE: digest_of_file(file)} if file else origins)
         finally:
@@ -141,9 +141,9 @@ class Origins:
             pass
         finally:
             self._session.opened_files, self._stops_at_file = None, False
-        return self._file_among(list(files))
+        return self.file_among(list(files))
 
-    def _file_among(self, files: list[str]) -> str:
+    def file_among(self, files: list[str]) -> str:
         return files[self._file] if self._file is not None and self._file < len(files) else ""
 
     def _opened(self, *arguments: Any) -> None:

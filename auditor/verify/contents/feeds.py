@@ -27,6 +27,7 @@ from loadaudit.runtime.survey.origins import ORIGINS
 _MAX_FIELDS, _SKETCH, _BATCHES = 24, 64, 16
 _FIRST_START, _SHORT_STARTS = 8, 3
 """The rows in the first of a series of digests, each later one of which has twice as many."""
+_AT_ONCE = 2**16
 _NOT_BY_BATCH = (Form.PATH, Form.INTEGER, Form.NUMBER)
 """The few numbers of one batch could be guessed from their digest."""
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -38,7 +39,19 @@ def _digest(values: Array) -> str:
 
 def _starts(values: Array) -> list[str]:
     read = int(np.argmax(values == UNREAD)) if (values == UNREAD).any() else len(values)
-    return [_digest(values[: _FIRST_START << doubling]) for doubling in range((read // _FIRST_START).bit_length())]
+    return _starts_of_all(values[:read])
+
+
+def _starts_of_all(values: Array) -> list[str]:
+    """A part at a time, since an epoch may have millions of indices."""
+    running, done, found = hashlib.sha256(), 0, []
+    for doubling in range((len(values) // _FIRST_START).bit_length()):
+        end = _FIRST_START << doubling
+        for start in range(done, end, _AT_ONCE):
+            running.update(values[start : min(start + _AT_ONCE, end)].astype("<u8").tobytes())
+        done = end
+        found.append(running.hexdigest()[:12])
+    return found
 
 
 def feed_of(loader: LoaderRecord) -> Feed | None:
@@ -55,7 +68,7 @@ def feed_of(loader: LoaderRecord) -> Feed | None:
     # A path differs between two checkouts.
     _add_samples(feed, survey, left_out={path for path, each in profiles.items() if each.form is Form.PATH})
     if record.keys and record.keys.reads and record.is_indexed:
-        feed.index_order = _starts(record.keys.reads[0].columns[KEY].values.astype(np.uint64) + UNREAD + UNREAD)
+        feed.index_order = _starts_of_all(record.keys.reads[0].columns[KEY].values)
     for path, profile in profiles.items():
         if profile.form not in _NOT_BY_BATCH:
             feed.batches[field_name(path)] = _batches(profile, loader)
