@@ -100,7 +100,7 @@ class Arguments(Base):
 
     def entry(self, mapping: Value, key: str, seen_from: Frame) -> list[Expression]:
         """What a mapping may hold under a key. Empty where it surely lacks the key."""
-        found = self.bounded(("entry", mapping, key), lambda: self._entry(mapping, key, seen_from))
+        found = self.bounded(("entry", mapping, key), self._entry, mapping, key, seen_from)
         return [each if isinstance(each, Expression) else Expression(UNSEEN, seen_from) for each in found]
 
     def _entry(self, mapping: Value, key: str, seen_from: Frame) -> list[Expression]:

@@ -62,12 +62,15 @@ class Base(ABC):
         self.memo.clear()
         self._frames.clear()
 
-    def bounded(self, key: Hashable, work: Callable[[], Iterable[Value]]) -> Values:
-        """Past a bound the answer is UNKNOWN. A question that leads back to itself adds nothing."""
+    def bounded(self, key: Hashable, work: Callable[P, Iterable[Value]], *given: P.args, **unused: P.kwargs) -> Values:
         known: Values | None = self.memo.get(key)
-        if known is not None:
-            spend(1 + len(known))
-            return known
+        if known is None:
+            return self.work_out(key, work, given)
+        spend(1 + len(known))
+        return known
+
+    def work_out(self, key: Hashable, work: Callable[..., Iterable[Value]], given: tuple[object, ...]) -> Values:
+        """Past a bound the answer is UNKNOWN. A question that leads back to itself adds nothing."""
         spend(_STEPS_PER_ANSWER)
         self._steps = self._steps + 1 if self._depth else 0
         if self._depth > MAX_DEPTH or self._steps > MAX_STEPS:
@@ -75,14 +78,14 @@ class Base(ABC):
         self.memo[key] = ()
         self._depth += 1
         try:
-            found = tuple(work())
+            found = tuple(work(*given))
         finally:
             self._depth -= 1
         if len(found) > 1:
             spend(len(found))
             found = tuple(dict.fromkeys(found))
-        if len(found) > MAX_MEANINGS:
-            found = (*found[:MAX_MEANINGS], UNKNOWN)
+            if len(found) > MAX_MEANINGS:
+                found = (*found[:MAX_MEANINGS], UNKNOWN)
         self.memo[key] = found
         return found
 

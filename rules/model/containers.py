@@ -25,7 +25,7 @@ def is_container(value: Value) -> bool:
 class Containers(Arguments):
     def items(self, container: Value, key: object = ...) -> Values:
         """`key` is a constant, ANY_KEY, or Ellipsis for what iterating gives."""
-        return self.bounded(("items", container, key), lambda: self._items(container, key))
+        return self.bounded(("items", container, key), self._items, container, key)
 
     def items_of(self, containers: Iterable[Value], key: object = ...) -> list[Value]:
         return [item for container in containers for item in self.items(container, key)]

@@ -154,12 +154,15 @@ def _maybe_renamed(model: Model, module: Scope) -> Iterator[Written]:
     index = module.calls_by_word
     words, ours = {""}, set()
     roots: dict[str, list[Written]] = {}
-    for calls in index.values():
+    for word, calls in index.items():
         for written in calls:
-            roots.setdefault(last_word(root_of(written[0].func)), []).append(written)
+            callee = written[0].func
+            roots.setdefault(word if type(callee) is ast.Name else last_word(root_of(callee)), []).append(written)
     for scope in module.scopes:
         for names in (scope.bindings, scope.fields):
-            words.update(name for name in names if name in index and any(map(_may_rename, names[name])))
+            for name in names:
+                if name in index and name not in words and any(map(_may_rename, names[name])):
+                    words.add(name)
         for name, bindings in scope.bindings.items():
             dotted = bindings[0].value
             # An import that no call of the file can start from need not be located.

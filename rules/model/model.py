@@ -29,7 +29,7 @@ from loadaudit.rules.syntax.budget import spend
 from loadaudit.rules.syntax.scope import Scope, constant, last_word
 
 _MAX_HEIRS = 8
-_FOLLOWED = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.IfExp, ast.BoolOp, ast.NamedExpr, ast.Await)
+_FOLLOWED = {ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.IfExp, ast.BoolOp, ast.NamedExpr, ast.Await}
 
 
 class Model(Lookup):
@@ -37,17 +37,17 @@ class Model(Lookup):
 
     def values(self, node: ast.expr, frame: Frame) -> Values:
         spend(1)
-        if not isinstance(node, _FOLLOWED):
+        if type(node) not in _FOLLOWED:
             return (
                 (UNKNOWN,) if constant(node) is ... and isinstance(node, ast.Constant) else (Expression(node, frame),)
             )
-        known: Values | None = self.memo.get((node, frame))
-        return self.bounded((node, frame), lambda: self._values(node, frame)) if known is None else known
+        known: Values | None = self.memo.get(key := (node, frame))
+        return self.work_out(key, self._values, key) if known is None else known
 
     def member(self, owner: Value, name: str) -> Values:
         if isinstance(owner, str):
             return (name if owner == "builtins" else f"{owner}.{name}",)
-        return self.bounded(("member", owner, name), lambda: self._member(owner, name))
+        return self.bounded(("member", owner, name), self._member, owner, name)
 
     def is_call_to(self, node: ast.Call, frame: Frame, names: Names) -> bool:
         return any(call.name in names for call in self.calls(node, frame))
@@ -68,11 +68,11 @@ class Model(Lookup):
         return [inside] if inside else []
 
     def _values(self, node: ast.expr, frame: Frame) -> Iterable[Value]:
+        if type(node) is ast.Name:
+            return self.name(node, frame)
+        if type(node) is ast.Attribute:
+            return self._members(self.values(node.value, frame), [node.attr])
         match node:
-            case ast.Name():
-                return self.name(node, frame)
-            case ast.Attribute():
-                return self._members(self.values(node.value, frame), [node.attr])
             case ast.Call():
                 return [value for call in self.calls(node, frame) for value in self.result(call)]
             case ast.Subscript():
@@ -92,8 +92,11 @@ class Model(Lookup):
 
     def _members(self, owners: Iterable[Value], names: list[str]) -> list[Value]:
         # An attribute of None would fail, so that path gives no value.
-        real = (owner for owner in owners if constant_of(owner) is not None)
-        return [value for owner in real for name in names for value in self.member(owner, name)]
+        found: list[Value] = []
+        for owner in owners:
+            for name in () if constant_of(owner) is None else names:
+                found += self.member(owner, name)
+        return found
 
     def _member(self, owner: Value, name: str) -> Iterable[Value]:
         found: list[Value] = []

@@ -50,7 +50,7 @@ class Lookup(Classes):
         if value is None:
             return self.parameter(frame, binding.name)
         if isinstance(value, str):
-            return self.bounded(binding, lambda: self.imported(value, binding.scope))
+            return self.bounded(binding, self.imported, value, binding.scope)
         if isinstance(value, Scope):
             return (value if value.is_class else Function(value, frame if frame.scope.is_function else None),)
         return self.values(value, frame)

@@ -192,12 +192,14 @@ class Scope:
     def parents(self) -> dict[ast.AST, ast.AST]:
         """The parent of each of its own nodes. Only the scopes that a rule looks into pay for this."""
         found: dict[ast.AST, ast.AST] = {}
-        pending: list[tuple[ast.AST, ast.AST]] = [(each, self.node) for each in reversed(self.node.body)]
+        pending: list[ast.AST] = [*reversed(self.node.body)]
+        holders: list[ast.AST] = [self.node] * len(pending)
         while pending:
-            node, parent = pending.pop()
-            found[node] = parent
+            found[node := pending.pop()] = holders.pop()
             if type(node) not in _LEAVES:
-                pending += [(child, node) for child in reversed(_children(node))]
+                children = _children(node)
+                pending += reversed(children)
+                holders += [node] * len(children)
         return found
 
     def find(self, *kinds: type[Node]) -> list[Node]:
@@ -293,8 +295,11 @@ def _children(node: ast.AST) -> list[ast.AST]:
     found: list[ast.AST] = []
     for name in CHILD_FIELDS.get(type(node), ()) if type(node) not in _DEFINITIONS else ("decorator_list",):
         child = getattr(node, name)
-        found += child if type(child) is list else (child,)
-    return [each for each in found if isinstance(each, ast.AST)]
+        if isinstance(child, ast.AST):
+            found.append(child)
+        elif child and type(child) is list:
+            found += [each for each in child if isinstance(each, ast.AST)]
+    return found
 
 
 def walk(*roots: ast.AST) -> Iterator[ast.AST]:
