@@ -63,7 +63,7 @@ def assert_fires_as_expected(case, outcome):
 
 
 @pytest.mark.parametrize(
-    "case", by_tier(FACTORIES, slow_every=16), ids=lambda case: f"{case['file'][:-3]}-{case['target']}"
+    "case", by_tier(FACTORIES, slow_every=32), ids=lambda case: f"{case['file'][:-3]}-{case['target']}"
 )
 def test_factory(work, case):
     work.copy_case(CASES / case["folder"] / case["file"])
@@ -101,7 +101,11 @@ def test_the_probes_reach_workers_that_are_not_forked(work, target):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "check"),
-    [("hf_streaming", "swallowed-exception"), ("hdf5_volumes", "stream-leak"), ("jpeg_folder", "stream-leak")],
+    [
+        ("hf_streaming", "swallowed-exception"),
+        pytest.param("hdf5_volumes", "stream-leak", marks=pytest.mark.exhaustive),
+        pytest.param("jpeg_folder", "stream-leak", marks=pytest.mark.exhaustive),
+    ],
 )
 def test_loaders_on_real_libraries(work, name, check):
     markers = work.copy_case(CASES / "frameworks" / f"{name}.py")
@@ -115,7 +119,7 @@ def test_some_case_confirms_each_rule():
 
 
 @pytest.mark.parametrize(
-    "case", by_tier(COMMANDS, 8, SHOWN_BY_FACTORIES), ids=lambda case: " ".join([case["file"], *case.get("args", [])])
+    "case", by_tier(COMMANDS, 16, SHOWN_BY_FACTORIES), ids=lambda case: " ".join([case["file"], *case.get("args", [])])
 )
 @pytest.mark.slow
 def test_command(work, case):

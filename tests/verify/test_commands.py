@@ -54,6 +54,7 @@ def test_training_and_validation_are_reported_apart_across_short_epochs(work):
     assert "thread-leak" in outcome.skipped
 
 
+@pytest.mark.exhaustive
 def test_source_covers_a_plain_function_in_the_script(work):
     work.write("train.py", BATCH_FUNCTION)
     outcome = work.verify("--replay", "--batches", "20", "--source", "train:get_batch", "--", "python", "train.py")
@@ -114,7 +115,7 @@ def test_no_loader_seen(work, command, hint):
     assert outcome.code == 2 and hint in outcome.text
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_straggler_is_named(work):
     source = """
         import time, torch, torch.distributed as dist
@@ -160,7 +161,7 @@ def test_a_hang_in_a_commands_loader(work):
     assert (outcome.code, outcome.finding("hang")["line"]) == (1, 3), outcome.text
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_lightning_trainer(work):
     markers = work.copy_case(CASES / "frameworks" / "lightning_trainer.py")
     checkpoint = work.write("checkpoints/last.ckpt", b"a week of training")
@@ -207,6 +208,7 @@ def test_loader_names_the_one_to_audit(work):
         verify_script("train.py", loader="train.py:3")
 
 
+@pytest.mark.exhaustive
 def test_a_command_that_never_trains_says_where_it_was_ended(work):
     work.write("train.py", "import torch\nfor batch in torch.utils.data.DataLoader(range(10**9)):\n    pass\n")
     outcome = verify_script("train.py", batches=20, timeout=2)

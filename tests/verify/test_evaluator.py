@@ -167,6 +167,7 @@ def test_it_is_the_loader_that_it_wraps():
 
 
 @pytest.mark.parametrize("mode", ["log", "replay"])
+@pytest.mark.exhaustive
 def test_lightning_can_still_add_its_sampler(mode):
     data = pytest.importorskip("lightning.pytorch.utilities.data")
     evaluator = LoaderEvaluator(DataLoader(range(8), batch_size=2), mode)

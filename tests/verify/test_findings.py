@@ -87,6 +87,7 @@ def test_a_loader_that_asks_only_to_log_is_not_blamed_for_ranks_that_nobody_aske
     assert not outcome.measured and "asks for its rank but does not shard" in outcome.text
 
 
+@pytest.mark.exhaustive
 def test_each_transform_is_named_with_its_line_and_its_share(work):
     source = """
         import functools, time, torch

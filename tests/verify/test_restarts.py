@@ -58,7 +58,7 @@ def resume_outcome(outcome):
 
 @pytest.mark.parametrize(
     "case",
-    by_tier(SHARED, slow_every=8),
+    by_tier(SHARED, slow_every=16),
     ids=lambda case: " ".join([case["file"], *case.get("args", [])]),
 )
 @pytest.mark.slow
@@ -99,8 +99,8 @@ def test_a_crash_at_the_restart_is_a_finding_on_its_line(work):
     assert finding["line"] == 11 and "KeyError: 'optimizer'" in finding["evidence"][0]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("resumed", "repeated"), [("pass", 0), ("done = 0", 40)])
+@pytest.mark.exhaustive
 def test_an_epoch_that_is_too_long_to_read_is_counted_by_its_sampler(work, resumed, repeated):
     outcome = rehearse(work, rows=300_000, resumed=resumed, stepped="time.sleep(0.02)", batches=20)
     assert outcome.report["loaders"][0]["restart"]["repeated"] == repeated, outcome.text

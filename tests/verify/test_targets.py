@@ -76,7 +76,7 @@ for ids in"""
 @pytest.mark.parametrize(
     ("loss", "answer", "says"),
     [
-        row("loss inside", "model(ids[:, :-1], ids[:, 1:])", "undecided", "under torch.compile", tier="slow"),
+        row("loss inside", "model(ids[:, :-1], ids[:, 1:])", "undecided", "under torch.compile"),
         row("loss outside", "entropy(model(ids[:, :-1]), ids[:, 1:])", "failed", "are padding", tier="slow"),
         row("unshifted", "entropy(model(ids), ids, ignore_index=0)", "undecided", "whether the model is causal"),
         row("vmap", "by_row(ids)", "undecided", "no cross-entropy was seen"),
