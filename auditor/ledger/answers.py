@@ -42,6 +42,8 @@ class Counts:
     is_first_pass: bool = False
     """Of a stream that has no end."""
     is_by_keys: bool = False
+    has_gaps: bool = False
+    """Some rows lacked what was compared, and are left out."""
     is_read_apart: bool = False
     """They are of a read with a fixed seed, which stands in for the run's own."""
     is_random_subset: bool = False

@@ -48,6 +48,7 @@ class _Rows:
         parts = [_combined(read, columns) for read in self._reads]
         values = joined([own for own, _ in parts]).astype(np.uint64)
         is_kept = joined([is_read for _, is_read in parts]).astype(bool)
+        self.has_gaps = int(is_kept.sum()) < selection.rows and list(columns) != [KEY]
         if self._reads and all(_has_row_keys(read) for read in self._reads):
             keys = joined([read.columns[KEY].values for read in self._reads]).astype(np.uint64)
             is_first = np.zeros(len(values), bool)
@@ -177,6 +178,7 @@ def _of_rung(given: Selection, due: Selection, rung: _Rung) -> Answer:
         given.is_whole and due.is_whole,
         expected=len(theirs.values),
         is_by_keys=list(rung.given) == [KEY],
+        has_gaps=ours.has_gaps or theirs.has_gaps,
     )
     if not (len(ours.values) and len(theirs.values)):
         return Unknown(_HIDDEN, lacks_identity=True)

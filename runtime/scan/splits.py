@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,7 +40,8 @@ class IndexedRecording:
         self._first_keys: list[Any] | None = []
         """The origins are learned from samples that have been read without harm."""
         self._wanted: set[int] | None = None
-        self._needs_only_files = False
+        self._early_files: list[str] = []
+        self._hashes_later = False
         self._unhashed: list[tuple[Any, str]] = []
         listed = None if reaches_every_index(loader) else keys_of(loader, loader._index_sampler, session.plan.timeout)
         if listed and listed.digest and not describe_sampler(loader).replicas:
@@ -54,7 +56,7 @@ class IndexedRecording:
             if len(self._first_keys) == LEARNED_FROM:
                 self._learn()
             return sample
-        if self._needs_only_files:
+        if self._hashes_later:
             return self._read_for_its_file(key)
         fetched = self._origins.fetch(key)
         self._session.record(self._add, key, fetched)
@@ -85,7 +87,11 @@ class IndexedRecording:
         self._log.add(key, fetched)
         if FILE in self._origins.whole:
             self._log.add_origin(key, fetched.file, fetched.origins)
-            self._needs_only_files = self._log.rows.rows >= _WHOLE_ROWS and not self._session.plan.shows_samples
+            if len(self._early_files) < _WHOLE_ROWS and not self._session.plan.shows_samples:
+                self._early_files.append(fetched.file)
+                # A small download cache would delete its files before their turn to be hashed.
+                is_due = len(self._early_files) == _WHOLE_ROWS
+                self._hashes_later = is_due and all(map(os.path.exists, filter(None, self._early_files)))
 
     def end(self) -> None:
         if self._first_keys:

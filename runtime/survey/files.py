@@ -9,6 +9,8 @@ from ..samples.digests import OF_UNREAD, Digested, digest_bytes
 _WHOLE, _BLOCKS = 2**20, 16
 """Of a larger file, as many bytes are read in blocks that are spread over it."""
 
+Stamp = tuple[int, int]
+
 
 def digest_of_file(path: str) -> Digested:
     try:
@@ -25,6 +27,15 @@ def digest_of_file(path: str) -> Digested:
         return Digested(OF_UNREAD)
     finally:
         os.close(descriptor)
+
+
+def stamp_of_file(path: str) -> Stamp | None:
+    """It changes when the file is written or replaced. None if there is no such file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
 
 
 def size_of_file(path: str) -> int:

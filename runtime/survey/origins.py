@@ -2,11 +2,14 @@
 
 That is the file that is opened for it, or else a row of the dataset's table and the first value that passes through the
 fetch. Each counts only where a few samples show that it differs between them, and stays the same under other seeds.
+A scratch file, which each fetch writes anew or deletes, is no origin.
 """
 
 from __future__ import annotations
 
 import math
+import os
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +20,7 @@ from ..samples.digests import Digested, digest_of
 from ..samples.walk import fields_of
 from ..session import Session
 from ..state.generators import generators_in, global_generators, seed
-from .files import digest_of_file, size_of_file
+from .files import Stamp, digest_of_file, size_of_file, stamp_of_file
 from .sites import STORED, Passing, Site, watching
 
 FILE, STORED_ROW, RAW = "file contents", "stored row", "raw sample"
@@ -26,6 +29,8 @@ ORIGINS = (FILE, STORED_ROW, RAW)
 LEARNED_FROM = 3
 _BYTES_FOR_A_VALUE, _HEADER_BYTES = 12, 512
 """A file of numbers in text is about so large."""
+_FILE_CLOCK_TICK = 0.01
+"""Two writes within so many seconds may leave one time on a file."""
 
 
 class Fetched(NamedTuple):
@@ -41,6 +46,7 @@ class _Look(NamedTuple):
     values: int
     has_picture: bool
     files: list[str]
+    stamps: dict[str, Stamp | None]
     passed: dict[Site, Passing]
 
 
@@ -72,6 +78,8 @@ class Origins:
 
     def learn(self, keys: Sequence[Any]) -> None:
         firsts = [self._look(key, 0) for key in keys]
+        if firsts[0].files:
+            time.sleep(_FILE_CLOCK_TICK)
         others = [self._look(key, number) for number, key in enumerate(keys, start=1)]
         self.varying = _differing(firsts, others)
         if self.varying:
@@ -107,7 +115,7 @@ class Origins:
         )
         has_picture = any(is_image_object(each) or has_image_shape(shape_of(each) or ()) for each in fields.values())
         digests = {name: digest_of(value) for name, value in fields.items()}
-        return _Look(digests, values, has_picture, list(files), passed)
+        return _Look(digests, values, has_picture, list(files), {name: stamp_of_file(name) for name in files}, passed)
 
     def fetch(self, key: Any, dataset: Any = None) -> Fetched:
         """`dataset` may be one beneath the loader's own."""
@@ -132,7 +140,7 @@ class Origins:
                 before.update(files)
 
     def file_of(self, key: Any) -> str:
-        """Many times quicker than a fetch, since nothing is decoded."""
+        """Many times quicker than a fetch, since nothing is decoded. A fetch that has yet to make its file goes on."""
         files = self._session.opened_files = dict[str, None]()
         self._stops_at_file = True
         try:
@@ -147,9 +155,10 @@ class Origins:
         return files[self._file] if self._file is not None and self._file < len(files) else ""
 
     def _opened(self, *arguments: Any) -> None:
-        if self._stops_at_file and len(self._session.opened_files or ()) > (self._file or 0):
+        if self._stops_at_file and (file := self.file_among(list(self._session.opened_files or ()))):
             self._stops_at_file = False
-            raise _FileReached
+            if os.path.exists(file):
+                raise _FileReached
 
 
 def _differing(firsts: list[_Look], others: list[_Look]) -> list[str]:
@@ -163,6 +172,10 @@ def _are_distinct(values: Sequence[object]) -> bool:
     return None not in values and len(set(values)) == len(values)
 
 
+def _lasts(file: str, first: _Look, second: _Look) -> bool:
+    return second.stamps[file] is not None and second.stamps[file] == first.stamps.get(file)
+
+
 def _own_file(firsts: list[_Look], others: list[_Look]) -> int | None:
     """The largest, since a mask or an annotation may be equal for many samples. A first fetch may open more."""
     places = range(min(len(look.files) for look in (*firsts, *others)))
@@ -170,6 +183,6 @@ def _own_file(firsts: list[_Look], others: list[_Look]) -> int | None:
         place
         for place in places
         if _are_distinct([look.files[place] for look in others])
-        and all(look.files[place] in first.files for first, look in zip(firsts, others, strict=True))
+        and all(_lasts(look.files[place], first, look) for first, look in zip(firsts, others, strict=True))
     ]
     return max(own, key=lambda place: size_of_file(others[0].files[place]), default=None)

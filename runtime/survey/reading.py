@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -96,7 +97,7 @@ class StreamOrigins:
         """Only pictures count, since any other origin may be a series that each split takes its own stretch of."""
         self._sites = []
         pictures = [site for site, own in self._passed.items() if own[0].is_picture]
-        self._has_files = bool(pictures) and len(set(self._files)) >= self._samples
+        self._has_files = bool(pictures) and sum(map(os.path.exists, set(self._files))) >= self._samples
         for site, own in self._passed.items() if pictures and not self._has_files else ():
             is_source = site in pictures or not own[0].values
             if is_source and len({each.digest for each in own}) >= self._samples - 1:

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from loadaudit.auditor.ledger.answers import Counts, Different, Pattern
+from loadaudit.auditor.verify.accounts.loader_accounts import Accounts
 from tests.verify.forked import verify_factory, verify_script
 
 SPLIT_CHECKS = {"split-leakage", "split-mismatch", "random-evaluation", "inexact-evaluation"}
@@ -242,6 +244,17 @@ def test_tables_of_classes_with_no_name_in_common_are_not_called_equal(work):
     assert outcome.report["loaders"][1]["outcomes"]["split-mismatch"]["outcome"] == "undecided", outcome.text
 
 
+@pytest.mark.slow
+def test_an_evaluation_whose_losses_are_only_estimated_is_not_called_exact(work, monkeypatch):
+    estimate = Different(
+        Counts("token spans", 90, True, expected=100, missing=10, is_estimate=True), Pattern.OTHER_SAMPLES
+    )
+    monkeypatch.setattr(Accounts, "losses", estimate)
+    outcome = verify_splits(work, "TABLE[:200]", "TABLE[200:]")
+    answer = outcome.report["loaders"][1]["outcomes"]["inexact-evaluation"]
+    assert answer["outcome"] == "undecided" and "about 10 of 100 samples" in answer["detail"], outcome.text
+
+
 @pytest.mark.exhaustive
 def test_sampled_negatives_are_a_note(work):
     outcome = verify_splits(work, "Triplets(PHOTOS[:200], None)", "Triplets(PHOTOS[200:], None)")
@@ -278,6 +291,51 @@ def test_files_that_are_slow_to_decode_are_all_compared(work, scans):
     )
     evidence = outcome.finding("split-leakage")["evidence"]
     assert evidence[0] == "7 of 107 evaluation images are also in training" and "valid/" in evidence[2], outcome.text
+
+
+DOWNLOADS = """
+class Downloads(Dataset):
+    def __init__(self, first, size, is_cache):
+        self.first, self.size, self.is_cache, self.kept = first, size, is_cache, []
+    def __len__(self):
+        return self.size
+    def __getitem__(self, index):
+        path = f"{self.first}-{index}.npy" if self.is_cache else f"{index}.npy"
+        if not (self.is_cache and os.path.exists(path)):
+            np.save(path, np.random.default_rng(self.first + index).integers(0, 256, (8, 8, 3), dtype="uint8"))
+            self.kept.append(path)
+        image = np.load(path)
+        if self.is_cache and len(self.kept) > 8 and os.path.exists(oldest := self.kept.pop(0)):
+            os.remove(oldest)
+        return augmented(image) if self.first == 0 else plain(image)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_cache", [False, True], ids=["scratch files", "a small cache"])
+def test_files_that_a_fetch_writes_and_deletes_do_not_change_the_count(work, is_cache):
+    training, evaluation = f"Downloads(0, 1000, {is_cache})", f"Downloads(960, 100, {is_cache})"
+    outcome = verify_splits(work, training, evaluation, DOWNLOADS, scans=True)
+    assert outcome.finding("split-leakage")["evidence"][0].startswith("40 of 100 evaluation"), outcome.text
+
+
+@pytest.mark.slow
+def test_samples_that_could_not_be_compared_are_not_cleared(work):
+    import numpy as np
+
+    for number, image in enumerate(np.random.default_rng(1).integers(0, 256, (60, 16, 16, 3), dtype="uint8")):
+        np.save(work.write(f"{'train' if number < 40 else 'valid'}/{number % 40}.npy", b""), image)
+    setup = f"""{SLOW_FILES}
+class HalfOnDisk(Files):
+    on_disk = set()
+    def __getitem__(self, index):
+        if len(self.on_disk) < 20:
+            self.on_disk.add(index)
+        return (super().__getitem__(index) if index in self.on_disk else plain(PHOTOS[index])) * random.random()
+"""
+    outcome = verify_splits(work, "HalfOnDisk(paths('train', 40))", "Files(paths('valid', 20))", setup)
+    answer = outcome.report["loaders"][0]["outcomes"]["split-leakage"]
+    assert "among 20 training samples" in answer["detail"] and "rule" in answer["detail"], outcome.text
 
 
 @pytest.mark.slow

@@ -166,7 +166,7 @@ def _coverage(answer: Answer, training: Survey) -> float | None:
     if not training.size:
         return _coverage_of_draws(training)
     one_in = training.keys.one_in if training.keys and counts.is_by_keys else 1
-    return 1 if training.rows.is_whole else min(counts.expected * one_in / training.size, 1)
+    return 1 if training.rows.is_whole and not counts.has_gaps else min(counts.expected * one_in / training.size, 1)
 
 
 def _coverage_of_draws(training: Survey) -> float | None:

@@ -60,8 +60,8 @@ def _outcome(loader: LoaderRecord, overlap: Overlap) -> Outcome:
     text = f"none of {evaluated} is among {trained}, by {counts.method}"
     if counts.natural:
         text = f"{counts.natural:,} of {evaluated} equal one of {trained}, as twins in the data or chance explain"
-    size = survey_of(loader).size
-    if overlap.coverage == 1 and size is not None and (counts.delivered >= size or survey_of(loader).rows.is_whole):
+    size, is_whole = survey_of(loader).size, survey_of(loader).rows.is_whole and not counts.has_gaps
+    if overlap.coverage == 1 and size is not None and (counts.delivered >= size or is_whole):
         return Outcome(Status.PASSED, text)
     if missed is None:
         return Outcome(Status.UNDECIDED, f"{text}, but the training data goes on past those{advice}")
