@@ -24,6 +24,7 @@ _SAME_START = 0.8
 class Agreement:
     rows: int = 0
     epochs: int = 0
+    """That were compared on every rank."""
     is_reordered: bool = False
     has_random_fields: bool = False
     """Some differ between any two runs, and were left out."""
@@ -55,7 +56,7 @@ def compare_runs(
     ours, theirs = ranks_of(before), ranks_of(after)
     if len(ours) != len(theirs) or not all(each.epochs for each in (*ours, *theirs)):
         return Disagreement("its samples were not recorded")
-    agreement = Agreement()
+    agreement, epochs_by_rank = Agreement(), [0] * len(ours)
     for rank, (due, given) in enumerate(zip(ours, theirs, strict=True)):
         for epoch in range(min(len(due.epochs), len(given.epochs))):
             answer = sequences.same_sequence(given.epochs[epoch].selection, due.epochs[epoch].selection)
@@ -69,9 +70,9 @@ def compare_runs(
                 agreement = replace(agreement, has_random_fields=True)
             if not isinstance(answer, Same):
                 return Disagreement(_words(answer, epoch + 1), epoch + 1)
-            rows, epochs = agreement.rows + answer.counts.delivered, max(agreement.epochs, epoch + 1)
-            agreement = replace(agreement, rows=rows, epochs=epochs)
-    return agreement
+            agreement = replace(agreement, rows=agreement.rows + answer.counts.delivered)
+            epochs_by_rank[rank] += 1
+    return replace(agreement, epochs=min(epochs_by_rank))
 
 
 def _words(answer: Different | Unknown, epoch: int) -> str:
