@@ -28,7 +28,7 @@ _AFTER_RESTART: set[Work] = {
 
 class Plans:
     def __init__(self, base: Plan, checks: Iterable[Check], replays: bool, is_for_tuning: bool = False) -> None:
-        self.base = base
+        self.base = base._replace(leaves_rest_to_sampler=is_for_tuning)
         self._work = _ALWAYS | {work for check in checks for work in check.uses}
         if LEDGER in self._work:
             self._work |= _FOR_ADVICE

@@ -85,7 +85,6 @@ class Runner:
             loader=parse_place(request.loader) if request.loader else None,
             world=1 if request.ranks else 0,
             shows_samples=request.shows_samples,
-            leaves_rest_to_sampler=request.is_for_tuning,
             notebooks=notebooks_among(
                 [*request.command, *request.restart, *(each.rpartition(":")[0] for each in specs)]
             ),

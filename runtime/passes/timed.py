@@ -8,7 +8,6 @@ all ranks keep in step.
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
 import time
@@ -18,6 +17,7 @@ from typing import Any, Literal
 from .. import shared_flags
 from ..events.run import Activity, LoaderFacts
 from ..events.timing import ReplayImpossible, Window
+from ..inspection.scheduling import times_of
 from ..origins import message_of
 from ..samples.walk import rows_of_batch
 from ..session import Session
@@ -198,7 +198,4 @@ class TimedPass:
 
 def _clocks() -> tuple[float, float, float]:
     """The wall, the process's CPU, and how long this thread has waited for a core."""
-    starved = 0.0
-    with contextlib.suppress(OSError, IndexError), open("/proc/thread-self/schedstat", "rb") as file:
-        starved = int(file.read().split()[1]) / 1e9
-    return time.perf_counter(), time.process_time(), starved
+    return time.perf_counter(), time.process_time(), times_of().queued

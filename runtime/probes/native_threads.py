@@ -7,10 +7,11 @@ import os
 import statistics
 import threading
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..events.resources import NativeThreads
 from ..families.fetching import Reading
+from ..inspection.scheduling import ThreadTimes, times_of
 from .probe import Probe
 
 _WATCHED_FETCHES = 16
@@ -19,24 +20,14 @@ _SIDE_BY_SIDE = 1.25
 """Threads that want a core, on average. A thread that works while the worker waits for it competes with nothing."""
 
 
-class _Times(NamedTuple):
-    """Of one thread, in nanoseconds."""
-
-    running: int = 0
-    queued: int = 0
-
-    def since(self, earlier: _Times) -> _Times:
-        return _Times(self.running - earlier.running, self.queued - earlier.queued)
-
-
 class NativePools(Probe):
     def install(self) -> None:
         self.forked()
 
     def forked(self) -> None:
-        self._before: dict[int, _Times] = {}
+        self._before: dict[int, ThreadTimes] = {}
         self._was_there: set[int] = set()
-        self._own, self._started = _Times(), 0
+        self._own, self._started = ThreadTimes(), 0.0
         self._busy: list[int] = []
         self._event = NativeThreads(0)
 
@@ -45,7 +36,7 @@ class NativePools(Probe):
 
     def fetch_starts(self, reading: Reading) -> None:
         if self._is_watched(reading):
-            self._before, self._own, self._started = native_threads(), _own_times(), time.perf_counter_ns()
+            self._before, self._own, self._started = native_threads(), _own_times(), time.perf_counter()
             if reading.fetches == 1:
                 # A pool that `worker_init_fn` brought up, only to limit it, spins for a moment and does no work.
                 self._was_there = set(self._before)
@@ -53,9 +44,9 @@ class NativePools(Probe):
     def collated(self, reading: Reading, batch: Any) -> None:
         if not self._is_watched(reading):
             return
-        wall, own = time.perf_counter_ns() - self._started, _own_times().since(self._own)
+        wall, own = time.perf_counter() - self._started, _own_times().since(self._own)
         pool = [
-            times.since(self._before.get(thread, _Times()))
+            times.since(self._before.get(thread, ThreadTimes()))
             for thread, times in native_threads().items()
             if thread not in self._was_there
         ]
@@ -66,19 +57,13 @@ class NativePools(Probe):
         self.log.revise(self._event)
 
 
-def _own_times() -> _Times:
+def _own_times() -> ThreadTimes:
     """The kernel's figure for a thread that is running lags, and its clock does not."""
-    return _times_of(threading.get_native_id())._replace(running=time.thread_time_ns())
+    return times_of()._replace(running=time.thread_time())
 
 
-def native_threads() -> dict[int, _Times]:
+def native_threads() -> dict[int, ThreadTimes]:
     pythons = {os.getpid(), *(each.native_id for each in threading.enumerate())}
     with contextlib.suppress(OSError):
-        return {each: _times_of(each) for each in set(map(int, os.listdir("/proc/self/task"))) - pythons}
+        return {each: times_of(each) for each in set(map(int, os.listdir("/proc/self/task"))) - pythons}
     return {}
-
-
-def _times_of(thread: int) -> _Times:
-    with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/schedstat", "rb") as file:
-        return _Times(*map(int, file.read().split()[:2]))
-    return _Times()
