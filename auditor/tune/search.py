@@ -43,7 +43,7 @@ def limits_for(subject: Subject) -> Limits:
 
 def _queued_batches(subject: Subject) -> int:
     free = shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else available_memory()
-    return int(free / 2 / max(len(subject.record.recording.timed.consumers), 1) / max(subject.batch_bytes, 1))
+    return int(free / 2 / max(len(subject.record.recording.timed.consumers), 1) / max(subject.record.batch_bytes, 1))
 
 
 class Search:

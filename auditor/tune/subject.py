@@ -120,7 +120,3 @@ class Subject:
     def worker_megabytes(self) -> float:
         """What a worker holds at most. A forked one shares much of that."""
         return max((each.private_mb or 0 for each in self.record.of(ResourceSnapshot)), default=0)
-
-    @property
-    def batch_bytes(self) -> int:
-        return max((each.batch_bytes for each in self.record.of(Window, self.record.recording.timed)), default=0)

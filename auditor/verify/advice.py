@@ -17,9 +17,9 @@ from loadaudit.runtime.origins import installed_package
 from loadaudit.runtime.timing.stages import SENDING
 
 _FULL = 0.85
-_BUSY = 0.25
-"""From this share of the cores in other programs' hands, the report calls the machine busy."""
 _FEW_TENSORS = 4
+_LARGE_BATCH = 2**20
+"""Below so many bytes, a batch's size hardly matters to the cost of sending it."""
 _DOMINATES = 0.5
 MOSTLY_COPYING = 0.5
 """From this share of the wait, the copy to the device is the thing to mend."""
@@ -41,9 +41,9 @@ class Situation:
     """That a stream deals out to its workers, where that is known."""
     copy_share: float = 0.0
     """The share of the wait that is a copy to the device."""
-    busy_share: float = 0.0
-    """Of the cores, that other programs used."""
+    is_machine_busy: bool = False
     batch_tensors: int | None = None
+    batch_bytes: int = 0
     savings: tuple[Saving, ...] = ()
     is_tuned: bool = False
     """`tune` has tried the settings, and offers none."""
@@ -131,7 +131,12 @@ def _for_sending(loader: Loader, situation: Situation) -> str:
     if situation.batch_tensors is not None and situation.batch_tensors > _FEW_TENSORS:
         why = "the main process receives each one by itself, however many workers there are"
         return f"put fewer, larger tensors in a batch: {why}{_costliest(loader)}"
-    return f"send smaller batches from the workers, as with a smaller dtype that the loop converts{_costliest(loader)}"
+    if situation.batch_bytes >= _LARGE_BATCH:
+        how = "as with a smaller dtype that the loop converts"
+        return f"send smaller batches from the workers, {how}{_costliest(loader)}"
+    if situation.is_machine_busy:
+        return "measure again on a quiet machine: the workers had to wait for a core to hand over each batch"
+    return f"use larger batches, or no workers: even a small batch has a fixed cost to send{_costliest(loader)}"
 
 
 def _for_input_bound(loader: Loader, situation: Situation) -> str:
@@ -147,7 +152,6 @@ def _for_input_bound(loader: Loader, situation: Situation) -> str:
 
 def _for_workers(loader: Loader, situation: Situation) -> str:
     workers, cheaper = loader.workers or 0, _cheaper(loader)
-    is_busy = situation.busy_share > _BUSY
     on_cpu = sum(hot.cpu_share for hot in loader.hot_lines) / (sum(hot.share for hot in loader.hot_lines) or 1)
     if on_cpu > 0.5 and situation.main_cpu + workers * on_cpu >= _FULL * situation.cores:
         return f"not more workers, since the CPUs are full: {cheaper}"
@@ -164,6 +168,7 @@ def _for_workers(loader: Loader, situation: Situation) -> str:
         return f"{cheaper}; it would take about {needed} workers to hide it{measure_it}"
     why = "loading mostly waits"
     if on_cpu > 0.5:
-        why = "this program leaves CPUs unused, though others were using them" if is_busy else "CPUs are idle"
+        why = "this program leaves CPUs unused, though others were using them"
+        why = why if situation.is_machine_busy else "CPUs are idle"
     condition = ", if the samples may come in another order" if first else ""
     return f"use more workers, about {count} instead of {workers}{condition}: {why}{_costliest(loader)}{measure_it}"

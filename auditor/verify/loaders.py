@@ -20,7 +20,6 @@ from loadaudit.runtime.origins import USER
 
 _MAX_POINTS = 400
 _MAX_PROCESSES = 8
-_BUSY = 0.25
 
 
 def summary_of(loader: LoaderRecord) -> Loader:
@@ -48,7 +47,7 @@ def _summarise(loader: LoaderRecord) -> Loader:
     spots = spots_of(loader)
     cpu_share = sum(seconds for spot, seconds in spots if spot.on_cpu) / (sum(seconds for _, seconds in spots) or 1)
     explain_gain(slowest, list(timings.values()), cpu_share)
-    if recording.timed.busy_share > _BUSY and slowest.timing.log_ms:
+    if recording.timed.is_machine_busy and slowest.timing.log_ms:
         busy = f"the machine was busy: other programs used {recording.timed.busy_share:.0%} of its cores"
         slowest.timing.caveat = "; ".join(filter(None, (slowest.timing.caveat, busy)))
     summary = Loader(

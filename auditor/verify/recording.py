@@ -14,6 +14,7 @@ from loadaudit.runtime.events.base import Event
 from loadaudit.runtime.events.code import LineCounts, LineRan
 from loadaudit.runtime.events.run import EpochEnded, LoaderFacts, LoaderMade, LoaderStarted, TrainingSeen
 from loadaudit.runtime.events.samples import IterationStarted
+from loadaudit.runtime.events.timing import Window
 from loadaudit.runtime.origins import USER, Stack, users_of
 from loadaudit.runtime.plan import Pass
 
@@ -154,6 +155,11 @@ class LoaderRecord:
         if self.recording.is_command:
             return max((each.delivered for each in self.of(TrainingSeen)), default=0)
         return sum(each.batches for each in self.of(EpochEnded))
+
+    @property
+    def batch_bytes(self) -> int:
+        """Of the largest batch that was kept for replay."""
+        return max((each.batch_bytes for each in self.of(Window, self.recording.timed)), default=0)
 
     @cached_property
     def made(self) -> Stack:

@@ -17,6 +17,7 @@ from loadaudit.runtime.session import DRIVER
 
 E = TypeVar("E", bound=Event)
 _OF_AN_EPOCH = (IterationStarted, ReaderStarted, Draws, Shuffled)
+_BUSY = 0.25
 
 
 @dataclass
@@ -61,6 +62,10 @@ class Run:
 
     def has(self, *kinds: type[Event]) -> bool:
         return any(kind in self._by_kind for kind in kinds)
+
+    @property
+    def is_machine_busy(self) -> bool:
+        return self.busy_share > _BUSY
 
     @cached_property
     def consumers(self) -> set[int]:

@@ -25,7 +25,8 @@ def situation_of(loader: LoaderRecord) -> Situation:
         tune_command=recording.tune_command,
         shards=safety.shards_dealt(loader),
         copy_share=copy_share(loader),
-        busy_share=recording.timed.busy_share,
+        is_machine_busy=recording.timed.is_machine_busy,
         batch_tensors=max((each.batch_tensors for each in windows if each.batch_tensors), default=None),
+        batch_bytes=loader.batch_bytes,
         savings=savings(loader),
     )

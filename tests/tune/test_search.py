@@ -130,10 +130,9 @@ def test_a_search_that_the_budget_ends_never_says_that_nothing_is_faster(runs_le
 def simulated_subject(timing, present, cpu_share=0):
     subject = SimpleNamespace(
         summary=SimpleNamespace(timing=timing),
-        record=SimpleNamespace(recording=SimpleNamespace(cores=2, timed=SimpleNamespace(consumers={1}))),
+        record=SimpleNamespace(recording=SimpleNamespace(cores=2, timed=SimpleNamespace(consumers={1})), batch_bytes=1),
         current={"num_workers": present, "prefetch_factor": 2},
         length=1000,
-        batch_bytes=1,
         cpu_share=cpu_share,
         copy_share=0,
         uses_gpu=False,

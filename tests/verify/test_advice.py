@@ -26,7 +26,9 @@ def advice(workers=2, on_cpu=1.0, cores=16, speedup=3.0, stall=0.0, persistent=F
         ({"cores": 2, "on_cpu": 0.0}, "use more workers"),
         ({"cores": 2}, "not more workers, since the CPUs are full: speed up aug.py:8"),
         ({"stages": SENDING, "batch_tensors": 64}, "put fewer, larger"),
-        ({"stages": SENDING, "batch_tensors": 1}, "send smaller batches"),
+        ({"stages": SENDING, "batch_tensors": 1, "batch_bytes": 2**26}, "send smaller batches"),
+        ({"stages": SENDING, "batch_tensors": 2, "batch_bytes": 3000}, "use larger batches, or no workers"),
+        ({"stages": SENDING, "batch_tensors": 2, "batch_bytes": 3000, "is_machine_busy": True}, "measure again"),
         ({"copy_share": 0.9}, "copy whole batches with `non_blocking=True`"),
         ({"copy_share": 0.9, "speedup": 1.0}, "leave the loader"),
         ({"shards": 4}, "use more workers, about 4 instead of 2"),
@@ -63,7 +65,7 @@ def test_no_setting_is_advised_that_tune_has_not_offered(figures):
 
 
 def test_the_cpus_of_a_busy_machine_are_not_called_idle():
-    assert "idle" in advice() and "idle" not in advice(busy_share=0.6)
+    assert "idle" in advice() and "idle" not in advice(is_machine_busy=True)
 
 
 @pytest.mark.parametrize(
