@@ -50,6 +50,7 @@ docs: .venv/installed
 benchmark: compiled
 	$(BIN)/python -m benchmarks.linter
 	$(BIN)/python -m benchmarks.verifier
+	$(BIN)/python -m benchmarks.speedups
 	$(BIN)/python -m benchmarks.ledger
 	$(BIN)/python -m benchmarks.splits
 	$(BIN)/python -m benchmarks.isolation

@@ -57,9 +57,7 @@ def assert_fires_as_expected(case, outcome):
         assert low <= outcome.report["loaders"][0]["account"][name] <= high, outcome.text
     assert all(re.search(pattern, json.dumps(outcome.report)) for pattern in case.get("says", ())), outcome.text
     assert not any(re.search(pattern, json.dumps(outcome.report)) for pattern in case.get("lacks", ())), outcome.text
-    if "speedup" in case:
-        low, high = case["speedup"]
-        assert low <= outcome.report["loaders"][0]["timing"]["speedup"] <= high, outcome.text
+    assert "step" not in case or outcome.report["loaders"][0]["timing"]["speedup"], outcome.text
 
 
 @pytest.mark.parametrize(

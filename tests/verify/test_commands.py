@@ -251,7 +251,7 @@ def test_nothing_that_is_timed_was_made_under_the_tracer(work):
             def __iter__(self):
                 while True:
                     is_traced = sys.monitoring.get_events(4) if hasattr(sys, "monitoring") else sys.gettrace()
-                    time.sleep(0.03 if is_traced else 0)
+                    time.sleep(0.12 if is_traced else 0)
                     yield torch.ones(1)
         model = torch.nn.Linear(1, 1)
         for batch in torch.utils.data.DataLoader(Rows(), num_workers=1, prefetch_factor=8):
@@ -259,7 +259,7 @@ def test_nothing_that_is_timed_was_made_under_the_tracer(work):
         """
     work.write("train.py", source)
     (loader,) = verify_script("train.py", batches=20).report["loaders"]
-    assert loader["timing"]["wait_ms"]["p50"] < 15
+    assert loader["timing"]["wait_ms"]["p50"] < 100
 
 
 @pytest.mark.parametrize(
