@@ -50,6 +50,11 @@ def slow(*names):
     return [pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
+def exhaustive(*names):
+    """For `modes`."""
+    return [pytest.param(name, marks=pytest.mark.exhaustive) for name in names]
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():

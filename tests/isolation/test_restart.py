@@ -1,6 +1,6 @@
 """In every view, a rehearsal's second command starts on the first one's files, and the real ones stay as they are."""
 
-from tests.isolation.support import BROKER, FENCE, OVERLAY, modes, slow
+from tests.isolation.support import BROKER, FENCE, OVERLAY, exhaustive, modes, slow
 
 TRAINING = """
     import os, shutil, torch
@@ -21,7 +21,7 @@ TRAINING = """
     """
 
 
-@modes(*slow(OVERLAY, FENCE, BROKER))
+@modes(*slow(OVERLAY, FENCE), *exhaustive(BROKER))
 def test_a_restart(machine):
     machine.write("train.py", TRAINING)
     machine.write("out/older/weights.pt")

@@ -5,7 +5,17 @@ import socket
 import pytest
 
 from tests.isolation import servers
-from tests.isolation.support import BROKER, FENCE, OVERLAY, TRACED, USER_OVERLAY, modes, slow
+from tests.isolation.support import (
+    BROKER,
+    FENCE,
+    MOUNTS,
+    OVERLAY,
+    TRACED,
+    USER_OVERLAY,
+    exhaustive,
+    modes,
+    slow,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -53,7 +63,7 @@ def count_rows(postgres):
         yield count
 
 
-@modes()
+@modes(OVERLAY, FENCE, TRACED, BROKER, *exhaustive(USER_OVERLAY, MOUNTS))
 def test_a_queue_keeps_its_jobs_until_it_is_allowed(machine, redis):
     assert f"`--allow-host {redis.address}`" in machine.stops(QUEUE, PORT=str(redis.port))
     assert f"`--allow-host {redis.socket}`" in machine.stops(QUEUE, SOCKET=redis.socket)

@@ -117,7 +117,7 @@ def test_some_case_confirms_each_rule():
 
 
 @pytest.mark.parametrize(
-    "case", by_tier(COMMANDS, 16, SHOWN_BY_FACTORIES), ids=lambda case: " ".join([case["file"], *case.get("args", [])])
+    "case", by_tier(COMMANDS, 32, SHOWN_BY_FACTORIES), ids=lambda case: " ".join([case["file"], *case.get("args", [])])
 )
 @pytest.mark.slow
 def test_command(work, case):

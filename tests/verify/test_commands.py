@@ -136,7 +136,7 @@ def test_the_straggler_is_named(work):
     assert (outcome.code, outcome.report["loaders"][0]["straggler"]) == (0, 1), outcome.text
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_ranks_that_the_script_spawns_itself(work):
     source = """
         import torch, torch.distributed as dist

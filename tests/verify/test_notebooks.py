@@ -26,7 +26,8 @@ def write_notebook(work, cells):
 
 
 @pytest.mark.parametrize(
-    "words", [["x.ipynb:make_loader"], pytest.param(["--", "jupyter", "execute", "x.ipynb"], marks=pytest.mark.slow)]
+    "words",
+    [["x.ipynb:make_loader"], pytest.param(["--", "jupyter", "execute", "x.ipynb"], marks=pytest.mark.exhaustive)],
 )
 def test_a_finding_names_its_cell(work, words):
     write_notebook(work, CELLS)

@@ -191,7 +191,10 @@ def test_lightning_validates_and_goes_on_though_it_stops_early_by_a_metric(work)
     assert "32 of 64 samples in an epoch" in outcome.text and "the order changes over 2 epochs" in outcome.text
 
 
-@pytest.mark.parametrize("schedule", ["eval_strategy='epoch'", "eval_strategy='steps', eval_steps=5000"])
+@pytest.mark.parametrize(
+    "schedule",
+    ["eval_strategy='epoch'", pytest.param("eval_strategy='steps', eval_steps=5000", marks=pytest.mark.exhaustive)],
+)
 def test_trainer_evaluates_by_epochs_or_by_steps(work, schedule):
     loop = f"""
     from transformers import Trainer, TrainingArguments

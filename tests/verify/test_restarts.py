@@ -58,7 +58,7 @@ def resume_outcome(outcome):
 
 @pytest.mark.parametrize(
     "case",
-    by_tier(SHARED, slow_every=16),
+    by_tier(SHARED, slow_every=16, shown_elsewhere={"duplicate-samples"}),
     ids=lambda case: " ".join([case["file"], *case.get("args", [])]),
 )
 @pytest.mark.slow
