@@ -55,6 +55,8 @@ class StackProfiler:
         self._running = False
         self._load = 0.0
         """The process's CPU time for each second since the last tick."""
+        self._has_worked = False
+        """Since the last tick, if only in the turns that a busy machine gave it."""
         self._tick_cost = 0.0
         """A moving average of a tick's CPU time."""
         self.on_tick: Callable[[], None] = lambda: None
@@ -98,7 +100,8 @@ class StackProfiler:
                 seconds, ticks = seconds + interval, ticks + 1
                 interval = self._interval(mode, misses)
                 due += interval * jitter.uniform(0.5, 1.5)
-            self._load = (time.process_time() - cpu) / max(now - before, 1e-6)
+            worked, passed = time.process_time() - cpu, max(now - before, 1e-6)
+            self._load, self._has_worked = worked / passed, worked > 0.3 * min(passed, _RESTING_INTERVAL)
             cpu, before = time.process_time(), now
             began = time.thread_time()
             with session.own_work(PROFILER):
@@ -135,7 +138,7 @@ class StackProfiler:
             if (stage := transfer_stage(stacks[thread]))
         ]
         # Lateness with no CPU time behind it came from the scheduler, not from the GIL.
-        held_gil = len(loading) == 1 and lateness > _LATE and self._load > 0.3
+        held_gil = len(loading) == 1 and lateness > _LATE and self._has_worked
         totals = self._totals[self._session.reader]
         for thread, stack in loading.items():
             position = _blamed(stack) or _called_by_fetch(stack)
