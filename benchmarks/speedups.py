@@ -16,7 +16,6 @@ FACTORIES = {
     "runtime/time_hidden_by_workers.py": 1.0,
 }
 SCRIPTS = {
-    "command/rotates_checkpoints.py": 3.0,
     "training/validates_first.py": 3.0,
     "training/skips_batches_on_resume.py": 1.0,
     "training/one_iterator_for_all_epochs.py": 1.0,

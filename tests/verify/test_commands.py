@@ -3,6 +3,7 @@
 import pytest
 
 from loadaudit.auditor.errors import Refusal
+from loadaudit.auditor.verify.safety import Move, moves_of
 from tests.support import CASES
 from tests.verify.forked import verify_script
 
@@ -262,11 +263,8 @@ def test_nothing_that_is_timed_was_made_under_the_tracer(work):
     assert loader["timing"]["wait_ms"]["p50"] < 100
 
 
-@pytest.mark.parametrize(
-    ("statement", "advice"),
-    [("data.set_epoch(epoch)", "put `dataset.epoch` in shared memory"), ("pass", "put `dataset.epoch` in shared")],
-)
-def test_kept_workers_are_not_advised_where_they_would_miss_the_epoch(work, statement, advice):
+@pytest.mark.parametrize("statement", ["data.set_epoch(epoch)", "pass"])
+def test_kept_workers_are_not_advised_where_they_would_miss_the_epoch(work, situations, statement):
     source = f"""
         import time, torch
         class Rows(torch.utils.data.IterableDataset):
@@ -275,24 +273,20 @@ def test_kept_workers_are_not_advised_where_they_would_miss_the_epoch(work, stat
                 self.epoch = epoch
             def __iter__(self):
                 return iter(range(self.epoch, self.epoch + 8))
-        def slow_start(worker):
-            time.sleep(0.15)
         data = Rows()
-        loader = torch.utils.data.DataLoader(data, num_workers=1, worker_init_fn=slow_start)
+        loader = torch.utils.data.DataLoader(data, num_workers=1)
         for epoch in range(7):
             {statement}
             for batch in loader:
                 time.sleep(0.002)
         """
     work.write("train.py", source)
-    next_step = verify_script("train.py", replay=True, batches=20).report["loaders"][0]["next_step"]
-    assert advice in next_step and "persistent_workers=True" not in next_step
+    verify_script("train.py", replay=True, batches=20)
+    assert "put `dataset.epoch` in shared memory" in situations[0].obstacle_to({Move.PERSISTENCE}).words
 
 
-@pytest.mark.parametrize(
-    ("statement", "advice"), [("pass", "use more workers"), ("self.reads += 1", "`dataset.reads`")]
-)
-def test_only_what_a_fetch_counts_stands_in_the_way_of_workers(work, statement, advice):
+@pytest.mark.parametrize(("statement", "named"), [("pass", None), ("self.reads += 1", "`dataset.reads`")])
+def test_only_what_a_fetch_counts_stands_in_the_way_of_workers(work, situations, statement, named):
     source = f"""
         import time, torch
         class Rows(torch.utils.data.Dataset):
@@ -301,7 +295,6 @@ def test_only_what_a_fetch_counts_stands_in_the_way_of_workers(work, statement, 
             def __len__(self):
                 return 12
             def __getitem__(self, index):
-                time.sleep(0.01)
                 {statement}
                 return index + self.epoch + self.reads
         data = Rows()
@@ -314,7 +307,9 @@ def test_only_what_a_fetch_counts_stands_in_the_way_of_workers(work, statement, 
                 time.sleep(0.005)
         """
     work.write("train.py", source)
-    assert advice in verify_script("train.py", replay=True, batches=40).report["loaders"][0]["next_step"]
+    verify_script("train.py", replay=True, batches=40)
+    obstacle = situations[0].obstacle_to(moves_of(0, 2))
+    assert named in obstacle.words if named else obstacle is None
 
 
 def test_an_iterator_ends_when_the_loop_lets_go_of_it(work):

@@ -2,7 +2,6 @@
 
 import pytest
 
-from loadaudit.auditor.verify import loaders
 from loadaudit.runtime.timing.stages import SENDING
 from tests.support import CASES, ROOT
 from tests.verify.forked import verify_factory
@@ -137,9 +136,7 @@ def test_each_transform_is_named_with_its_line_and_its_share(work):
 
 
 @pytest.mark.slow
-def test_the_demo_blames_the_function_that_waits_and_its_shards_bound_the_workers(work, monkeypatch):
-    situations = []
-    monkeypatch.setattr(loaders, "next_step", lambda loader, situation: situations.append(situation) or "")
+def test_the_demo_blames_the_function_that_waits_and_its_shards_bound_the_workers(work, situations):
     work.copy_case(ROOT / "examples" / "shards.py")
     (loader,) = verify_factory("shards.py:make_loader", "shards.py:train_step", batches=60).report["loaders"]
     assert "fetch_image" in [each["name"] for each in loader["stages"]]
