@@ -135,7 +135,7 @@ def _for_sending(loader: Loader, situation: Situation) -> str:
         how = "as with a smaller dtype that the loop converts"
         return f"send smaller batches from the workers, {how}{_costliest(loader)}"
     if situation.is_machine_busy:
-        return "measure again on a quiet machine: the workers had to wait for a core to hand over each batch"
+        return "measure again on a quiet machine: other programs were using the cores, which slows sending from workers"
     return f"use larger batches, or no workers: even a small batch has a fixed cost to send{_costliest(loader)}"
 
 
@@ -168,7 +168,8 @@ def _for_workers(loader: Loader, situation: Situation) -> str:
         return f"{cheaper}; it would take about {needed} workers to hide it{measure_it}"
     why = "loading mostly waits"
     if on_cpu > 0.5:
-        why = "this program leaves CPUs unused, though others were using them"
-        why = why if situation.is_machine_busy else "CPUs are idle"
+        why = "CPUs are idle"
+        if situation.is_machine_busy:
+            why = "this program leaves CPUs unused, though others were using them"
     condition = ", if the samples may come in another order" if first else ""
     return f"use more workers, about {count} instead of {workers}{condition}: {why}{_costliest(loader)}{measure_it}"
