@@ -117,10 +117,12 @@ def _steps_of(held: Held) -> Iterator[tuple[Any, PipelineStage]]:
     value = held.value
     if is_a(value, "torch.nn", "Sequential") or is_a(value, "torch.nn", "ModuleList"):
         value = list(attributes_of(value)["_modules"].values())
-    if type(value) in (list, tuple) and 0 < len(value) <= _MAX_STEPS and all(map(_is_step, value)):
-        names = tuple(map(_name_of, value))
+    # A copy, since the program's threads go on and may change the list.
+    steps = tuple(value[: _MAX_STEPS + 1]) if type(value) in (list, tuple) else ()
+    if 0 < len(steps) <= _MAX_STEPS and all(map(_is_step, steps)):
+        names = tuple(map(_name_of, steps))
         is_deterministic = True
-        for position, each in enumerate(value):
+        for position, each in enumerate(steps):
             is_deterministic = is_deterministic and not _may_draw(each)
             yield each, PipelineStage(names[position], names, position, definition_of(each), is_deterministic)
     elif _is_step(value) and held.path.endswith(f".{held.attribute}") and not hasattr(type(value), "__getitem__"):

@@ -154,6 +154,7 @@ def faster_with_workers(monkeypatch):
 def test_a_stream_that_does_not_shard_gets_one_worker_and_the_reason_for_no_more(work, faster_with_workers):
     path = work.write("train.py", script(stream="yield from range(96)"))
     report, change = tune(script_request("train.py", replay=True, batches=20), Watch(30), SettingsFinder(), 600)
+    assert change, render(report, "text")
     change.make(report, writes=True)
     assert "DataLoader(data, batch_size=4, num_workers=1)" in path.read_text(), report.messages
     assert load_report(work.write("report.json", render(report, "json").encode())) == report

@@ -1,6 +1,7 @@
 """Stages are named and counted in the user's terms."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,7 @@ from loadaudit.auditor.verify.runner import Runner
 from loadaudit.auditor.verify.stage_times import savings, stage_times
 from loadaudit.auditor.verify.supervisor import Watch
 from loadaudit.runtime.timing.frame_variables import FrameVariables
+from loadaudit.runtime.timing.stages import _steps_of
 from tests.verify.forked import script_request, verify_factory
 
 LIBRARY = """
@@ -87,6 +89,14 @@ def test_a_stream_that_batches_itself_is_timed_by_the_row(work):
     work.write("rows.py", source)
     (loader,) = verify_factory("rows.py:make", batches=20, timed=True).report["loaders"]
     assert loader["stages"][0]["ms_per_sample"] < loader["timing"]["wait_ms"]["mean"] / 10
+
+
+def test_a_list_of_steps_may_grow_while_it_is_read():
+    steps, names = [abs, round], []
+    for _, stage in _steps_of(SimpleNamespace(value=steps)):
+        names.append(stage.name)
+        steps.append(len)
+    assert names == ["abs", "round"]
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="`f_locals` holds no values of its own there")
